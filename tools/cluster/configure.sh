@@ -1,0 +1,153 @@
+# shellcheck shell=bash disable=SC2154 # the options are variables of `run`
+# Lays out a cluster's folder. Nothing here starts a process or leaves that folder.
+
+slurm_uid=64030
+
+configure() {
+    local node
+    mkdir -p "$dir"/{bin,etc,lib,libexec,log,nodes,run,slurmctld,state,work}
+    chmod 755 "$dir"
+    chmod 1777 "$dir"/{log,run,work}
+    chown "$slurm_uid:$slurm_uid" "$dir"/{slurmctld,state}
+    copy_programs
+    write_identities
+    for node in "${nodes[@]}"; do
+        # shellcheck disable=SC2086 # a name, then one word for each setting
+        configure_node $node
+    done >"$dir/etc/nodes.conf"
+    write_slurm_conf
+    write_other_conf
+    provide environment <<END
+export PATH=$dir/bin:$PATH SLURM_CONF=$dir/etc/slurm.conf LANG=C.UTF-8
+cgroups=$cgroups configless=$configless
+END
+}
+
+# Writes standard input to a file in etc, unless the caller has put its own there.
+provide() {
+    [[ -e $dir/etc/$1 ]] || cat >"$dir/etc/$1"
+}
+
+# Copies, because the checkout may lie where the cluster's users cannot read.
+copy_programs() {
+    install -m 755 "$here"/* "$dir/libexec"
+    ln -s ../libexec/cluster "$dir/bin/cluster"
+    [[ $build ]] || return 0
+    install -m 755 "$build/sratio" "$dir/bin"
+    install -m 644 "${library:-$build/libslurm_ratio.so}" "$dir/lib/libslurm_ratio.so"
+    ln -s libslurm_ratio.so "$dir/lib/job_submit_ratio.so"
+    ln -s libslurm_ratio.so "$dir/lib/acct_gather_energy_ratio.so"
+}
+
+write_identities() {
+    local entry name id
+    for entry in root:0 slurm:$slurm_uid alice:2001 bob:2002 nobody:65534; do
+        name=${entry%:*} id=${entry#*:}
+        echo "$name:x:$id:$id::$dir/work:/bin/bash" >>"$dir/etc/passwd"
+        echo "$name:x:$id:" >>"$dir/etc/group"
+    done
+    echo "127.0.0.1 localhost ctl" >"$dir/etc/hosts"
+    (umask 077 && head -c 128 /dev/urandom >"$dir/etc/munge.key")
+}
+
+node_port=17000
+
+# Lays out one node and prints its line for slurm.conf.
+configure_node() {
+    local name=$1 word gpu gres=''
+    local -A node=([cores]=4 [memory]=4000 [gpus]=0 [meter]=none
+        [watts]=100 [start-uj]=1000000000 [range-uj]=262143328850)
+    for word in "${@:2}"; do
+        [[ -v node[${word%%=*}] ]] || die "node $name: unknown setting '$word'"
+        node[${word%%=*}]=${word#*=}
+    done
+    [[ ${node[meter]} =~ ^(cray|rapl|host|none)$ ]] || die "node $name: unknown meter '${node[meter]}'"
+
+    local home=$dir/nodes/$name
+    mkdir -p "$home"/{dev,spool}
+    [[ ${node[meter]} == host ]] || mkdir -p "$home"/sys/{class,devices,fs,kernel}
+    if [[ ${node[meter]} =~ cray|rapl ]]; then
+        echo "${node[meter]} ${node[start-uj]} ${node[range-uj]}" >"$home/meter"
+        echo "${node[watts]}" >"$home/watts"
+    fi
+    for ((gpu = 0; gpu < node[gpus]; gpu++)); do
+        # Slurm only looks at the device numbers, which are NVIDIA's.
+        mknod -m 0 "$home/dev/nvidia$gpu" c 195 "$gpu"
+        echo "NodeName=$name Name=gpu File=$home/dev/nvidia$gpu" >>"$dir/etc/gpus.conf"
+        gres=" Gres=gpu:${node[gpus]}"
+    done
+    echo "NodeName=$name NodeHostname=ctl Port=$((++node_port)) Sockets=1" \
+        "CoresPerSocket=${node[cores]} ThreadsPerCore=1 RealMemory=${node[memory]}$gres"
+}
+
+write_slurm_conf() {
+    local conf=$dir/etc/slurm.conf setting
+    {
+        cat <<END
+ClusterName=trial
+SlurmctldHost=ctl
+SlurmUser=slurm
+PluginDir=$dir/lib:$("$here/../slurm-info" plugin-dir)
+StateSaveLocation=$dir/slurmctld
+SlurmdSpoolDir=$dir/nodes/%n/spool
+SlurmctldPidFile=$dir/run/slurmctld.own-pid
+SlurmdPidFile=$dir/run/%n.own-pid
+SlurmdLogFile=$dir/log/%n.log
+SlurmdParameters=config_overrides
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=ctl
+ProctrackType=proctrack/cgroup
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+DefMemPerCPU=100
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+ReturnToService=2
+MessageTimeout=30
+KillWait=2
+END
+        grep '^[A-Z]' "$here/../../slurm-conf/slurm.conf"
+    } >"$conf"
+    [[ $cgroups ]] || settings=(ProctrackType=proctrack/linuxproc
+        JobAcctGatherType=jobacct_gather/linux "${settings[@]}")
+    [[ ! $configless ]] || settings=(SlurmctldParameters=enable_configless "${settings[@]}")
+    if [[ -e $dir/etc/gpus.conf ]]; then
+        settings=(GresTypes=gpu AccountingStorageTRES=gres/gpu "${settings[@]}")
+        provide gres.conf <"$dir/etc/gpus.conf"
+    fi
+    for setting in "${settings[@]}"; do
+        sed -i "/^${setting%%=*}=/Id" "$conf"
+        [[ $setting == *= ]] || echo "$setting" >>"$conf"
+    done
+    cat "$dir/etc/nodes.conf" >>"$conf"
+    printf 'PartitionName=%s\n' "${partitions[@]}" >>"$conf"
+    rm -f "$dir"/etc/{nodes,gpus}.conf
+}
+
+write_other_conf() {
+    provide slurmdbd.conf <<END
+DbdHost=ctl
+SlurmUser=slurm
+PidFile=$dir/run/slurmdbd.own-pid
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+StorageUser=slurm
+PurgeTXNAfter=12months
+END
+    chown "$slurm_uid" "$dir/etc/slurmdbd.conf"
+    chmod 600 "$dir/etc/slurmdbd.conf"
+
+    # Left to detect cgroup v2, slurmd would ask the host's systemd for a scope. Older releases
+    # cannot disable the plugin, but their v1 touches nothing until a job needs it.
+    local plugin=cgroup/v1 release
+    release=$("$here/../slurm-info" release)
+    [[ $cgroups || ${release/./} -lt 2411 ]] || plugin=disabled
+    provide cgroup.conf <<<"CgroupPlugin=$plugin"
+
+    if [[ $plugstack ]]; then
+        provide plugstack.conf < <(sed "${build:+s|/usr/lib/slurm-ratio|$dir/lib|}" \
+            "$here/../../slurm-conf/plugstack.conf")
+    fi
+}
