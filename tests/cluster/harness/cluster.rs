@@ -160,10 +160,8 @@ impl Cluster {
         let network = File::open(format!("/proc/{}/ns/net", self.holder)).expect("the network");
         let enter_and_work = || {
             // SAFETY: the descriptor is open, and the call changes only this short-lived thread.
-            assert_eq!(
-                unsafe { libc::setns(network.as_raw_fd(), libc::CLONE_NEWNET) },
-                0
-            );
+            let status = unsafe { libc::setns(network.as_raw_fd(), libc::CLONE_NEWNET) };
+            assert_eq!(status, 0);
             work()
         };
         thread::scope(|scope| scope.spawn(enter_and_work).join()).expect("work on the network")
