@@ -1,1 +1,81 @@
-fn main() {}
+//! Generates the bindings from the headers of the Slurm that this build is for.
+
+use std::env;
+use std::error::Error;
+use std::path::{Path, PathBuf};
+
+const USUAL_PREFIXES: [&str; 3] = ["/usr", "/usr/local", "/opt/slurm"];
+/// The releases, as (year, month), at which something that we use changed.
+const TURNING_POINTS: [(u32, u32); 5] = [(23, 2), (23, 11), (24, 11), (25, 5), (25, 11)];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-env-changed=SLURM_PREFIX");
+    println!("cargo::rerun-if-changed=include");
+    let Some(prefix) = find_prefix() else {
+        println!(
+            "cargo::error=Slurm's headers (include/slurm/slurm.h) were not found: install libslurm-dev \
+             (Debian, Ubuntu) or slurm-devel (RPM systems), or set SLURM_PREFIX to Slurm's --prefix"
+        );
+        return Ok(());
+    };
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    // Only Slurm's folder goes on the search path: the prefix may hold another C library's headers.
+    let headers = out.join("headers");
+    let _ = std::fs::remove_dir_all(&headers);
+    std::fs::create_dir_all(&headers)?;
+    std::os::unix::fs::symlink(prefix.join("include/slurm"), headers.join("slurm"))?;
+
+    let bindings = bindgen::builder()
+        .header("include/wrapper.h")
+        .clang_arg(format!("-I{}", headers.display()))
+        .allowlist_file(r".*/slurm/[a-z_]+\.h|include/wrapper\.h")
+        .blocklist_function(".*")
+        .derive_default(true)
+        .derive_debug(false)
+        .generate_comments(false)
+        .prepend_enum_name(false)
+        .generate()?;
+    bindings.write_to_file(out.join("slurm.rs"))?;
+    // Fails the build if a prototype that src/slurm declares by hand differs from Slurm's.
+    cc::Build::new()
+        .file("include/prototypes.c")
+        .include(&headers)
+        .warnings_into_errors(true)
+        .cargo_metadata(false)
+        .try_compile("prototypes")?;
+
+    let version_header = prefix.join("include/slurm/slurm_version.h");
+    println!("cargo::rerun-if-changed={}", version_header.display());
+    let release = release(&version_header).ok_or("slurm_version.h does not define SLURM_VERSION_NUMBER")?;
+    for (year, month) in TURNING_POINTS {
+        println!("cargo::rustc-check-cfg=cfg(slurm_{year}_{month:02})");
+        if release >= (year, month) {
+            println!("cargo::rustc-cfg=slurm_{year}_{month:02}");
+        }
+    }
+    println!("cargo::rustc-env=SLURM_PREFIX={}", prefix.display());
+    // Slurm unloads plugins, but Rust's thread-local destructors outlive that.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
+    // Every sbatch loads the library; this spares it loading libgcc_s too.
+    println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
+    Ok(())
+}
+
+/// `$SLURM_PREFIX`, else the prefix of the `scontrol` on the path, else one of the usual ones.
+fn find_prefix() -> Option<PathBuf> {
+    let has_headers = |prefix: &PathBuf| prefix.join("include/slurm/slurm.h").exists();
+    if let Some(named) = env::var_os("SLURM_PREFIX").filter(|named| !named.is_empty()) {
+        return Path::new(&named).canonicalize().ok().filter(has_headers);
+    }
+    let path = env::var_os("PATH").unwrap_or_default();
+    let commands = env::split_paths(&path).filter_map(|folder| folder.join("scontrol").canonicalize().ok());
+    let on_path = commands.filter_map(|scontrol| Some(scontrol.parent()?.parent()?.to_owned()));
+    on_path.chain(USUAL_PREFIXES.map(PathBuf::from)).find(has_headers)
+}
+
+fn release(header: &Path) -> Option<(u32, u32)> {
+    let text = std::fs::read_to_string(header).ok()?;
+    let digits = text.lines().find_map(|line| line.strip_prefix("#define SLURM_VERSION_NUMBER 0x"))?;
+    let number = u32::from_str_radix(digits.trim(), 16).ok()?;
+    Some((number >> 16, (number >> 8) & 0xff))
+}

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `sratio` command.
+
+fn main() -> std::process::ExitCode {
+    slurm_ratio::cli::main()
+}

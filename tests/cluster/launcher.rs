@@ -25,17 +25,9 @@ fn each_node_has_a_meter_of_its_own_that_slurm_can_read() {
     assert_near(job.consumed_joules(), cluster.meter_joules("n1"), 0.01);
     assert_eq!(job.output(), "bob\n");
     assert_eq!(job.field("Account"), "chemistry");
-    let wrapped = cluster
-        .run_on("n2", "cat /sys/class/powercap/*/energy_uj")
-        .ok();
-    assert_near(
-        wrapped.parse::<f64>().unwrap() / 1e6,
-        (999.0 + cluster.meter_joules("n2")) % 1000.0,
-        1e-6,
-    );
-    cluster
-        .run_on("n3", "ls -d /sys/cray || ls -d /sys/class/powercap")
-        .err();
+    let wrapped = cluster.run_on("n2", "cat /sys/class/powercap/*/energy_uj").ok();
+    assert_near(wrapped.parse::<f64>().unwrap() / 1e6, (999.0 + cluster.meter_joules("n2")) % 1000.0, 1e-6);
+    cluster.run_on("n3", "ls -d /sys/cray || ls -d /sys/class/powercap").err();
 }
 
 #[test]
@@ -47,23 +39,11 @@ fn every_daemon_comes_back_from_a_kill_and_ends_with_the_cluster() {
         cluster.start_daemon(daemon);
         assert!(cluster.is_running(daemon));
     }
-    assert_eq!(
-        cluster.sbatch("--nodelist=n1", "true").wait_ended(),
-        "COMPLETED"
-    );
+    assert_eq!(cluster.sbatch("--nodelist=n1", "true").wait_ended(), "COMPLETED");
 
-    cluster
-        .in_network(|| TcpStream::connect("127.0.0.1:6817"))
-        .unwrap();
+    cluster.in_network(|| TcpStream::connect("127.0.0.1:6817")).unwrap();
     let folder = cluster.path("");
-    let processes = || {
-        Command::new("pgrep")
-            .arg("--full")
-            .arg(&folder)
-            .output()
-            .unwrap()
-            .stdout
-    };
+    let processes = || Command::new("pgrep").arg("--full").arg(&folder).output().unwrap().stdout;
     assert!(!processes().is_empty());
     drop(cluster);
     assert!(processes().is_empty());

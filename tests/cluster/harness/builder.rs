@@ -163,9 +163,7 @@ impl Builder {
         if self.partitions.is_empty() {
             self = self.partition("all", "Nodes=ALL Default=YES");
             if default_nodes {
-                self = self
-                    .partition("fast", "Nodes=n1")
-                    .partition("lean", "Nodes=n2");
+                self = self.partition("fast", "Nodes=n1").partition("lean", "Nodes=n2");
             }
         }
         let (build, library_dir) = match self.build {
@@ -179,10 +177,7 @@ impl Builder {
         let mut options = self.options;
         let mut add = |name: &str, value| options.extend([name.to_owned(), value]);
         add("--build", build.display().to_string());
-        add(
-            "--library",
-            format!("{}/libslurm_ratio.so", library_dir.display()),
-        );
+        add("--library", format!("{}/libslurm_ratio.so", library_dir.display()));
         for node in self.nodes {
             add("--node", node.0);
         }

@@ -71,34 +71,20 @@ impl Cluster {
     pub(super) fn launch(dir: TempDir, options: &[String]) -> Self {
         let errors = dir.path().join("launcher.log");
         // The cluster lives until `cat` finds the pipe closed, so also no longer than this process.
-        let launcher = Command::new(concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/tools/cluster/cluster"
-        ))
-        .args(["run", "--dir"])
-        .arg(dir.path())
-        .args(options)
-        .args(["--", "sh", "-c", "echo ready; exec cat"])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(File::create(errors).expect("the launcher's log"))
-        .spawn()
-        .expect("the launcher");
-        let mut cluster = Self {
-            dir,
-            launcher,
-            holder: 0,
-        };
+        let launcher = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tools/cluster/cluster"))
+            .args(["run", "--dir"])
+            .arg(dir.path())
+            .args(options)
+            .args(["--", "sh", "-c", "echo ready; exec cat"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(File::create(errors).expect("the launcher's log"))
+            .spawn()
+            .expect("the launcher");
+        let mut cluster = Self { dir, launcher, holder: 0 };
         let stdout = cluster.launcher.stdout.take().expect("a pipe");
-        let ready = BufReader::new(stdout)
-            .lines()
-            .map_while(Result::ok)
-            .any(|line| line == "ready");
-        assert!(
-            ready,
-            "the cluster did not start: {}",
-            cluster.read("launcher.log")
-        );
+        let ready = BufReader::new(stdout).lines().map_while(Result::ok).any(|line| line == "ready");
+        assert!(ready, "the cluster did not start: {}", cluster.read("launcher.log"));
         cluster.holder = cluster.pid("namespaces");
         cluster
     }
@@ -129,9 +115,7 @@ impl Cluster {
     /// The release of Slurm that runs here, such as `(24, 11)`.
     pub fn slurm_release(&self) -> (u32, u32) {
         let version = self.run("root", "sinfo --version").ok();
-        let mut numbers = version
-            .split([' ', '.'])
-            .filter_map(|word| word.parse().ok());
+        let mut numbers = version.split([' ', '.']).filter_map(|word| word.parse().ok());
         numbers.next().zip(numbers.next()).expect("a version")
     }
 
@@ -175,9 +159,7 @@ impl Cluster {
 
     #[track_caller]
     pub fn sbatch_as(&self, user: &str, options: &str, script: &str) -> Job<'_> {
-        let line = format!(
-            "sbatch --parsable {options} <<'END_OF_SCRIPT'\n#!/bin/bash\n{script}\nEND_OF_SCRIPT"
-        );
+        let line = format!("sbatch --parsable {options} <<'END_OF_SCRIPT'\n#!/bin/bash\n{script}\nEND_OF_SCRIPT");
         let output = self.run(user, &line);
         let message = output.stderr.clone();
         Job::new(self, output.ok(), message)
@@ -210,9 +192,7 @@ impl Cluster {
     pub fn set_watts(&self, node: &str, watts: u32) {
         self.write(&format!("nodes/{node}/watts"), &format!("{watts}\n"));
         let in_force = format!("nodes/{node}/watts_in_force");
-        wait_until("the meter", || {
-            self.read(&in_force).trim() == watts.to_string()
-        });
+        wait_until("the meter", || self.read(&in_force).trim() == watts.to_string());
     }
 
     /// A daemon's pid inside the cluster.
@@ -222,8 +202,7 @@ impl Cluster {
     }
 
     pub fn is_running(&self, daemon: &str) -> bool {
-        self.inner_path(&format!("/proc/{}/exe", self.pid(daemon)))
-            .exists()
+        self.inner_path(&format!("/proc/{}/exe", self.pid(daemon))).exists()
     }
 
     /// Starts a stopped daemon and waits until it listens.
@@ -241,8 +220,7 @@ impl Cluster {
     /// Sends SIGKILL and waits for the end.
     #[track_caller]
     pub fn kill(&self, daemon: &str) {
-        self.run("root", &format!("cluster stop {daemon} KILL"))
-            .ok();
+        self.run("root", &format!("cluster stop {daemon} KILL")).ok();
     }
 
     #[track_caller]
@@ -258,29 +236,21 @@ impl Cluster {
 
     #[track_caller]
     pub fn wait_for_log(&self, daemon: &str, text: &str) {
-        wait_until(&format!("{daemon} to log {text:?}"), || {
-            self.log(daemon).contains(text)
-        });
+        wait_until(&format!("{daemon} to log {text:?}"), || self.log(daemon).contains(text));
     }
 
     fn enter(&self) -> Command {
         let holder = self.holder;
         let mut command = Command::new("nsenter");
         command
-            .args([
-                format!("--target={holder}"),
-                format!("--pid=/proc/{holder}/ns/pid_for_children"),
-            ])
+            .args([format!("--target={holder}"), format!("--pid=/proc/{holder}/ns/pid_for_children")])
             .args(["--mount", "--net", "--uts", "--ipc", "env", "-i", "-C"])
             .args([self.path("work"), self.path("bin/cluster")]);
         command
     }
 
     fn print_logs(&self) {
-        let entries = fs::read_dir(self.path("log"))
-            .into_iter()
-            .flatten()
-            .flatten();
+        let entries = fs::read_dir(self.path("log")).into_iter().flatten().flatten();
         for entry in entries.filter(|entry| entry.path().extension() == Some("log".as_ref())) {
             let name = format!("log/{}", entry.file_name().to_string_lossy());
             let text = self.read(&name);
@@ -304,12 +274,7 @@ impl Drop for Cluster {
 
 fn shell(mut command: Command, line: &str) -> Output {
     let output = command
-        .args([
-            "timeout",
-            "--verbose",
-            "--kill-after=5",
-            &PATIENCE.as_secs().to_string(),
-        ])
+        .args(["timeout", "--verbose", "--kill-after=5", &PATIENCE.as_secs().to_string()])
         .args(["bash", "-c", line])
         .stdin(Stdio::null())
         .output()

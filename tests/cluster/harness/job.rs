@@ -11,11 +11,7 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub(super) fn new(cluster: &'a Cluster, id: String, message: String) -> Self {
-        Self {
-            cluster,
-            id,
-            message,
-        }
+        Self { cluster, id, message }
     }
 
     pub fn task(&self, index: u32) -> Job<'a> {
@@ -44,9 +40,7 @@ impl<'a> Job<'a> {
 
     #[track_caller]
     pub fn cancel(&self) {
-        self.cluster
-            .run("root", &format!("scancel {}", self.id))
-            .ok();
+        self.cluster.run("root", &format!("scancel {}", self.id)).ok();
     }
 
     /// One sacct field of this row as it is now; empty while there is no row.
@@ -62,9 +56,7 @@ impl<'a> Job<'a> {
     /// Waits until sacct's State starts with `state`.
     #[track_caller]
     pub fn wait_state(&self, state: &str) {
-        wait_until(&format!("job {} to be {state}", self.id), || {
-            self.field("State").starts_with(state)
-        });
+        wait_until(&format!("job {} to be {state}", self.id), || self.field("State").starts_with(state));
     }
 
     /// Waits until the job has left its nodes and sacct has its end, and gives its State.
@@ -72,9 +64,7 @@ impl<'a> Job<'a> {
     pub fn wait_ended(&self) -> String {
         let queue = format!("squeue --noheader --jobs {}", self.id);
         wait_for(&format!("job {} to end", self.id), || {
-            let ended = self
-                .field("End")
-                .starts_with(|first: char| first.is_ascii_digit())
+            let ended = self.field("End").starts_with(|first: char| first.is_ascii_digit())
                 && self.cluster.run("root", &queue).stdout.is_empty();
             ended.then(|| self.field("State"))
         })
@@ -85,10 +75,7 @@ impl<'a> Job<'a> {
     pub fn consumed_joules(&self) -> f64 {
         self.wait_ended();
         wait_for(&format!("the energy of job {}", self.id), || {
-            self.field("ConsumedEnergyRaw")
-                .parse()
-                .ok()
-                .filter(|&joules| joules > 0.0)
+            self.field("ConsumedEnergyRaw").parse().ok().filter(|&joules| joules > 0.0)
         })
     }
 
@@ -127,28 +114,21 @@ pub struct Record {
 
 impl Record {
     pub fn parse(field: &str) -> Option<Self> {
-        let record = Self {
-            line: field.to_owned(),
-        };
+        let record = Self { line: field.to_owned() };
         record.get("cr").is_some().then_some(record)
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.line
-            .split(' ')
-            .find_map(|word| word.strip_prefix(key)?.strip_prefix('='))
+        self.line.split(' ').find_map(|word| word.strip_prefix(key)?.strip_prefix('='))
     }
 
     #[track_caller]
     pub fn text(&self, key: &str) -> &str {
-        self.get(key)
-            .unwrap_or_else(|| panic!("no {key} in {}", self.line))
+        self.get(key).unwrap_or_else(|| panic!("no {key} in {}", self.line))
     }
 
     #[track_caller]
     pub fn number(&self, key: &str) -> f64 {
-        self.text(key)
-            .parse()
-            .unwrap_or_else(|_| panic!("{key} is no number in {}", self.line))
+        self.text(key).parse().unwrap_or_else(|_| panic!("{key} is no number in {}", self.line))
     }
 }

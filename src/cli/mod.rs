@@ -1,0 +1,51 @@
+//! The `sratio` command line: one file a command.
+
+pub mod output;
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+/// Energy accounting and the Characteristic Ratio for Slurm jobs
+#[derive(Debug, Parser)]
+#[command(name = "sratio", version)]
+pub struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Args)]
+pub struct Global {
+    /// Work on this SQLite file, creating it if need be, instead of asking the service
+    #[arg(long, value_name = "FILE", global = true)]
+    pub db: Option<PathBuf>,
+    /// Print JSON instead of a table
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {}
+
+impl Command {
+    fn run(self, _global: &Global) -> anyhow::Result<()> {
+        match self {}
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { global, command } = Cli::parse();
+    match command.run(&global) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen enough, as with `| head`.
+        Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = io::Write::write_fmt(&mut io::stderr(), format_args!("sratio: {error:#}\n"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! How every command prints.
+
+use std::io::{self, Write};
+
+use anyhow::Context;
+use comfy_table::{CellAlignment, Table, presets};
+use serde::Serialize;
+
+use super::Global;
+use crate::domain::text::printable;
+
+#[derive(Debug, thiserror::Error)]
+#[error("standard output was closed")]
+pub struct ClosedPipe;
+
+pub fn print(text: &str) -> anyhow::Result<()> {
+    let mut out = io::stdout().lock();
+    match writeln!(out, "{}", text.trim_end_matches('\n')).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+impl Global {
+    /// Prints `answer` as JSON under `--json`, else as `readable` words it.
+    pub fn report<T: Serialize>(&self, answer: &T, readable: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
+        print(&if self.json { serde_json::to_string_pretty(answer)? } else { readable(answer) })
+    }
+}
+
+/// Plain columns, with every cell made printable. A heading that starts with `>` aligns its column right.
+pub fn table<R: IntoIterator<Item = String>>(headings: &[&str], rows: impl IntoIterator<Item = R>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(headings.iter().map(|heading| heading.trim_start_matches('>')));
+    table.add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| printable(&cell))));
+    for (column, heading) in table.column_iter_mut().zip(headings) {
+        column.set_padding((0, 2));
+        if heading.starts_with('>') {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}

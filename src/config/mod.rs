@@ -1,0 +1,109 @@
+//! ratio.toml, and what we need to know of slurm.conf. Each section of ratio.toml has its file here.
+
+mod advice;
+mod node;
+mod report;
+mod sensors;
+mod service;
+pub mod slurm_conf;
+mod tags;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use serde::Deserialize;
+
+pub use self::advice::*;
+pub use self::node::*;
+pub use self::report::*;
+pub use self::sensors::*;
+pub use self::service::*;
+pub use self::tags::*;
+use crate::domain::model::Model;
+use crate::domain::text::printable;
+use crate::files;
+
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    pub service: ServiceSettings,
+    pub record: RecordSettings,
+    pub tags: TagSettings,
+    pub advice: AdviceSettings,
+    pub report: ReportSettings,
+    /// These three are the defaults for all nodes; [`Config::node`] gives what holds on one.
+    pub attribution: AttributionSettings,
+    pub model: Model,
+    pub sensors: SensorSettings,
+    #[serde(rename = "node")]
+    node_groups: Vec<NodeGroup>,
+    /// The file as it was written, in which a node's overrides are laid over the defaults.
+    #[serde(skip)]
+    document: toml::Table,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("{}, line {line}, at `{key}`: {problem}", path.display())]
+    Invalid { path: PathBuf, line: usize, key: String, problem: String },
+}
+
+impl Config {
+    /// `$SRATIO_CONF`, else ratio.toml beside slurm.conf.
+    pub fn path() -> PathBuf {
+        let named = env::var_os("SRATIO_CONF").filter(|path| !path.is_empty());
+        named.map_or_else(|| slurm_conf::path().with_file_name("ratio.toml"), PathBuf::from)
+    }
+
+    /// The file is optional: without it every key has its default.
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        Self::parse(&read(path)?, path)
+    }
+
+    /// For daemons: a bad file is logged and the last good one, kept at `copy`, holds; else the defaults.
+    pub fn load_or_last_good(path: &Path, copy: &Path) -> Self {
+        match read(path).and_then(|text| Ok((Self::parse(&text, path)?, text))) {
+            Ok((config, text)) => {
+                if let Err(cause) = files::replace(copy, text.as_bytes(), 0o600) {
+                    log::debug!("cannot keep a copy of the settings at {}: {cause}", copy.display());
+                }
+                config
+            }
+            Err(error) => {
+                let last_good = Self::load(copy).ok().filter(|_| copy.exists());
+                let instead = if last_good.is_some() { "the last good settings" } else { "the defaults" };
+                log::error!("{error}; going on with {instead}");
+                last_good.unwrap_or_default()
+            }
+        }
+    }
+
+    pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
+        let invalid = |error: toml::de::Error| {
+            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            let index = before.matches('\n').count();
+            let line = text.lines().nth(index).unwrap_or_default();
+            let key: String = line.split('=').next().unwrap_or_default().trim().chars().take(60).collect();
+            ConfigError::Invalid {
+                path: path.into(),
+                line: index + 1,
+                key: printable(&key),
+                problem: printable(error.message()),
+            }
+        };
+        Ok(Self { document: toml::from_str(text).map_err(invalid)?, ..toml::from_str(text).map_err(invalid)? })
+    }
+}
+
+fn read(path: &Path) -> Result<String, ConfigError> {
+    match files::read_text(path, MAX_BYTES) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        outcome => outcome.map_err(|cause| ConfigError::Read { path: path.into(), cause }),
+    }
+}

@@ -1,0 +1,96 @@
+//! `[attribution]`, and the `[[node]]` groups that override settings for a list of nodes.
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+use toml::{Table, Value};
+
+use super::{Config, SensorSettings};
+use crate::domain::energy::Policy;
+use crate::domain::hostlist;
+use crate::domain::model::{Model, watts};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct AttributionSettings {
+    pub rule: Policy,
+    /// The node's draw with no job, metered GPUs apart. Learned from quiet spells when not given.
+    #[serde(deserialize_with = "some_watts", skip_serializing_if = "Option::is_none")]
+    pub idle_watts: Option<f64>,
+    #[serde(deserialize_with = "sample_seconds")]
+    pub sample_seconds: f64,
+}
+
+impl Default for AttributionSettings {
+    fn default() -> Self {
+        Self { rule: Policy::default(), idle_watts: None, sample_seconds: 1.0 }
+    }
+}
+
+/// The sections that can differ from node to node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeSettings {
+    pub attribution: AttributionSettings,
+    pub model: Model,
+    pub sensors: SensorSettings,
+}
+
+/// The sections are typed only so that a mistake is caught with its line.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NodeGroup {
+    #[serde(deserialize_with = "host_list")]
+    names: String,
+    #[serde(default, rename = "attribution")]
+    _attribution: AttributionSettings,
+    #[serde(default, rename = "model")]
+    _model: Model,
+    #[serde(default, rename = "sensors")]
+    _sensors: SensorSettings,
+}
+
+impl Config {
+    /// The defaults, overlaid key by key with each `[[node]]` that lists `name`, in the file's order.
+    pub fn node(&self, name: &str) -> NodeSettings {
+        let mut merged = self.document.clone();
+        let written = self.document.get("node").and_then(Value::as_array).into_iter().flatten();
+        for (group, table) in self.node_groups.iter().zip(written.filter_map(Value::as_table)) {
+            if hostlist::contains(&group.names, name) {
+                overlay(&mut merged, table);
+            }
+        }
+        merged.try_into().unwrap_or_else(|error| {
+            log::error!("the [[node]] settings for {name} do not fit together ({error}); using those for all nodes");
+            NodeSettings {
+                attribution: self.attribution.clone(),
+                model: self.model.clone(),
+                sensors: self.sensors.clone(),
+            }
+        })
+    }
+}
+
+fn overlay(base: &mut Table, overrides: &Table) {
+    for (key, value) in overrides {
+        match (base.get_mut(key), value) {
+            (Some(Value::Table(base)), Value::Table(overrides)) => overlay(base, overrides),
+            _ => drop(base.insert(key.clone(), value.clone())),
+        }
+    }
+}
+
+fn host_list<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    let list = String::deserialize(input)?;
+    hostlist::expand(&list).map_err(de::Error::custom)?;
+    Ok(list)
+}
+
+fn some_watts<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    watts(input).map(Some)
+}
+
+/// Beyond 30 s a RAPL counter may wrap unseen.
+fn sample_seconds<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    Some(f64::deserialize(input)?)
+        .filter(|seconds| (0.1..=30.0).contains(seconds))
+        .ok_or_else(|| de::Error::custom("must be from 0.1 to 30 seconds"))
+}

@@ -1,0 +1,204 @@
+//! Reads slurm.conf and its kin without libslurm, which exits the process on a file that it dislikes.
+
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use nix::unistd::{Uid, User};
+
+use super::ConfigError;
+use crate::domain::hostlist;
+use crate::files;
+
+const MAX_BYTES: u64 = 16 << 20;
+const MAX_FILES: usize = 1000;
+const MAX_INCLUDE_DEPTH: usize = 16;
+/// The third is where a configless slurmd keeps what it fetched.
+const USUAL_PATHS: [&str; 4] =
+    ["/etc/slurm/slurm.conf", "/usr/local/etc/slurm.conf", "/run/slurm/conf/slurm.conf", "/etc/slurm-llnl/slurm.conf"];
+/// A line that begins with one of these describes a thing, and its other keys are not global.
+const ENTITIES: [&str; 5] = ["NodeName", "PartitionName", "NodeSet", "DownNodes", "FrontendName"];
+
+/// `$SLURM_CONF`, else the first of the usual places that has one.
+pub fn path() -> PathBuf {
+    let named = env::var_os("SLURM_CONF").filter(|path| !path.is_empty()).map(PathBuf::from);
+    named.unwrap_or_else(|| {
+        USUAL_PATHS.into_iter().find(|path| Path::new(path).exists()).unwrap_or(USUAL_PATHS[0]).into()
+    })
+}
+
+/// A file of `Key=value` lines with its includes: slurm.conf, or gres.conf and the like.
+#[derive(Clone, Debug, Default)]
+pub struct SlurmConf {
+    pub lines: Vec<Line>,
+    files_read: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub file: PathBuf,
+    pub number: usize,
+    pub pairs: Vec<(String, String)>,
+}
+
+impl Line {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.pairs.iter().rev().find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value.as_str())
+    }
+
+    fn is_global(&self) -> bool {
+        self.pairs.first().is_some_and(|(key, _)| !ENTITIES.iter().any(|entity| entity.eq_ignore_ascii_case(key)))
+    }
+}
+
+impl SlurmConf {
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let mut conf = Self::default();
+        conf.include(path, 0)?;
+        Ok(conf)
+    }
+
+    /// The last value given for a global key.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.lines.iter().rev().filter(|line| line.is_global()).find_map(|line| line.get(key))
+    }
+
+    /// The items of a comma-separated value.
+    pub fn list(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.get(key).unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty())
+    }
+
+    /// Whether a list holds `item`, in any letter case and with or without a `type/` before it.
+    pub fn has(&self, key: &str, item: &str) -> bool {
+        self.list(key).any(|listed| listed.rsplit('/').next().is_some_and(|name| name.eq_ignore_ascii_case(item)))
+    }
+
+    pub fn cluster(&self) -> String {
+        self.get("ClusterName").unwrap_or_default().to_lowercase()
+    }
+
+    /// The primary controller's address, or its name where it has none.
+    pub fn controller(&self) -> &str {
+        let primary = self.lines.iter().find_map(|line| line.get("SlurmctldHost"));
+        let host = primary.or(self.get("ControlAddr")).or(self.get("ControlMachine")).unwrap_or("localhost");
+        let host = host.split(',').next().unwrap_or(host);
+        host.split_once('(').map_or(host, |(_, address)| address.trim_end_matches(')'))
+    }
+
+    /// None where MUNGE's own default holds.
+    pub fn munge_socket(&self) -> Option<PathBuf> {
+        let mut options = self.list("AuthInfo");
+        options
+            .find_map(|option| option.strip_prefix("socket=").or(option.starts_with('/').then_some(option)))
+            .map(PathBuf::from)
+    }
+
+    /// SlurmUser's id; root's where the name is unset or unknown here.
+    pub fn slurm_uid(&self) -> Uid {
+        let user = self.get("SlurmUser").unwrap_or("root");
+        let named = || User::from_name(user).ok().flatten().map_or(0, |user| user.uid.as_raw());
+        Uid::from_raw(user.parse().unwrap_or_else(|_| named()))
+    }
+
+    /// A key of a node's line, or of the `NodeName=DEFAULT` in force above it.
+    pub fn node_value(&self, node: &str, key: &str) -> Option<&str> {
+        let mut default = None;
+        for line in &self.lines {
+            match line.get("NodeName") {
+                Some(names) if names.eq_ignore_ascii_case("DEFAULT") => default = line.get(key).or(default),
+                Some(names) if may_list(names, node) && hostlist::contains(names, node) => {
+                    return line.get(key).or(default);
+                }
+                _ => {}
+            }
+        }
+        None
+    }
+
+    /// The cores that jobs can reserve on a node. None for a node that slurm.conf does not size.
+    pub fn node_cores(&self, node: &str) -> Option<u32> {
+        let number = |key| self.node_value(node, key).and_then(|value| value.parse::<u32>().ok()).filter(|&n| n > 0);
+        let threads = number("ThreadsPerCore").unwrap_or(1);
+        let per_socket = number("CoresPerSocket");
+        let sockets = number("SocketsPerBoard").map(|each| each.saturating_mul(number("Boards").unwrap_or(1)));
+        let cores = match (sockets.or(number("Sockets")), number("CPUs").or(number("Procs"))) {
+            (Some(sockets), _) => sockets.saturating_mul(per_socket.unwrap_or(1)),
+            (None, Some(cpus)) => (cpus / threads).max(per_socket.unwrap_or(1)),
+            (None, None) => per_socket?,
+        };
+        let special_cpus =
+            self.node_value(node, "CpuSpecList").and_then(|ids| hostlist::expand(&format!("[{ids}]")).ok());
+        let special = number("CoreSpecCount").or(special_cpus.map(|ids| ids.len() as u32 / threads)).unwrap_or(0);
+        Some(cores.saturating_sub(special).max(1))
+    }
+
+    fn include(&mut self, path: &Path, depth: usize) -> Result<(), ConfigError> {
+        let unreadable = |cause| ConfigError::Read { path: path.into(), cause };
+        self.files_read += 1;
+        if depth > MAX_INCLUDE_DEPTH || self.files_read > MAX_FILES {
+            return Err(unreadable(io::Error::other("the Include lines go round in a circle")));
+        }
+        let text = files::read_text(path, MAX_BYTES).map_err(unreadable)?;
+        let mut joined = String::new();
+        for (index, line) in text.lines().enumerate() {
+            let line = without_comment(line);
+            joined.push_str(line.strip_suffix('\\').unwrap_or(line));
+            if line.ends_with('\\') {
+                continue;
+            }
+            match joined.trim().split_once(char::is_whitespace) {
+                Some((word, pattern)) if word.eq_ignore_ascii_case("include") => {
+                    for included in matching_files(&path.with_file_name(pattern.trim().replace("%c", &self.cluster())))
+                    {
+                        self.include(&included, depth + 1)?;
+                    }
+                }
+                _ if joined.contains('=') => {
+                    self.lines.push(Line { file: path.into(), number: index + 1, pairs: pairs(&joined) })
+                }
+                _ => {}
+            }
+            joined.clear();
+        }
+        Ok(())
+    }
+}
+
+/// A cheap test that spares expanding every node line of a large cluster.
+fn may_list(names: &str, node: &str) -> bool {
+    names.split(',').any(|pattern| node.starts_with(pattern.split('[').next().unwrap_or(pattern)))
+}
+
+fn without_comment(line: &str) -> &str {
+    let unescaped = line.match_indices('#').map(|(at, _)| line.split_at(at).0).find(|before| !before.ends_with('\\'));
+    unescaped.unwrap_or(line).trim_end()
+}
+
+fn pairs(line: &str) -> Vec<(String, String)> {
+    let mut pairs = Vec::new();
+    let mut rest = line;
+    while let Some((key, after)) = rest.split_once('=') {
+        let after = after.trim_start();
+        let (value, after) = match after.strip_prefix('"').and_then(|quoted| quoted.split_once('"')) {
+            Some(quoted) => quoted,
+            None => after.split_once(char::is_whitespace).unwrap_or((after, "")),
+        };
+        pairs.push((key.trim().to_owned(), value.to_owned()));
+        rest = after;
+    }
+    pairs
+}
+
+fn matching_files(pattern: &Path) -> Vec<PathBuf> {
+    let name = pattern.file_name().unwrap_or_default().to_string_lossy();
+    let (true, Some(folder)) = (name.contains('*'), pattern.parent()) else {
+        return vec![pattern.into()];
+    };
+    let wanted = wildmatch::WildMatch::new(&name);
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut files: Vec<_> = entries
+        .filter(|entry| wanted.matches(&entry.file_name().to_string_lossy()))
+        .map(|entry| entry.path())
+        .collect();
+    files.sort();
+    files
+}

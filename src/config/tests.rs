@@ -1,0 +1,75 @@
+use std::fs;
+use std::path::Path;
+
+use super::Config;
+use super::slurm_conf::SlurmConf;
+use crate::domain::energy::Policy;
+
+fn parse(text: &str) -> Result<Config, String> {
+    Config::parse(text, Path::new("ratio.toml")).map_err(|error| error.to_string())
+}
+
+#[test]
+fn an_error_names_file_line_and_key() {
+    let cases = [
+        ("\n[attribution]\nrule = \"fair\"", "ratio.toml, line 3, at `rule`: unknown variant `fair`"),
+        ("[model]\ncore_watts = 3", "ratio.toml, line 2, at `core_watts`: unknown field"),
+        ("[[node]]\nnames = \"a\"\nmodel.core-watts = -3", "line 3, at `model.core-watts`: must be from 0"),
+        ("[[node]]\nnames = \"a[\"", "line 2, at `names`: the host list has an unmatched bracket"),
+        ("[[tags.rule]]\ntags = \"ra:7\"", "line 2, at `tags`: ra:7 is above 1"),
+        ("[record", "line 1, at `[record`"),
+    ];
+    for (text, expected) in cases {
+        let error = parse(text).unwrap_err();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn node_groups_override_single_keys() {
+    let config = parse(
+        "[model]\ncore-watts = 5\ngpu-watts = 300\n\
+         [[node]]\nnames = \"cn[1-2]\"\nmodel.core-watts = 8\n\
+         [[node]]\nnames = \"cn2\"\nattribution.rule = \"time\"",
+    )
+    .unwrap();
+    let node = config.node("cn2");
+    assert_eq!((node.model.core_watts, node.model.gpu_watts, node.attribution.rule), (8.0, 300.0, Policy::Time));
+    assert_eq!(config.node("cn3").model.core_watts, 5.0);
+}
+
+#[test]
+fn a_bad_file_gives_way_to_the_last_good_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, copy) = (folder.path().join("ratio.toml"), folder.path().join("last-good.toml"));
+    let load = |text: &str| {
+        fs::write(&path, text).unwrap();
+        Config::load_or_last_good(&path, &copy).attribution.rule
+    };
+    assert_eq!(load("nonsense"), Policy::Activity);
+    assert_eq!(load("\u{feff}[attribution]\r\nrule = \"time\"\r\n"), Policy::Time);
+    assert_eq!(load("nonsense"), Policy::Time);
+}
+
+#[test]
+fn slurm_conf_is_read_with_includes_and_node_defaults() {
+    let folder = tempfile::tempdir().unwrap();
+    let main = "clustername=Big # name\nSlurmctldHost=ctl(10.0.0.1)\nSlurmctldHost=spare\n\
+                AuthInfo=ttl=9,socket=/m/s\nPrologFlags = X11,\\\ncontain\ninclude %c.nodes\n";
+    let nodes = "NodeName=DEFAULT ThreadsPerCore=2 Port=1\nNodeName=a[1-2] CPUs=8\n\
+                 NodeName=b Sockets=2 CoresPerSocket=16 CoreSpecCount=2\nNodeName=c\n";
+    fs::write(folder.path().join("slurm.conf"), main).unwrap();
+    fs::write(folder.path().join("big.nodes"), nodes).unwrap();
+    let conf = SlurmConf::load(&folder.path().join("slurm.conf")).unwrap();
+    assert_eq!((conf.controller(), conf.munge_socket(), conf.get("Port")), ("10.0.0.1", Some("/m/s".into()), None));
+    assert!(conf.has("PrologFlags", "Contain"));
+    assert_eq!(["a2", "b", "c", "d"].map(|node| conf.node_cores(node)), [Some(4), Some(30), None, None]);
+}
+
+#[test]
+fn a_file_that_includes_itself_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("slurm.conf");
+    fs::write(&path, "Include slurm.conf").unwrap();
+    assert!(SlurmConf::load(&path).unwrap_err().to_string().contains("circle"));
+}

@@ -1,0 +1,83 @@
+//! One finished job with all its attempts: what is scored, stored, reported and learned from.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::energy::{Boundary, Rule, Sourced};
+use super::tags::Tags;
+use super::time::{HalfHour, Timestamp};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub origin: Origin,
+    /// Slurm's raw id, which Slurm reuses in time: `id` and `start` identify a job. 0 in a runs table.
+    pub id: u32,
+    /// As sacct prints it: `42`, `100_2`, `57+1`.
+    pub label: String,
+    pub name: String,
+    /// Empty where a runs table names none.
+    pub user: String,
+    pub account: String,
+    pub partition: String,
+    pub comment: String,
+    pub outcome: Outcome,
+    /// The first attempt's start and the last one's end. None where a runs table gives no date.
+    pub start: Option<Timestamp>,
+    pub end: Option<Timestamp>,
+    /// Run time, summed over attempts.
+    pub seconds: f64,
+    pub queued_seconds: Option<f64>,
+    pub tries: u32,
+    /// Over all nodes; 0 where unknown.
+    pub nodes: u32,
+    pub cores: u32,
+    pub gpus: u32,
+    /// None is unknown, which is not zero.
+    pub energy: Option<JobEnergy>,
+    pub tags: Tags,
+}
+
+impl Job {
+    /// The id of the array that this job is a task of.
+    pub fn array(&self) -> Option<u32> {
+        self.label.split_once('_')?.0.parse().ok()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    /// Scored by the service.
+    #[default]
+    Service,
+    Sacct,
+    RunsTable,
+}
+
+/// How the last attempt ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    #[default]
+    Completed,
+    Failed,
+    Cancelled,
+    TimedOut,
+    /// Waiting for another attempt.
+    Requeued,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct JobEnergy {
+    /// Gross, on all nodes and in all attempts, without PUE.
+    pub joules: Sourced<f64>,
+    pub boundary: Boundary,
+    pub rule: Rule,
+    /// A node or an attempt is missing from the sum.
+    pub partial: bool,
+    /// A whole-node figure from Slurm for a job that may not have had its nodes to itself.
+    pub maybe_shared: bool,
+    /// When the joules were used. Empty means evenly from the job's start to its end.
+    pub by_half_hour: BTreeMap<HalfHour, f64>,
+}

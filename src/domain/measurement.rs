@@ -1,0 +1,28 @@
+//! What a node's sensors hand to its ledger.
+
+use super::energy::{Boundary, Microjoules, Sourced};
+
+/// The node's energy since the previous measurement.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Measurement {
+    /// The sensors whose sum this is, for the reader: `cray:energy`, `rapl:package-0+rapl:dram-0`.
+    pub meter: String,
+    pub boundary: Boundary,
+    /// To be split among the jobs present. No part of it is negative.
+    pub energy: Sourced,
+    /// A slow meter's true reading minus what was extrapolated and split before it came. It goes to `system`.
+    pub correction: Microjoules,
+    /// The parts of `energy` that have a sensor of their own.
+    pub cpu: Option<Microjoules>,
+    pub dram: Option<Microjoules>,
+    pub gpus: Vec<GpuEnergy>,
+    /// `energy` holds a GPU that has no reading of its own, so CPU time cannot explain it.
+    pub unmetered_gpus: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct GpuEnergy {
+    /// The number that a [`GpuClaim`](super::receipt::GpuClaim) knows this card by.
+    pub card: u32,
+    pub energy: Microjoules,
+}

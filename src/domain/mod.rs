@@ -1,0 +1,11 @@
+//! Pure logic: values in, decisions out. Time is passed in, and nothing here touches a file.
+
+pub mod energy;
+pub mod hostlist;
+pub mod job;
+pub mod measurement;
+pub mod model;
+pub mod receipt;
+pub mod tags;
+pub mod text;
+pub mod time;

@@ -1,0 +1,176 @@
+//! Tags such as `ra:0.98`: their grammar, and which channel wins.
+
+mod key;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod value;
+mod words;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::key::Key;
+pub use self::rules::{JobNames, SiteRule, SiteTags, site_tags};
+pub use self::value::{Work, app_name};
+use super::text::printable;
+
+/// Per channel. Slurm itself refuses a comment of more than 1,024 bytes.
+pub const MAX_TAG_BYTES: usize = 4096;
+
+/// Where a tag came from, strongest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Channel {
+    /// `sratio tag`, from the running job.
+    Reported,
+    /// `--ra` and `--cf`.
+    Option,
+    Comment,
+    /// `SRATIO_TAGS`.
+    Variable,
+    SiteRule,
+    /// A column of a runs table.
+    Imported,
+}
+
+/// A job's tags as they were typed, by channel.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Channels {
+    pub reported: String,
+    pub options: String,
+    /// None when a node was not told the comment, which is not the same as an empty one.
+    pub comment: Option<String>,
+    pub variable: String,
+}
+
+/// What a job's tags say. None means that nobody said, and the default holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tags {
+    pub ra: Option<f64>,
+    pub cf: Option<f64>,
+    pub app: Option<String>,
+    pub work: Option<Work>,
+    pub acc: Option<f64>,
+    pub latency_seconds: Option<f64>,
+    pub auto_partition: bool,
+    pub advice_off: bool,
+    pub edge_beta: Option<f64>,
+    pub q_fidelity: Option<f64>,
+    pub q_t1_seconds: Option<f64>,
+    pub q_depth: Option<f64>,
+    pub q_qubits: Option<f64>,
+    /// The channel that won each key, bad values included.
+    pub channels: BTreeMap<Key, Channel>,
+    pub bad: Vec<BadTag>,
+}
+
+/// A value that could not be read, with the cause and the mend.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{key}:{value} {problem}")]
+pub struct BadTag {
+    pub key: Key,
+    /// Shortened, and safe to print.
+    pub value: String,
+    pub problem: String,
+}
+
+impl BadTag {
+    fn new(key: Key, value: &str, problem: String) -> Self {
+        Self { key, value: printable(&value.chars().take(40).collect::<String>()), problem }
+    }
+}
+
+/// A refusal of text that can only be meant as tags, such as `sratio tag`'s arguments.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TagsError {
+    #[error(transparent)]
+    Bad(#[from] BadTag),
+    #[error("{0:?} is no tag: write key:value, such as ra:0.98, app:lstm or acc:0.99")]
+    Unknown(String),
+    #[error("the tags are longer than {MAX_TAG_BYTES} bytes")]
+    TooLong,
+}
+
+impl Tags {
+    /// Weighs a job's channels against each other and the site's rules (see [`site_tags`]).
+    pub fn resolve(channels: &Channels, site: &str) -> Self {
+        let mut tags = Self::default();
+        tags.fill(&channels.reported, Channel::Reported);
+        tags.fill(&channels.options, Channel::Option);
+        if let Some(comment) = channels.comment.as_deref().filter(|comment| is_ours(comment)) {
+            tags.fill(comment, Channel::Comment);
+        }
+        tags.fill(&channels.variable, Channel::Variable);
+        tags.fill(site, Channel::SiteRule);
+        tags
+    }
+
+    /// Reads text in which every word has to be a good tag.
+    pub fn parse_strictly(text: &str, channel: Channel) -> Result<Self, TagsError> {
+        if text.len() > MAX_TAG_BYTES {
+            return Err(TagsError::TooLong);
+        }
+        let mut tags = Self::default();
+        for word in words::split(text) {
+            match word {
+                words::Word::Tag(key, value) => tags.set(key, value, channel)?,
+                words::Word::Other(other) => {
+                    return Err(TagsError::Unknown(other.chars().take(40).collect()));
+                }
+            }
+        }
+        Ok(tags)
+    }
+
+    /// Reads one value as its key demands, over any that the key had.
+    pub fn set(&mut self, key: Key, value: &str, channel: Channel) -> Result<(), BadTag> {
+        self.channels.insert(key, channel);
+        self.assign(key, value).map_err(|problem| BadTag::new(key, value, problem))
+    }
+
+    pub fn is_tagged(&self) -> bool {
+        !self.channels.is_empty()
+    }
+
+    /// Sets the keys that no stronger channel has. Within a channel the last word wins.
+    fn fill(&mut self, text: &str, channel: Channel) {
+        let last: BTreeMap<Key, &str> = words::tags(text).collect();
+        for (key, value) in last {
+            let allowed = channel != Channel::Reported || key.is_result();
+            if allowed
+                && !self.channels.contains_key(&key)
+                && let Err(bad) = self.set(key, value, channel)
+            {
+                self.bad.push(bad);
+            }
+        }
+    }
+
+    fn assign(&mut self, key: Key, text: &str) -> Result<(), String> {
+        match key {
+            Key::Ra => self.ra = Some(value::required_fraction(text)?),
+            Key::Cf => self.cf = Some(value::complexity(text)?),
+            Key::App => self.app = Some(value::app(text)?),
+            Key::Work => self.work = Some(value::work(text)?),
+            Key::Acc => self.acc = Some(value::fraction(text)?),
+            Key::Latency => self.latency_seconds = Some(value::seconds(text)?),
+            Key::Part => self.auto_partition = value::switch(text, "auto", "off")?,
+            Key::Advice => self.advice_off = value::switch(text, "off", "on")?,
+            Key::EdgeBeta => self.edge_beta = Some(value::non_negative(text)?),
+            Key::QFidelity => self.q_fidelity = Some(value::required_fraction(text)?),
+            Key::QT1 => self.q_t1_seconds = Some(value::seconds(text)?),
+            Key::QDepth => self.q_depth = Some(value::count(text)?),
+            Key::QQubits => self.q_qubits = Some(value::count(text)?),
+        }
+        Ok(())
+    }
+}
+
+/// Comments belong to other tools too, so only these three keys claim one.
+fn is_ours(comment: &str) -> bool {
+    words::tags(comment).any(|(key, _)| matches!(key, Key::Ra | Key::Cf | Key::App))
+}
