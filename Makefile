@@ -25,7 +25,7 @@ shell: setup all ## Open a shell inside a private cluster
 	@$(SUDO) tools/demo/demo --shell
 
 test: ## Run the unit, property, offline and cluster tests
-	@tools/setup build cluster test
+	@tools/setup build cluster cluster-test test
 	$(CARGO) test --locked --no-fail-fast $(AS_ROOT)
 
 lint: ## Run the formatter's check and the linters

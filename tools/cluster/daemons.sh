@@ -5,7 +5,7 @@
 # survives a SIGKILL of the server.
 database_options=(--no-defaults --datadir=/var/lib/mysql --tmpdir=/var/lib/mysql
     --innodb-buffer-pool-size=64M --innodb-log-file-size=16M --innodb-use-native-aio=0
-    --innodb-doublewrite=0 --innodb-lock-wait-timeout=900)
+    --innodb-doublewrite=0 --innodb-lock-wait-timeout=900 --loose-innodb-snapshot-isolation=0)
 
 wait_until() {
     local what=$1 deadline=$((SECONDS + 120))
@@ -20,6 +20,9 @@ create_database() {
     install -d -o nobody /var/lib/mysql
     mariadb-install-db "${database_options[@]}" --user=nobody --skip-test-db --skip-name-resolve \
         >"$dir/log/mariadb.log" 2>&1 || die "cannot create the database: $(<"$dir/log/mariadb.log")"
+    # slurmdbd could create its schema, but MariaDB 11.8's client library breaks a handle whose
+    # first connection failed.
+    install -d -o nobody /var/lib/mysql/slurm_acct_db
 }
 
 create_accounts() {
@@ -45,7 +48,9 @@ become() {
             exec mariadbd "${database_options[@]}" --user=nobody --skip-grant-tables \
                 --bind-address=127.0.0.1 --socket=/var/lib/mysql/socket
             ;;
-        slurmdbd | slurmctld) as slurm "${wrapper[@]}" "$1" -D ;;
+        slurmdbd) as slurm "${wrapper[@]}" slurmdbd -D ;;
+        # Without -i, 26.05 refuses to start after a kill that came before its first saved state.
+        slurmctld) as slurm "${wrapper[@]}" slurmctld -D -i ;;
         service) as slurm "${wrapper[@]}" sratio serve ;;
         *)
             [[ -d $dir/nodes/$1 ]] || die "no daemon or node is called '$1'"
