@@ -4,6 +4,7 @@ pub mod energy;
 pub mod hostlist;
 pub mod job;
 pub mod measurement;
+pub mod meter;
 pub mod model;
 pub mod receipt;
 pub mod tags;
