@@ -16,3 +16,4 @@ pub mod query;
 pub mod sensor;
 pub mod slurm;
 pub mod store;
+pub mod wire;

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+pub mod munge;
+
 /// Types and constants from Slurm's public headers. Functions are looked up at run time instead,
 /// so that the library loads into any Slurm process and `sratio` starts without libslurm.
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]

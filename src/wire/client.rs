@@ -1,0 +1,134 @@
+//! The caller's side: blocking, and never for longer than its patience.
+
+use std::io::{self, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Ack, Frame, Header, Kind, Seal, WireError};
+use crate::domain::receipt::Message;
+use crate::domain::text::printable;
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const DELIVERY_PATIENCE: Duration = Duration::from_secs(20);
+const QUERY_PATIENCE: Duration = Duration::from_secs(120);
+/// A long spool goes in pieces of about this size.
+const BATCH_BYTES: usize = 128 << 10;
+
+#[derive(Clone, Debug)]
+pub struct Client {
+    address: String,
+    seal: Seal,
+    patience: Option<Duration>,
+}
+
+impl Client {
+    pub fn new(address: String, munge_socket: Option<PathBuf>, slurm_uid: u32) -> Self {
+        Self { address, seal: Seal::new(munge_socket, slurm_uid), patience: None }
+    }
+
+    /// Limits each exchange to `patience`, in place of 20 s for a delivery and 120 s for a query.
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience: Some(patience), ..self }
+    }
+
+    /// Returns once all of `messages` are on the service's disk. After an error, send them all again.
+    pub fn deliver(&self, messages: &[Message]) -> Result<Ack, WireError> {
+        let mut all = Ack::default();
+        let mut batch = Vec::new();
+        for (index, message) in messages.iter().enumerate() {
+            batch.push(if batch.is_empty() { b'[' } else { b',' });
+            serde_json::to_writer(&mut batch, message)?;
+            if batch.len() >= BATCH_BYTES || index + 1 == messages.len() {
+                batch.push(b']');
+                let ack: Ack = self.call(Kind::Delivery, &batch, DELIVERY_PATIENCE)?;
+                all.ended.extend(ack.ended);
+                batch.clear();
+            }
+        }
+        Ok(all)
+    }
+
+    /// Sends `request` as JSON, in the name of this process's user.
+    pub fn ask<A: DeserializeOwned>(&self, request: &impl Serialize) -> Result<A, WireError> {
+        self.call(Kind::Query, &serde_json::to_vec(request)?, QUERY_PATIENCE)
+    }
+
+    fn call<A: DeserializeOwned>(&self, kind: Kind, body: &[u8], usual: Duration) -> Result<A, WireError> {
+        let unreachable = |cause| WireError::Unreachable { address: self.address.clone(), cause };
+        let mut line = Line::open(&self.address, self.patience.unwrap_or(usual)).map_err(unreachable)?;
+        let request = self.seal.sign(kind, body, &[])?;
+        let mut header = [0; Header::BYTES];
+        line.write_all(request.bytes()).and_then(|()| line.read_exact(&mut header)).map_err(unreachable)?;
+        let length = Header::parse(&header)?.frame_bytes();
+        // A node needs only a short reply, and should not hold a long one from whoever has the port.
+        if kind == Kind::Delivery && length > kind.limit() {
+            return Err(WireError::TooLarge { bytes: length, limit: kind.limit() });
+        }
+        let mut bytes = header.to_vec();
+        line.take((length - Header::BYTES) as u64).read_to_end(&mut bytes).map_err(unreachable)?;
+        if bytes.len() < length {
+            return Err(unreachable(io::ErrorKind::UnexpectedEof.into()));
+        }
+        let reply = Frame::parse(bytes)?;
+        match reply.kind() {
+            Kind::Answer => match self.seal.signer(&reply, request.credential())? {
+                uid if self.seal.trusts(uid) => Ok(serde_json::from_slice(reply.body())?),
+                uid => Err(WireError::Impostor(uid)),
+            },
+            Kind::Refusal => Err(WireError::Refused(printable(&String::from_utf8_lossy(reply.body())))),
+            Kind::Delivery | Kind::Query => Err(WireError::Foreign),
+        }
+    }
+}
+
+/// A connection with one deadline for all of its reads and writes.
+struct Line {
+    stream: TcpStream,
+    deadline: Instant,
+}
+
+impl Line {
+    fn open(address: &str, patience: Duration) -> io::Result<Self> {
+        let deadline = Instant::now() + patience;
+        let mut failure = io::Error::other("the name has no address");
+        for address in address.to_socket_addrs()? {
+            match TcpStream::connect_timeout(&address, time_left(deadline)?.min(CONNECT_PATIENCE)) {
+                Ok(stream) => return stream.set_nodelay(true).map(|()| Self { stream, deadline }),
+                Err(cause) => failure = cause,
+            }
+        }
+        Err(failure)
+    }
+}
+
+fn time_left(deadline: Instant) -> io::Result<Duration> {
+    let left = deadline.saturating_duration_since(Instant::now());
+    if left.is_zero() { Err(io::ErrorKind::TimedOut.into()) } else { Ok(left) }
+}
+
+/// A socket reports its time-out as `WouldBlock`, which reads as nonsense in a message.
+fn name_time_out(cause: io::Error) -> io::Error {
+    if cause.kind() == io::ErrorKind::WouldBlock { io::ErrorKind::TimedOut.into() } else { cause }
+}
+
+impl Read for Line {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.stream.set_read_timeout(Some(time_left(self.deadline)?))?;
+        self.stream.read(buffer).map_err(name_time_out)
+    }
+}
+
+impl Write for Line {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.stream.set_write_timeout(Some(time_left(self.deadline)?))?;
+        self.stream.write(bytes).map_err(name_time_out)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

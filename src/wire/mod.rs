@@ -1,0 +1,46 @@
+//! How nodes and `sratio` talk to the service: one signed request and one signed reply on a TCP connection.
+
+mod client;
+mod frame;
+mod seal;
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::client::Client;
+pub use self::frame::{Frame, Header, Kind};
+pub use self::seal::Seal;
+use crate::slurm::munge::MungeError;
+
+/// The service's word that messages are on its disk.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ack {
+    /// Those of the balances' stepless jobs that have ended.
+    pub ended: Vec<u32>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WireError {
+    #[error(
+        "cannot reach the service at {address} ({cause}): start `sratio serve` there, or set [service] address in ratio.toml"
+    )]
+    Unreachable { address: String, cause: io::Error },
+    #[error("the other side does not speak sratio's protocol")]
+    Foreign,
+    #[error("the other side speaks version {0} of the protocol, which is newer than this release")]
+    Version(u8),
+    #[error("a message of {bytes} bytes is over the limit of {limit}")]
+    TooLarge { bytes: usize, limit: usize },
+    #[error(transparent)]
+    Munge(#[from] MungeError),
+    #[error("the message is not the one that was signed")]
+    Altered,
+    #[error("the reply is signed by uid {0}, who is neither root nor SlurmUser")]
+    Impostor(u32),
+    #[error("{0}")]
+    Refused(String),
+    #[error("unreadable message: {0}")]
+    Unreadable(#[from] serde_json::Error),
+}
