@@ -1,5 +1,6 @@
 //! The `sratio` command line: one file a command.
 
+mod ask;
 pub mod output;
 
 use std::io;

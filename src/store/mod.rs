@@ -1,1 +1,112 @@
-//! The SQLite database.
+//! The SQLite database. Each topic adds its own `impl Store` block in a file of its own.
+
+mod jobs;
+mod schema;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags};
+
+pub use self::jobs::JobKey;
+
+/// The service's database, within its `state-dir`.
+pub const FILE_NAME: &str = "ratio.db";
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+const CACHED_STATEMENTS: usize = 128;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot open {}: {cause}", path.display())]
+    Open { path: PathBuf, cause: String },
+    #[error("{} has schema version {found}, and this release knows up to {known}: upgrade sratio", path.display())]
+    Newer { path: PathBuf, found: usize, known: usize },
+    #[error("{} is not a slurm-ratio database; it was left as it is", path.display())]
+    Foreign { path: PathBuf },
+    #[error("{} is damaged ({cause}); it was left as it is: restore a backup, or move it away", path.display())]
+    Damaged { path: PathBuf, cause: String },
+    #[error("database error: {0}")]
+    Sqlite(rusqlite::Error),
+    #[error("a stored value cannot be read: {0}")]
+    Json(serde_json::Error),
+}
+
+// By hand, since `#[from]` would print each cause twice: once in the message and once as its source.
+impl From<rusqlite::Error> for StoreError {
+    fn from(cause: rusqlite::Error) -> Self {
+        Self::Sqlite(cause)
+    }
+}
+
+impl From<serde_json::Error> for StoreError {
+    fn from(cause: serde_json::Error) -> Self {
+        Self::Json(cause)
+    }
+}
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// One connection. Threads open their own: in WAL mode readers and the one writer do not wait for each other.
+#[derive(Debug)]
+pub struct Store {
+    db: Connection,
+}
+
+impl Store {
+    /// Creates the file if need be and brings its schema up to date. A file that is refused is not changed.
+    pub fn open(path: &Path) -> Result<Self> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        // Made absolute, so that no name is taken for one of SQLite's special ones, such as `:memory:`.
+        let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        let opened = Connection::open_with_flags(absolute, flags).map_err(StoreError::from);
+        opened.and_then(|db| Self::prepare(db, path)).map_err(|error| schema::explain(error, path))
+    }
+
+    pub fn in_memory() -> Result<Self> {
+        Self::prepare(Connection::open_in_memory()?, Path::new(":memory:"))
+    }
+
+    fn prepare(db: Connection, path: &Path) -> Result<Self> {
+        db.busy_timeout(BUSY_TIMEOUT)?;
+        db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        let store = Self { db };
+        store.migrate(path)?;
+        Ok(store)
+    }
+
+    /// Runs `work` as one durable transaction, undone if it fails or panics. Calls may nest.
+    pub fn write<T, E: From<StoreError>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        self.transaction("BEGIN IMMEDIATE", work)
+    }
+
+    /// Runs `work` on one snapshot of the database, whatever is written meanwhile.
+    pub fn read<T, E: From<StoreError>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        self.transaction("BEGIN", work)
+    }
+
+    /// Changes whenever another connection has committed.
+    pub fn data_version(&self) -> Result<i64> {
+        Ok(self.db.pragma_query_value(None, "data_version", |row| row.get(0))?)
+    }
+
+    /// An inner call joins the outer one, whose outcome decides for both.
+    fn transaction<T, E: From<StoreError>>(&self, begin: &str, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        struct UndoUnlessCommitted<'a>(&'a Connection);
+        impl Drop for UndoUnlessCommitted<'_> {
+            fn drop(&mut self) {
+                if !self.0.is_autocommit() {
+                    let _ = self.0.execute_batch("ROLLBACK");
+                }
+            }
+        }
+
+        if !self.db.is_autocommit() {
+            return work();
+        }
+        self.db.execute_batch(begin).map_err(StoreError::from)?;
+        let _undo = UndoUnlessCommitted(&self.db);
+        let outcome = work()?;
+        self.db.execute_batch("COMMIT").map_err(StoreError::from)?;
+        Ok(outcome)
+    }
+}

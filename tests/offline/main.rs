@@ -1,0 +1,5 @@
+//! Tests of `sratio` that need no Slurm: one module a topic.
+
+#![allow(clippy::unwrap_used)]
+
+mod sandbox;
