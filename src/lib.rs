@@ -5,9 +5,10 @@
 //! 1. `domain` takes values and returns decisions; it does no I/O.
 //! 2. `config`, `files` and `slurm` are the thin layers over settings, the disk and Slurm's C interface.
 //! 3. `sensor`, `wire` and `store` read meters, carry messages and keep jobs.
-//! 4. `node`, `import` and `query` do the work on a node and on the database.
+//! 4. `node`, `advisor`, `import` and `query` do the work on a node and on the database.
 //! 5. `plugin`, `service` and `cli` are the entry points.
 
+pub mod advisor;
 pub mod cli;
 pub mod config;
 pub mod domain;

@@ -1,7 +1,4 @@
-//! `[advice]`.
+//! `[advice]` and `[metric]`, whose types the pure logic defines.
 
-use serde::Deserialize;
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct AdviceSettings {}
+pub use crate::domain::advice::AdviceSettings;
+pub use crate::domain::metric::MetricSettings;

@@ -33,6 +33,7 @@ pub struct Config {
     pub service: ServiceSettings,
     pub record: RecordSettings,
     pub tags: TagSettings,
+    pub metric: MetricSettings,
     pub advice: AdviceSettings,
     pub report: ReportSettings,
     /// These three are the defaults for all nodes; [`Config::node`] gives what holds on one.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::energy::{Boundary, Rule, Sourced};
+use super::metric::Score;
 use super::tags::Tags;
 use super::time::{HalfHour, Timestamp};
 
@@ -36,6 +37,7 @@ pub struct Job {
     /// None is unknown, which is not zero.
     pub energy: Option<JobEnergy>,
     pub tags: Tags,
+    pub score: Option<Score>,
 }
 
 impl Job {
@@ -78,6 +80,9 @@ pub struct JobEnergy {
     pub partial: bool,
     /// A whole-node figure from Slurm for a job that may not have had its nodes to itself.
     pub maybe_shared: bool,
+    /// The part of `joules.assigned` that scoring added for a quantum partition's cryostat.
+    #[serde(default)]
+    pub cryogenic_joules: f64,
     /// When the joules were used. Empty means evenly from the job's start to its end.
     pub by_half_hour: BTreeMap<HalfHour, f64>,
 }

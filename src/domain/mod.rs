@@ -1,12 +1,15 @@
 //! Pure logic: values in, decisions out. Time is passed in, and nothing here touches a file.
 
+pub mod advice;
 pub mod energy;
 pub mod hostlist;
 pub mod job;
 pub mod measurement;
 pub mod meter;
+pub mod metric;
 pub mod model;
 pub mod receipt;
+pub mod record;
 pub mod tags;
 pub mod text;
 pub mod time;
