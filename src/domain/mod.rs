@@ -1,5 +1,6 @@
 //! Pure logic: values in, decisions out. Time is passed in, and nothing here touches a file.
 
+pub mod accounting;
 pub mod advice;
 pub mod energy;
 pub mod hostlist;

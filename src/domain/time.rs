@@ -63,3 +63,12 @@ pub struct Clock {
     /// Since boot, suspension included. It never steps, and all processes of a node share it.
     pub uptime: Duration,
 }
+
+/// The half-hours from `start` to `end`, each with its part of that time. An instant lies wholly in its own.
+pub fn half_hours(start: Timestamp, end: Timestamp) -> impl Iterator<Item = (HalfHour, f64)> {
+    let end = end.max(Timestamp(start.0.saturating_add(1)));
+    (start.half_hour().0..=Timestamp(end.0 - 1).half_hour().0).map(HalfHour).map(move |half_hour| {
+        let inside = end.min(half_hour.next().start()).seconds_since(start.max(half_hour.start()));
+        (half_hour, inside / end.seconds_since(start))
+    })
+}

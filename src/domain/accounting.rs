@@ -1,0 +1,239 @@
+//! Folds Slurm's accounting rows, from sacct or from slurmdbd, into jobs.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::energy::{Boundary, Rule, Sourced};
+use super::job::{Job, JobEnergy, Outcome};
+use super::model::{Model, Use};
+use super::time::{Timestamp, half_hours};
+
+/// Several times the draw of the largest GPU server.
+const MAX_NODE_WATTS: f64 = 100e3;
+const MAX_NODES: u32 = 20_000;
+/// A slow meter charges even the shortest job with one whole polling interval.
+const METER_INTERVAL_SECONDS: f64 = 300.0;
+/// Slurm's 32-bit NO_VAL and INFINITE, which older releases left in this 64-bit field.
+const SENTINELS: [f64; 2] = [4_294_967_294.0, 4_294_967_295.0];
+
+/// One allocation row of `sacct --duplicates`, for an attempt that has started.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// The raw id; 0 for an array task in a dump without JobIDRaw.
+    pub id: u32,
+    pub label: String,
+    pub name: String,
+    pub user: String,
+    pub account: String,
+    pub partition: String,
+    pub comment: String,
+    pub outcome: Outcome,
+    /// The row was closed because the job changed size. The row that follows has the energy of both.
+    pub resized: bool,
+    pub submit: Option<Timestamp>,
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub suspended_seconds: f64,
+    pub node_list: String,
+    /// Over all nodes; 0 where unknown.
+    pub nodes: u32,
+    pub cores: u32,
+    pub gpus: u32,
+    pub memory_mb: f64,
+    /// Of all steps together.
+    pub cpu_seconds: Option<f64>,
+    /// As Slurm has them, sentinels and all. No step but the extern one is needed: the others overlap it.
+    pub joules: Option<f64>,
+    pub extern_joules: Option<f64>,
+    /// Known to have had its nodes to itself.
+    pub exclusive: bool,
+}
+
+impl Attempt {
+    pub fn seconds(&self) -> f64 {
+        (self.end.seconds_since(self.start) - self.suspended_seconds).max(0.0)
+    }
+
+    /// Slurm's figure, if a believable one. Slurm writes 0 where nothing was measured.
+    pub fn measured_joules(&self) -> Option<f64> {
+        self.figures().find(|&joules| self.is_possible(joules))
+    }
+
+    /// Whether a sentinel or an impossible figure had to be left out.
+    pub fn has_impossible_energy(&self) -> bool {
+        self.figures().next().is_some_and(|joules| !self.is_possible(joules))
+    }
+
+    /// Whether this row, with the same id, belongs to the job of `earlier`, and not to one that reuses the id.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        // A requeue counts as a new submission, and a finished job can be requeued only while slurmctld remembers it.
+        let pause_hours = self.submit.unwrap_or(self.start).seconds_since(earlier.end) / 3600.0;
+        self.user == earlier.user
+            && match earlier.outcome {
+                Outcome::Requeued => true,
+                Outcome::Completed => pause_hours < 1.0,
+                _ => pause_hours < if self.submit.is_some() { 1.0 } else { 7.0 * 24.0 },
+            }
+    }
+
+    fn figures(&self) -> impl Iterator<Item = f64> {
+        [self.joules, self.extern_joules].into_iter().flatten().filter(|&joules| joules != 0.0)
+    }
+
+    fn is_possible(&self, joules: f64) -> bool {
+        let nodes = [self.nodes, self.cores].into_iter().find(|&most| most > 0).unwrap_or(MAX_NODES);
+        let seconds = self.end.seconds_since(self.start) + METER_INTERVAL_SECONDS;
+        (0.0..=f64::from(nodes.min(MAX_NODES)) * MAX_NODE_WATTS * seconds).contains(&joules)
+            && !SENTINELS.contains(&joules)
+    }
+
+    /// Slurm's figure, else the model's. None where the row does not even say what the job held.
+    fn energy(&self, model_for: &mut impl FnMut(&Self) -> Model) -> Option<JobEnergy> {
+        if let Some(metered) = self.measured_joules() {
+            let joules = Sourced { metered, ..Sourced::default() };
+            return Some(JobEnergy {
+                joules,
+                rule: Rule::Slurm,
+                maybe_shared: !self.exclusive,
+                ..JobEnergy::default()
+            });
+        }
+        let seconds = self.seconds();
+        let reserved = f64::from(self.cores) * seconds;
+        // `sacct -X` prints a CPU time of 0 for every job.
+        let measured = self.cpu_seconds.filter(|&used| used > 0.0);
+        let cpu_seconds = match (measured, reserved > 0.0) {
+            (Some(used), true) => used.min(reserved),
+            (Some(used), false) => used,
+            (None, true) => reserved,
+            (None, false) => return None,
+        };
+        let gpu_seconds = f64::from(self.gpus) * seconds;
+        let used = Use { cpu_seconds, gpu_seconds, gb_seconds: self.memory_mb / 1024.0 * seconds };
+        let estimate = model_for(self).estimate(used).best.joules();
+        let (inferred, assigned) = if measured.is_some() { (estimate, 0.0) } else { (0.0, estimate) };
+        let joules = Sourced { metered: 0.0, inferred, assigned };
+        Some(JobEnergy { joules, boundary: Boundary::MODEL, rule: Rule::Model, ..JobEnergy::default() })
+    }
+}
+
+/// One job from its attempts, oldest first. Its origin and tags are left to the caller.
+pub fn fold(attempts: &[Attempt], model_for: impl FnMut(&Attempt) -> Model) -> Option<Job> {
+    let (first, last) = (attempts.first()?, attempts.last()?);
+    Some(Job {
+        id: last.id,
+        label: last.label.clone(),
+        name: last.name.clone(),
+        user: last.user.clone(),
+        account: last.account.clone(),
+        partition: last.partition.clone(),
+        comment: last.comment.clone(),
+        outcome: last.outcome,
+        start: Some(first.start),
+        end: Some(last.end),
+        seconds: attempts.iter().map(Attempt::seconds).sum(),
+        queued_seconds: first.submit.map(|submit| first.start.seconds_since(submit).max(0.0)),
+        tries: attempts.iter().filter(|attempt| !attempt.resized).count().max(1) as u32,
+        nodes: last.nodes,
+        cores: last.cores,
+        gpus: last.gpus,
+        energy: energy(attempts, model_for),
+        ..Job::default()
+    })
+}
+
+fn energy(attempts: &[Attempt], mut model_for: impl FnMut(&Attempt) -> Model) -> Option<JobEnergy> {
+    let mut sum: Option<JobEnergy> = None;
+    let mut by_half_hour = BTreeMap::new();
+    let mut partial = false;
+    let runs = attempts.split_inclusive(|attempt| !attempt.resized);
+    for (first, last) in runs.filter_map(|rows| rows.first().zip(rows.last())) {
+        let found = if first.start == last.start {
+            last.energy(&mut model_for)
+        } else {
+            Attempt { start: first.start, ..last.clone() }.energy(&mut model_for)
+        };
+        let Some(part) = found else {
+            partial |= last.seconds() > 0.0;
+            continue;
+        };
+        // Nothing is used while a job waits for its next attempt.
+        if attempts.len() > 1 {
+            for (half_hour, share) in half_hours(first.start, last.end) {
+                *by_half_hour.entry(half_hour).or_default() += share * part.joules.total();
+            }
+        }
+        match &mut sum {
+            None => sum = Some(part),
+            Some(sum) => {
+                sum.joules += part.joules;
+                sum.boundary = sum.boundary.merge(&part.boundary);
+                sum.rule = sum.rule.merge(part.rule);
+                sum.maybe_shared |= part.maybe_shared;
+            }
+        }
+    }
+    sum.map(|sum| JobEnergy { partial, by_half_hour, ..sum })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::energy::Source;
+    use crate::domain::time::HalfHour;
+
+    fn attempt(start: i64, end: i64, joules: Option<f64>) -> Attempt {
+        let [start, end] = [start, end].map(Timestamp::from_seconds);
+        Attempt { id: 7, start, end, nodes: 1, joules, ..Attempt::default() }
+    }
+
+    fn energy_of(attempts: &[Attempt]) -> Option<JobEnergy> {
+        fold(attempts, |_| Model::default()).unwrap().energy
+    }
+
+    #[test]
+    fn a_requeued_attempt_counts_from_its_extern_step_and_in_its_own_half_hour() {
+        let requeued = Attempt { extern_joules: Some(30_000.0), ..attempt(0, 100, Some(0.0)) };
+        let last = Attempt { extern_joules: Some(15_000.0), ..attempt(7200, 7250, Some(15_000.0)) };
+        let job = fold(&[requeued, last], |_| Model::default()).unwrap();
+        let energy = job.energy.unwrap();
+        assert_eq!((job.tries, job.seconds, energy.joules.metered), (2, 150.0, 45_000.0));
+        assert_eq!(energy.by_half_hour, [(HalfHour(0), 30_000.0), (HalfHour(4), 15_000.0)].into());
+    }
+
+    #[test]
+    fn sentinels_and_impossible_figures_are_unknown() {
+        for joules in [18_446_744_073_709_551_614.0, 4_294_967_294.0, -2.0, 1e12, f64::NAN] {
+            let row = attempt(0, 86_400, Some(joules));
+            assert!(row.has_impossible_energy(), "{joules}");
+            assert_eq!(energy_of(&[row]), None);
+        }
+    }
+
+    #[test]
+    fn the_model_is_inferred_from_cpu_time_and_assigned_without() {
+        let held = Attempt { cores: 2, ..attempt(0, 100, None) };
+        for (cpu_seconds, joules, source) in [
+            (None, 2400.0, Source::Assigned),
+            (Some(50.0), 600.0, Source::Inferred),
+            (Some(999.0), 2400.0, Source::Inferred),
+        ] {
+            let energy = energy_of(&[Attempt { cpu_seconds, ..held.clone() }]).unwrap();
+            assert_eq!((energy.joules.total(), energy.joules.source()), (joules, source));
+            assert_eq!(energy.boundary, Boundary::MODEL);
+        }
+    }
+
+    #[test]
+    fn an_attempt_with_no_figure_makes_the_sum_partial() {
+        assert!(energy_of(&[attempt(0, 100, None), attempt(200, 300, Some(5.0))]).unwrap().partial);
+    }
+
+    #[test]
+    fn a_resized_job_is_one_attempt() {
+        let before = Attempt { resized: true, cores: 8, ..attempt(0, 100, None) };
+        let job = fold(&[before, attempt(100, 300, Some(900.0))], |_| Model::default()).unwrap();
+        assert_eq!((job.tries, job.seconds, job.energy.unwrap().joules.total()), (1, 300.0, 900.0));
+    }
+}
