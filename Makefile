@@ -1,12 +1,13 @@
 # `make help` lists the targets.
 
 CARGO ?= cargo
+TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The private cluster needs root; the build does not.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env)
 AS_ROOT := $(if $(SUDO),--config "target.'cfg(unix)'.runner='$(SUDO)'")
 SCRIPTS = $(shell grep -rlE '^\#!.*\b(ba)?sh$$|^\# shellcheck shell=' .ci tools slurm-conf tests $(wildcard benches packaging))
 
-.PHONY: all help setup demo shell test lint bench
+.PHONY: all help setup demo shell install deb rpm test test-versions test-packages lint licences bench
 
 all: ## Build target/release/libslurm_ratio.so and target/release/sratio
 	@tools/setup build
@@ -19,14 +20,37 @@ setup: ## Install the packages that the build and a private cluster need
 	@tools/setup build cluster
 
 demo: setup all ## Run tagged jobs on a private cluster
-	@$(SUDO) tools/demo/demo
+	@$(SUDO) tools/demo/demo $(TARGET)/release
 
 shell: setup all ## Open a shell inside a private cluster
-	@$(SUDO) tools/demo/demo --shell
+	@$(SUDO) tools/demo/demo $(TARGET)/release --shell
+
+# Builds only what is missing, so that `sudo make install` needs no cargo.
+install: $(if $(wildcard $(TARGET)/release/sratio),,all) ## Install; takes PREFIX, DESTDIR, PLUGINDIR and SLURM_USER
+	packaging/install $(TARGET)/release
+
+deb: all ## Make target/slurm-ratio_*.deb for the installed Slurm
+	@tools/setup deb
+	packaging/deb/build $(TARGET)/release $(TARGET)
+
+rpm: ## Make target/slurm-ratio-*.rpm and its source RPM
+	@tools/setup build rpm
+	packaging/rpm/build $(TARGET)
 
 test: ## Run the unit, property, offline and cluster tests
 	@tools/setup build cluster cluster-test test
 	$(CARGO) test --locked --no-fail-fast $(AS_ROOT)
+
+test-versions: ## Run the cluster tests on Slurm 22.05, 24.11 and 26.05
+	@tools/setup build versions
+	status=0; for suite in bookworm trixie forky; do tools/test-version $$suite || status=1; done; exit $$status
+
+test-packages: setup deb rpm ## Follow the README and docs/install.md on clean Debian systems
+	@tools/setup versions
+	$(SUDO) tests/packages/run $(TARGET)
+
+licences: ## Check the licence of every dependency
+	tools/cargo-deny --locked check licenses
 
 lint: ## Run the formatter's check and the linters
 	@tools/setup build lint

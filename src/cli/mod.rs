@@ -1,6 +1,7 @@
 //! The `sratio` command line: one file a command.
 
 mod ask;
+mod generate;
 pub mod output;
 
 use std::io;
@@ -30,11 +31,19 @@ pub struct Global {
 }
 
 #[derive(Debug, Subcommand)]
-enum Command {}
+enum Command {
+    /// Print completions for a shell
+    Completions(generate::Completions),
+    #[command(hide = true)]
+    ManPages(generate::ManPages),
+}
 
 impl Command {
     fn run(self, _global: &Global) -> anyhow::Result<()> {
-        match self {}
+        match self {
+            Self::Completions(command) => command.run(),
+            Self::ManPages(command) => command.run(),
+        }
     }
 }
 

@@ -240,12 +240,8 @@ impl Cluster {
     }
 
     fn enter(&self) -> Command {
-        let holder = self.holder;
-        let mut command = Command::new("nsenter");
-        command
-            .args([format!("--target={holder}"), format!("--pid=/proc/{holder}/ns/pid_for_children")])
-            .args(["--mount", "--net", "--uts", "--ipc", "env", "-i", "-C"])
-            .args([self.path("work"), self.path("bin/cluster")]);
+        let mut command = Command::new(self.path("bin/cluster"));
+        command.arg("enter").arg(self.dir.path());
         command
     }
 
@@ -278,7 +274,7 @@ fn shell(mut command: Command, line: &str) -> Output {
         .args(["bash", "-c", line])
         .stdin(Stdio::null())
         .output()
-        .expect("nsenter");
+        .expect("the launcher");
     Output {
         line: line.to_owned(),
         status: output.status.code(),
