@@ -32,6 +32,11 @@ impl Microjoules {
         let exact = (i128::from(self.0) * i128::from(part)).checked_div(i128::from(whole));
         Self(exact.map_or(0, |share| share.clamp(i64::MIN.into(), i64::MAX.into()) as i64))
     }
+
+    /// The same part of `self` as `part` is of `whole`.
+    pub fn scaled(self, part: Self, whole: Self) -> Self {
+        self.portion(part.0.unsigned_abs(), whole.0.unsigned_abs())
+    }
 }
 
 impl Add for Microjoules {

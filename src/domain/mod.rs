@@ -2,9 +2,11 @@
 
 pub mod accounting;
 pub mod advice;
+pub mod attribution;
 pub mod energy;
 pub mod hostlist;
 pub mod job;
+pub mod ledger;
 pub mod measurement;
 pub mod meter;
 pub mod metric;

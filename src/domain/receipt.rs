@@ -54,7 +54,8 @@ pub struct Share {
     pub node_cores: u32,
     pub held: Holding,
     pub tally: Tally,
-    /// What the job's resources drew outside the two edges. It is booked to `system`.
+    /// From the prolog's start to the first edge, and from the second to the epilog's start, with
+    /// what the node drew meanwhile that went to no job.
     pub before: Phase,
     pub after: Phase,
 }
@@ -120,6 +121,21 @@ pub struct Pools {
     pub active: Microjoules,
     /// In equal parts.
     pub equal: Microjoules,
+}
+
+impl Pools {
+    pub fn total(&self) -> Microjoules {
+        self.gpu + self.reserved + self.active + self.equal
+    }
+}
+
+impl std::ops::AddAssign for Pools {
+    fn add_assign(&mut self, other: Self) {
+        self.gpu += other.gpu;
+        self.reserved += other.reserved;
+        self.active += other.active;
+        self.equal += other.equal;
+    }
 }
 
 /// The running sums of a job on a node.

@@ -1,0 +1,76 @@
+//! Learns what a node draws with no job on it.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::energy::Microjoules;
+
+const WINDOW_SECONDS: f64 = 5.0;
+/// Five minutes of quiet: the median outlasts an epilog or a health check, yet follows a new BIOS setting.
+const WINDOWS_KEPT: usize = 61;
+/// A counter that ticks ten times a second hands one interval a little of its neighbour's energy.
+const JITTER_SECONDS: f64 = 0.25;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct IdleLevel {
+    window: Window,
+    /// The watts of the latest quiet windows: without the metered GPUs, and theirs.
+    seen: VecDeque<(f32, f32)>,
+    learned: Option<(f64, f64)>,
+    /// The configured level, else the learned one.
+    pub in_use: Option<f64>,
+    /// Idle energy that earlier intervals fell short of.
+    owed: Microjoules,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Window {
+    seconds: f64,
+    rest: Microjoules,
+    gpus: Microjoules,
+}
+
+impl IdleLevel {
+    pub fn observe_quiet(&mut self, seconds: f64, rest: Microjoules, gpus: Microjoules) {
+        let window = &mut self.window;
+        *window = Window { seconds: window.seconds + seconds, rest: window.rest + rest, gpus: window.gpus + gpus };
+        if window.seconds < WINDOW_SECONDS {
+            return;
+        }
+        let Window { seconds, rest, gpus } = std::mem::take(window);
+        if rest > Microjoules::ZERO {
+            if self.seen.len() == WINDOWS_KEPT {
+                self.seen.pop_front();
+            }
+            self.seen.push_back(((rest.joules() / seconds) as f32, (gpus.joules() / seconds) as f32));
+            self.learned = median(self.seen.iter().map(|seen| seen.0)).zip(median(self.seen.iter().map(|seen| seen.1)));
+        }
+    }
+
+    pub fn interrupt(&mut self) {
+        self.window = Window::default();
+    }
+
+    /// The idle energy of an interval in which `drawn` was measured, metered GPUs apart.
+    ///
+    /// What one interval falls short of, the next may make up. Otherwise the meter's jitter alone
+    /// would read as activity and be taken from jobs that sleep.
+    pub fn allowance(&mut self, configured: Option<f64>, seconds: f64, drawn: Microjoules) -> Option<Microjoules> {
+        self.in_use = configured.or(self.learned.map(|(rest, _)| rest));
+        let watts = self.in_use?;
+        let allowance = Microjoules::from_joules(watts * seconds) + self.owed;
+        self.owed = (allowance - drawn).clamp(Microjoules::ZERO, Microjoules::from_joules(watts * JITTER_SECONDS));
+        Some(allowance)
+    }
+
+    pub fn gpus_at_idle(&self, seconds: f64) -> Microjoules {
+        Microjoules::from_joules(self.learned.map_or(0.0, |(_, gpus)| gpus * seconds))
+    }
+}
+
+fn median(values: impl Iterator<Item = f32>) -> Option<f64> {
+    let mut sorted: Vec<f32> = values.collect();
+    sorted.sort_by(f32::total_cmp);
+    sorted.get(sorted.len().checked_sub(1)? / 2).map(|&value| value.into())
+}

@@ -1,0 +1,165 @@
+//! The events of a job on a node: prolog, steps, epilog, and the ways in which they go missing.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, Ledger, Stage, Step, StepKind};
+use crate::domain::energy::Microjoules;
+use crate::domain::receipt::{Edge, EdgeEvent, GpuClaim, Receipt, Share};
+use crate::domain::tags::Channels;
+use crate::domain::time::Clock;
+
+const LATELY_CLOSED_KEPT: usize = 64;
+/// Slurm's last poll comes moments before a step's end. An older one was not meant as the last.
+const LAST_POLL_SECONDS: f64 = 60.0;
+
+/// What a prolog or an epilog knows of a job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub uid: u32,
+    pub restart: Option<u32>,
+    pub tags: Channels,
+    pub gpus: Vec<GpuClaim>,
+}
+
+/// What a slurmstepd knows of its step and job.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StepStart {
+    pub job: u32,
+    pub uid: u32,
+    pub pid: u32,
+    pub kind: StepKind,
+    pub cores: u32,
+    pub memory_mb: u64,
+    pub node_cores: u32,
+}
+
+impl Ledger {
+    pub fn prolog(&mut self, job: u32, attempt: Attempt) {
+        // Under PrologFlags=RunInJob the extern step is here first; anything else is an earlier attempt.
+        let awaits_prolog = |entry: &Entry| entry.attempt.restart.is_none() && !entry.steps.is_empty();
+        if !self.jobs.get(&job).is_some_and(awaits_prolog) {
+            self.abandon(job);
+        }
+        let entry = self.entry(job);
+        entry.share.held.gpus.clone_from(&attempt.gpus);
+        entry.attempt = attempt;
+    }
+
+    /// Changes nothing for a step that is already here. `late` says that the step has been running
+    /// unrecorded, which leaves its job's share partial unless another step was here meanwhile.
+    pub fn step_started(&mut self, start: &StepStart, late: bool) {
+        let at = self.now.wall;
+        let entry = self.entry(start.job);
+        entry.attempt.uid = start.uid;
+        if entry.stage == Stage::Announced {
+            entry.stage = Stage::Charged;
+            let event =
+                if start.kind == StepKind::Extern { EdgeEvent::ExternStepStart } else { EdgeEvent::FirstStepStart };
+            let share = &mut entry.share;
+            (share.start, share.end.at, share.partial) = (Edge { at, event }, at, late);
+            (share.held.cores, share.held.memory_mb, share.node_cores) =
+                (start.cores, start.memory_mb, start.node_cores);
+        }
+        if entry.step(start.pid).is_none() {
+            let energy =
+                if start.kind == StepKind::Extern { entry.share.tally.energy.total() } else { Microjoules::ZERO };
+            entry.steps.push(Step { pid: start.pid, kind: start.kind, energy });
+        }
+    }
+
+    /// `told_slurm` is the job's share as of the step's last poll. The extern step's end makes that
+    /// one final, so that the record and `ConsumedEnergy` agree.
+    pub fn step_ended(&mut self, job: u32, pid: u32, told_slurm: Option<Share>) {
+        let Some(entry) = self.jobs.get_mut(&job) else { return };
+        let was_extern = entry.step(pid).is_some_and(|step| step.kind == StepKind::Extern);
+        entry.steps.retain(|step| step.pid != pid);
+        entry.stepless_since = self.now.uptime;
+        if !was_extern || entry.stage != Stage::Charged {
+            return;
+        }
+        entry.stage = Stage::Ended;
+        let is_last_poll = |told: &Share| {
+            told.start == entry.share.start && (0.0..LAST_POLL_SECONDS).contains(&(entry.share.seconds - told.seconds))
+        };
+        if let Some(mut told) = told_slurm.filter(is_last_poll) {
+            for (&period, &charged) in &entry.share.tally.by_half_hour {
+                let refund = charged - told.tally.by_half_hour.get(&period).copied().unwrap_or_default();
+                if refund != Microjoules::ZERO {
+                    self.books.move_to_jobs(period, Microjoules::ZERO - refund);
+                    told.after.energy += refund;
+                }
+            }
+            told.after.seconds = entry.share.seconds - told.seconds;
+            entry.share = told;
+        }
+        entry.share.end.event = EdgeEvent::ExternStepEnd;
+    }
+
+    /// Forgets steps whose slurmstepd was killed. Their job is charged on until its epilog.
+    pub fn drop_dead_steps(&mut self, is_alive: impl Fn(u32) -> bool) {
+        for entry in self.jobs.values_mut().filter(|entry| !entry.steps.is_empty()) {
+            entry.steps.retain(|step| is_alive(step.pid));
+            entry.stepless_since = self.now.uptime;
+        }
+    }
+
+    /// A node that the job never reached gives a receipt too, so that the service need not wait for one.
+    pub fn epilog(&mut self, job: u32, attempt: Attempt) {
+        if !self.jobs.contains_key(&job) && self.lately_closed.contains(&job) {
+            return;
+        }
+        let entry = self.entry(job);
+        if entry.attempt.restart.is_none() {
+            entry.attempt = attempt;
+        }
+        if entry.stage == Stage::Charged {
+            entry.share.end.event = EdgeEvent::Epilog;
+        }
+        self.close(job);
+    }
+
+    /// Closes a job whose end this node did not see.
+    pub fn abandon(&mut self, job: u32) {
+        if let Some(entry) = self.jobs.get_mut(&job) {
+            entry.share.partial |= entry.stage == Stage::Charged;
+            self.close(job);
+        }
+    }
+
+    /// No job survives a reboot, and the uptime starts anew.
+    pub fn rebooted(&mut self, now: Clock) {
+        while let Some(&job) = self.jobs.keys().next() {
+            self.abandon(job);
+        }
+        self.idle.interrupt();
+        self.now = now;
+    }
+
+    fn entry(&mut self, job: u32) -> &mut Entry {
+        self.jobs.entry(job).or_insert_with(|| Entry {
+            opened: self.now.wall,
+            attempt: Attempt::default(),
+            stage: Stage::Announced,
+            steps: Vec::new(),
+            stepless_since: self.now.uptime,
+            share: Share::default(),
+        })
+    }
+
+    fn close(&mut self, job: u32) {
+        let Some(Entry { opened, attempt, stage, share, .. }) = self.jobs.remove(&job) else { return };
+        self.lately_closed.truncate(LATELY_CLOSED_KEPT - 1);
+        self.lately_closed.push_front(job);
+        let was_measured = stage != Stage::Announced && !share.meter.is_empty();
+        let Attempt { uid, restart, tags, .. } = attempt;
+        self.receipts.push(Receipt {
+            job,
+            opened,
+            restart,
+            uid,
+            tags,
+            share: was_measured.then_some(share),
+            ..Receipt::default()
+        });
+    }
+}

@@ -1,0 +1,148 @@
+//! A node's books: which jobs are here, what each has drawn, and the accounts that balance them.
+//!
+//! The node stores these types in a compact form with no field names, so any change to them is a
+//! new version of that format.
+
+mod books;
+mod charge;
+mod idle;
+mod lifecycle;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use self::books::Books;
+pub use self::charge::{JobUse, Sample, Terms};
+use self::idle::IdleLevel;
+pub use self::lifecycle::{Attempt, StepStart};
+use super::energy::{Boundary, Microjoules};
+use super::receipt::{Balance, Receipt, SensorFault, Share};
+use super::time::{Clock, Timestamp};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ledger {
+    begun: Timestamp,
+    /// The latest sample. Every event takes effect at this instant, so a sample goes before it.
+    now: Clock,
+    jobs: BTreeMap<u32, Entry>,
+    /// So that an epilog that runs twice gives one receipt.
+    lately_closed: VecDeque<u32>,
+    books: Books,
+    idle: IdleLevel,
+    meter: String,
+    boundary: Boundary,
+    /// Closed, but not yet in the spool.
+    pub receipts: Vec<Receipt>,
+    /// Messages that the spool had no room for.
+    pub dropped: u64,
+    balance_sequence: u64,
+}
+
+/// One attempt of a job on this node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    opened: Timestamp,
+    pub attempt: Attempt,
+    stage: Stage,
+    pub steps: Vec<Step>,
+    /// The uptime at which the job last had a step here.
+    stepless_since: Duration,
+    pub share: Share,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Stage {
+    /// The prolog has begun, and no step yet.
+    Announced,
+    Charged,
+    /// The extern step has ended, so the share is final.
+    Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// The step's slurmstepd.
+    pub pid: u32,
+    pub kind: StepKind,
+    /// The part of the job's share that Slurm is told for this step.
+    pub energy: Microjoules,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StepKind {
+    /// Spans the job; with `PrologFlags=Contain`, Slurm takes the job's energy from it.
+    Extern,
+    /// The batch script or an interactive shell, which holds whatever runs beneath it.
+    Shell,
+    /// An srun. Without Contain Slurm adds these up, so those that overlap divide the share.
+    Parallel { cpus: u32 },
+}
+
+impl Ledger {
+    /// How long a job may have no step before the service is asked whether it has ended.
+    const STEPLESS_PATIENCE: Duration = Duration::from_secs(60);
+
+    pub fn new(now: Clock) -> Self {
+        Self { begun: now.wall, now, ..Self::default() }
+    }
+
+    pub fn now(&self) -> Clock {
+        self.now
+    }
+
+    pub fn job(&self, job: u32) -> Option<&Entry> {
+        self.jobs.get(&job)
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = (u32, &Entry)> {
+        self.jobs.iter().map(|(&job, entry)| (job, entry))
+    }
+
+    pub fn is_modelled(&self) -> bool {
+        self.boundary == Boundary::MODEL
+    }
+
+    /// All that the meter has counted since the ledger began.
+    pub fn meter_total(&self) -> Microjoules {
+        self.books.meter_total
+    }
+
+    /// Jobs that are open but have had no step for a while, and so may have ended unseen.
+    pub fn stepless(&self) -> impl Iterator<Item = u32> {
+        let overdue = |entry: &Entry| self.now.uptime.saturating_sub(entry.stepless_since) > Self::STEPLESS_PATIENCE;
+        self.jobs().filter(move |(_, entry)| entry.steps.is_empty() && overdue(entry)).map(|(job, _)| job)
+    }
+
+    /// The books as they stand, with each half-hour that has changed since the previous call.
+    pub fn balance(&mut self, node: &str, faults: Vec<SensorFault>) -> Balance {
+        // A ledger that a power cut set back must still outrank what it has already sent.
+        self.balance_sequence = (self.balance_sequence + 1).max(self.now.wall.0.unsigned_abs());
+        Balance {
+            node: node.into(),
+            ledger: self.begun,
+            sequence: self.balance_sequence,
+            at: self.now.wall,
+            meter: self.meter.clone(),
+            boundary: self.boundary.clone(),
+            idle_watts: self.idle.in_use,
+            periods: self.books.take_changed(),
+            faults,
+            dropped: self.dropped,
+            stepless: self.stepless().collect(),
+        }
+    }
+}
+
+impl Entry {
+    pub fn is_charged(&self) -> bool {
+        self.stage == Stage::Charged
+    }
+
+    pub fn step(&self, pid: u32) -> Option<&Step> {
+        self.steps.iter().find(|step| step.pid == pid)
+    }
+}
