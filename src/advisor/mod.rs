@@ -1,7 +1,10 @@
 //! The way from the service's database to the submit hook's memory.
 
+mod publisher;
+
 use std::path::Path;
 
+pub use self::publisher::Publisher;
 use crate::config::Config;
 use crate::domain::advice::{Request, Verdict};
 

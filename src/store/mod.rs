@@ -2,6 +2,7 @@
 
 mod jobs;
 mod schema;
+mod scoring;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,6 +10,7 @@ use std::time::Duration;
 use rusqlite::{Connection, OpenFlags};
 
 pub use self::jobs::JobKey;
+pub use self::scoring::Scoring;
 
 /// The service's database, within its `state-dir`.
 pub const FILE_NAME: &str = "ratio.db";
