@@ -1,0 +1,242 @@
+//! Reads tables as people really save them, a row at a time, with the line in every error.
+
+pub mod date;
+mod input;
+pub mod number;
+mod row;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+
+use unicode_normalization::UnicodeNormalization;
+
+use self::date::DateOrder;
+pub use self::input::{Input, InputError, MAX_LINE_BYTES};
+use self::number::DecimalMark;
+pub use self::row::{Row, complaint, tidy};
+
+const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+/// How far down the header may stand.
+pub const MAX_TITLE_LINES: u64 = 50;
+/// The rows read ahead, to learn how the file writes numbers and dates.
+const SAMPLE_ROWS: usize = 2000;
+const SAMPLE_BYTES: usize = 8 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Column {
+    name: &'static str,
+    required: bool,
+    aliases: &'static [&'static str],
+    unit: &'static str,
+}
+
+impl Column {
+    pub const fn required(name: &'static str) -> Self {
+        Self { name, required: true, aliases: &[], unit: "" }
+    }
+
+    pub const fn optional(name: &'static str) -> Self {
+        Self { required: false, ..Self::required(name) }
+    }
+
+    pub const fn or(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+
+    /// The unit that may stand beside a number, or in a row under the header.
+    pub const fn unit(self, unit: &'static str) -> Self {
+        Self { unit, ..self }
+    }
+
+    /// A number or date without its unit, and with full-width digits, no-break spaces and the like made plain.
+    fn bare<'a>(&self, cell: &'a str) -> Cow<'a, str> {
+        let text = cell.strip_suffix(self.unit).unwrap_or(cell).trim_end();
+        if text.is_ascii() { text.into() } else { text.nfkc().collect::<String>().replace('−', "-").into() }
+    }
+
+    /// Where its name stands among `headings`, else its first alias that does.
+    fn places(&self, headings: &[String]) -> Vec<usize> {
+        let names = std::iter::once(&self.name).chain(self.aliases).map(|name| heading_key(name));
+        let mut places = names.map(|name| (0..headings.len()).filter(|&at| headings[at] == name).collect::<Vec<_>>());
+        places.find(|places| !places.is_empty()).unwrap_or_default()
+    }
+}
+
+/// The form in which headings compare: `Energy (J)` is `energy_j`.
+pub fn heading_key(heading: &str) -> String {
+    heading.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// The delimiter that cuts the most known headings out of `line`, with their count and all of the line's keys.
+pub fn as_header(line: &str, is_known: impl Fn(&str) -> bool) -> (usize, char, Vec<String>) {
+    let readings = DELIMITERS.iter().rev().map(|&delimiter| {
+        let keys: Vec<_> = split(line, delimiter).unwrap_or_default().iter().map(|cell| heading_key(cell)).collect();
+        (keys.iter().filter(|key| is_known(key)).count(), delimiter, keys)
+    });
+    readings.max_by_key(|(known, ..)| *known).unwrap_or_default()
+}
+
+pub struct Table {
+    input: Input,
+    delimiter: char,
+    headings: Vec<String>,
+    /// The columns asked for that the file has, each with its place.
+    columns: Vec<(Column, usize)>,
+    ahead: VecDeque<(u64, Vec<String>)>,
+    decimal_mark: Option<DecimalMark>,
+    date_order: Option<DateOrder>,
+}
+
+impl Table {
+    /// Finds the header, past any title. Columns may come in any order, and others are ignored.
+    pub fn new(mut input: Input, wanted: &[Column]) -> Result<Self, InputError> {
+        let (delimiter, headings) = find_header(&mut input, wanted)?;
+        let mut columns = Vec::new();
+        for column in wanted {
+            match *column.places(&headings) {
+                [] => {}
+                [place] => columns.push((*column, place)),
+                _ => return Err(input.error(format!("the header has the column {} twice", column.name))),
+            }
+        }
+        let ahead = VecDeque::new();
+        let mut table = Self { input, delimiter, headings, columns, ahead, decimal_mark: None, date_order: None };
+        table.learn_habits()?;
+        Ok(table)
+    }
+
+    pub fn has(&self, column: &str) -> bool {
+        self.column(column).is_some()
+    }
+
+    pub fn input(&self) -> &Input {
+        &self.input
+    }
+
+    /// None at the end. After an [`InputError::Row`] the next call goes on with the row below.
+    pub fn next_row(&mut self) -> Result<Option<Row<'_>>, InputError> {
+        let next = self.ahead.pop_front().map_or_else(|| self.read_cells(), |row| Ok(Some(row)));
+        let Some((line, cells)) = next? else {
+            return Ok(None);
+        };
+        let width = |cells: &[String]| cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        if cells.len() < width(&self.headings) || width(&cells) > self.headings.len() {
+            let (found, expected) = (cells.len(), self.headings.len());
+            return Err(self.input.error_at(line, format!("the row has {found} cells, and the header {expected}")));
+        }
+        Ok(Some(Row::new(self, line, cells)))
+    }
+
+    fn column(&self, name: &str) -> Option<&(Column, usize)> {
+        self.columns.iter().find(|(column, _)| column.name == name)
+    }
+
+    fn learn_habits(&mut self) -> Result<(), InputError> {
+        let mut bytes = 0;
+        while self.ahead.len() < SAMPLE_ROWS && bytes < SAMPLE_BYTES {
+            let Some((line, cells)) = self.read_cells()? else { break };
+            bytes += cells.iter().map(|cell| cell.len() + size_of::<String>()).sum::<usize>();
+            self.ahead.push_back((line, cells));
+        }
+        let cells: Vec<_> = (self.ahead.iter())
+            .flat_map(|(_, cells)| {
+                self.columns.iter().filter_map(|(column, place)| Some(column.bare(cells.get(*place)?)))
+            })
+            .collect();
+        // Semicolons are the sign of a country where 1.234 may be a thousand.
+        let is_plain = self.delimiter != ';' && !cells.iter().any(|cell| is_comma_number(cell));
+        let marks = cells.iter().filter_map(|cell| DecimalMark::shown_by(cell));
+        self.decimal_mark = unanimous(marks.chain(is_plain.then_some(DecimalMark::Point)));
+        self.date_order = unanimous(cells.iter().filter_map(|cell| DateOrder::shown_by(cell)));
+        Ok(())
+    }
+
+    /// The next row that holds data, and the line where it begins.
+    fn read_cells(&mut self) -> Result<Option<(u64, Vec<String>)>, InputError> {
+        let (mut text, mut more) = (String::new(), String::new());
+        while self.input.read_line(&mut text)? {
+            let line = self.input.line();
+            let mut cells = split(&text, self.delimiter);
+            while cells.is_none() && text.len() < row::MAX_QUOTED_BYTES && self.input.read_line(&mut more)? {
+                text.extend(["\n", &more]);
+                cells = more.contains('"').then(|| split(&text, self.delimiter)).flatten();
+            }
+            let cells = cells.ok_or_else(|| self.input.error(format!("a quote on line {line} is never closed")))?;
+            if !self.is_decoration(&cells) {
+                return Ok(Some((line, cells)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A blank row, a comment, a code fence, the header again, a row of units, or a total.
+    fn is_decoration(&self, cells: &[String]) -> bool {
+        let Some(first) = cells.iter().find(|cell| !cell.is_empty()) else {
+            return true;
+        };
+        let cell = |place: usize| cells.get(place).map_or("", String::as_str);
+        let mut columns = self.columns.iter();
+        let is_total = ["total", "totals", "sum", "grand total"].iter().any(|word| first.eq_ignore_ascii_case(word));
+        let has_gap = columns.clone().any(|(column, place)| column.required && cell(*place).is_empty());
+        (first.starts_with(['#', '`']) && cells.len() < self.headings.len())
+            || (is_total && (has_gap || self.headings.len() == 2))
+            || columns.all(|(column, place)| {
+                let key = heading_key(cell(*place));
+                key.is_empty() || key == self.headings[*place] || key == heading_key(column.unit)
+            })
+    }
+}
+
+fn find_header(input: &mut Input, wanted: &[Column]) -> Result<(char, Vec<String>), InputError> {
+    let names = wanted.iter().flat_map(|column| std::iter::once(&column.name).chain(column.aliases));
+    let keys: Vec<_> = names.map(|name| heading_key(name)).collect();
+    let required = || wanted.iter().filter(|column| column.required);
+    let list =
+        |columns: &mut dyn Iterator<Item = &Column>| columns.map(|column| column.name).collect::<Vec<_>>().join(", ");
+    let mut closest = (0, format!("no line near the top is a header with the columns {}", list(&mut required())));
+    let mut line = String::new();
+    while input.line() < MAX_TITLE_LINES && input.read_line(&mut line)? {
+        let (known, delimiter, headings) = as_header(&line, |key| keys.iter().any(|known| known == key));
+        let missing = list(&mut required().filter(|column| column.places(&headings).is_empty()));
+        if missing.is_empty() {
+            return Ok((delimiter, headings));
+        }
+        if known > closest.0 {
+            closest = (known, format!("the header on line {} lacks the column {missing}", input.line()));
+        }
+    }
+    Err(input.error(closest.1))
+}
+
+/// The cells of a line, trimmed and without their quotes. None while a quote is open.
+pub fn split(line: &str, delimiter: char) -> Option<Vec<String>> {
+    let mut cells = Vec::new();
+    let mut rest = line;
+    loop {
+        let mut cell = String::new();
+        rest = rest.trim_start_matches(' ');
+        while let Some(quoted) = rest.strip_prefix('"') {
+            let (inside, after) = quoted.split_once('"')?;
+            cell.push_str(inside);
+            cell.extend(after.starts_with('"').then_some('"'));
+            rest = after;
+        }
+        let (bare, after) = rest.split_once(delimiter).map_or((rest, None), |(bare, after)| (bare, Some(after)));
+        cell.push_str(bare);
+        cells.push(tidy(&cell).into_owned());
+        match after {
+            Some(after) => rest = after,
+            None => return Some(cells),
+        }
+    }
+}
+
+fn is_comma_number(cell: &str) -> bool {
+    cell.contains(',') && number::parse(cell, Some(DecimalMark::Comma)).is_ok()
+}
+
+fn unanimous<T: PartialEq>(mut votes: impl Iterator<Item = T>) -> Option<T> {
+    votes.next().filter(|first| votes.all(|vote| vote == *first))
+}
