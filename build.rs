@@ -29,7 +29,6 @@ fn main() -> Result<(), Box<dyn Error>> {
         .header("include/wrapper.h")
         .clang_arg(format!("-I{}", headers.display()))
         .allowlist_file(r".*/slurm/[a-z_]+\.h|include/wrapper\.h")
-        .blocklist_function(".*")
         .derive_default(true)
         .derive_debug(false)
         .generate_comments(false)

@@ -3,6 +3,8 @@
 mod ask;
 mod generate;
 pub mod output;
+mod replay;
+mod tag;
 
 use std::io;
 use std::path::PathBuf;
@@ -32,6 +34,10 @@ pub struct Global {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Report results from inside a running job
+    Tag(tag::Args),
+    /// Split a recorded trace with the code that nodes use
+    Replay(replay::Args),
     /// Print completions for a shell
     Completions(generate::Completions),
     #[command(hide = true)]
@@ -39,8 +45,10 @@ enum Command {
 }
 
 impl Command {
-    fn run(self, _global: &Global) -> anyhow::Result<()> {
+    fn run(self, global: &Global) -> anyhow::Result<()> {
         match self {
+            Self::Tag(command) => command.run(),
+            Self::Replay(command) => command.run(global),
             Self::Completions(command) => command.run(),
             Self::ManPages(command) => command.run(),
         }

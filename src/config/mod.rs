@@ -9,6 +9,7 @@ pub mod slurm_conf;
 mod tags;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 use std::path::{Path, PathBuf};
 use std::{env, io};
@@ -21,6 +22,7 @@ pub use self::report::*;
 pub use self::sensors::*;
 pub use self::service::*;
 pub use self::tags::*;
+pub use self::watch::Watch;
 use crate::domain::model::Model;
 use crate::domain::text::printable;
 use crate::files;
@@ -36,10 +38,11 @@ pub struct Config {
     pub metric: MetricSettings,
     pub advice: AdviceSettings,
     pub report: ReportSettings,
-    /// These three are the defaults for all nodes; [`Config::node`] gives what holds on one.
+    /// These four are the defaults for all nodes; [`Config::node`] gives what holds on one.
     pub attribution: AttributionSettings,
     pub model: Model,
     pub sensors: SensorSettings,
+    pub spool: SpoolSettings,
     #[serde(rename = "node")]
     node_groups: Vec<NodeGroup>,
     /// The file as it was written, in which a node's overrides are laid over the defaults.

@@ -1,4 +1,6 @@
-//! `[attribution]`, and the `[[node]]` groups that override settings for a list of nodes.
+//! `[attribution]`, `[spool]`, and the `[[node]]` groups that override settings for a list of nodes.
+
+use std::num::NonZeroU32;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use toml::{Table, Value};
@@ -25,6 +27,19 @@ impl Default for AttributionSettings {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SpoolSettings {
+    /// Messages that a node keeps while the service is away: one a job, and one a half-hour.
+    pub max_messages: NonZeroU32,
+}
+
+impl Default for SpoolSettings {
+    fn default() -> Self {
+        Self { max_messages: const { NonZeroU32::new(50_000).expect("not zero") } }
+    }
+}
+
 /// The sections that can differ from node to node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -32,6 +47,7 @@ pub struct NodeSettings {
     pub attribution: AttributionSettings,
     pub model: Model,
     pub sensors: SensorSettings,
+    pub spool: SpoolSettings,
 }
 
 /// The sections are typed only so that a mistake is caught with its line.
@@ -46,6 +62,8 @@ pub(super) struct NodeGroup {
     _model: Model,
     #[serde(default, rename = "sensors")]
     _sensors: SensorSettings,
+    #[serde(default, rename = "spool")]
+    _spool: SpoolSettings,
 }
 
 impl Config {
@@ -64,6 +82,7 @@ impl Config {
                 attribution: self.attribution.clone(),
                 model: self.model.clone(),
                 sensors: self.sensors.clone(),
+                spool: self.spool.clone(),
             }
         })
     }

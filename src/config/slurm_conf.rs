@@ -84,6 +84,11 @@ impl SlurmConf {
         host.split_once('(').map_or(host, |(_, address)| address.trim_end_matches(')'))
     }
 
+    /// With its `%n` and `%h` as they were written.
+    pub fn spool_dir(&self) -> &str {
+        self.get("SlurmdSpoolDir").unwrap_or("/var/spool/slurmd")
+    }
+
     /// None where MUNGE's own default holds.
     pub fn munge_socket(&self) -> Option<PathBuf> {
         let mut options = self.list("AuthInfo");

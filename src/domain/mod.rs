@@ -13,6 +13,7 @@ pub mod metric;
 pub mod model;
 pub mod receipt;
 pub mod record;
+pub mod replay;
 pub mod tags;
 pub mod text;
 pub mod time;

@@ -86,6 +86,16 @@ pub enum Fallback {
     UnmeteredGpus,
 }
 
+impl std::fmt::Display for Fallback {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::NoIdleLevel => "the node had no idle level yet",
+            Self::NoCpuTime => "a job's CPU time was unknown",
+            Self::UnmeteredGpus => "the node has GPUs with no meter of their own",
+        })
+    }
+}
+
 /// What a job has reserved on one node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

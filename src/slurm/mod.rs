@@ -2,10 +2,13 @@
 
 #![allow(unsafe_code)]
 
+pub mod host;
 pub mod munge;
+pub mod spank;
+pub mod submission;
 
-/// Types and constants from Slurm's public headers. Functions are looked up at run time instead,
-/// so that the library loads into any Slurm process and `sratio` starts without libslurm.
+/// Slurm's public headers. Only a plugin calls these functions directly, in the process that loaded it.
+/// `sratio` looks up its own at run time, so that it starts without libslurm.
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
 pub mod sys {
     include!(concat!(env!("OUT_DIR"), "/slurm.rs"));

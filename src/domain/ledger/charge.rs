@@ -123,11 +123,7 @@ impl Posting<'_> {
     ) -> Microjoules {
         let energy = measured.energy.total();
         let gpus = measured.gpus.iter().map(|gpu| gpu.energy).sum::<Microjoules>().min(energy);
-        if quiet {
-            idle.observe_quiet(self.seconds, energy + measured.correction - gpus, gpus);
-        } else {
-            idle.interrupt();
-        }
+        idle.observe(quiet, self.seconds, energy + measured.correction - gpus, gpus);
         let interval = Interval {
             energy,
             gpus: &measured.gpus,

@@ -32,7 +32,11 @@ struct Window {
 }
 
 impl IdleLevel {
-    pub fn observe_quiet(&mut self, seconds: f64, rest: Microjoules, gpus: Microjoules) {
+    /// `rest` is the interval's energy without that of the metered GPUs.
+    pub fn observe(&mut self, is_quiet: bool, seconds: f64, rest: Microjoules, gpus: Microjoules) {
+        if !is_quiet {
+            return self.interrupt();
+        }
         let window = &mut self.window;
         *window = Window { seconds: window.seconds + seconds, rest: window.rest + rest, gpus: window.gpus + gpus };
         if window.seconds < WINDOW_SECONDS {
@@ -48,6 +52,10 @@ impl IdleLevel {
         }
     }
 
+    pub fn learned_watts(&self) -> Option<f64> {
+        self.learned.map(|(rest, _)| rest)
+    }
+
     pub fn interrupt(&mut self) {
         self.window = Window::default();
     }
@@ -57,7 +65,7 @@ impl IdleLevel {
     /// What one interval falls short of, the next may make up. Otherwise the meter's jitter alone
     /// would read as activity and be taken from jobs that sleep.
     pub fn allowance(&mut self, configured: Option<f64>, seconds: f64, drawn: Microjoules) -> Option<Microjoules> {
-        self.in_use = configured.or(self.learned.map(|(rest, _)| rest));
+        self.in_use = configured.or(self.learned_watts());
         let watts = self.in_use?;
         let allowance = Microjoules::from_joules(watts * seconds) + self.owed;
         self.owed = (allowance - drawn).clamp(Microjoules::ZERO, Microjoules::from_joules(watts * JITTER_SECONDS));

@@ -118,6 +118,11 @@ impl Ledger {
         self.close(job);
     }
 
+    /// An epilog that could not be booked when it ran. A share that was still open has missed its edge.
+    pub fn late_epilog(&mut self, job: u32, attempt: Attempt) {
+        if self.job(job).is_some_and(Entry::is_charged) { self.abandon(job) } else { self.epilog(job, attempt) }
+    }
+
     /// Closes a job whose end this node did not see.
     pub fn abandon(&mut self, job: u32) {
         if let Some(entry) = self.jobs.get_mut(&job) {

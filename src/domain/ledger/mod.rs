@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use self::books::Books;
 pub use self::charge::{JobUse, Sample, Terms};
-use self::idle::IdleLevel;
+pub use self::idle::IdleLevel;
 pub use self::lifecycle::{Attempt, StepStart};
 use super::energy::{Boundary, Microjoules};
 use super::receipt::{Balance, Receipt, SensorFault, Share};
@@ -100,6 +100,10 @@ impl Ledger {
 
     pub fn jobs(&self) -> impl Iterator<Item = (u32, &Entry)> {
         self.jobs.iter().map(|(&job, entry)| (job, entry))
+    }
+
+    pub fn idle_watts(&self) -> Option<f64> {
+        self.idle.in_use
     }
 
     pub fn is_modelled(&self) -> bool {

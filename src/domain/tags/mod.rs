@@ -46,6 +46,21 @@ pub struct Channels {
     pub variable: String,
 }
 
+impl Channels {
+    /// The variable that a user sets, and under which its value travels to the nodes.
+    pub const VARIABLE: &str = "SRATIO_TAGS";
+
+    /// The text for [`Channels::options`], from the values of `--ra` and `--cf`.
+    pub fn options(value_of: impl Fn(Key) -> Option<String>) -> Result<String, BadTag> {
+        let mut tags = Tags::default();
+        for key in [Key::Ra, Key::Cf] {
+            value_of(key).map_or(Ok(()), |value| tags.set(key, value.trim(), Channel::Option))?;
+        }
+        let given = [(Key::Ra, tags.ra), (Key::Cf, tags.cf)].into_iter();
+        Ok(given.filter_map(|(key, value)| Some(format!("{key}:{}", value?))).collect::<Vec<_>>().join(" "))
+    }
+}
+
 /// What a job's tags say. None means that nobody said, and the default holds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -136,6 +151,15 @@ impl Tags {
         !self.channels.is_empty()
     }
 
+    /// What a tagged job finds in `SRATIO_RA` and `SRATIO_CF`. A bad value is left out, not replaced.
+    pub fn environment(&self) -> [(&'static str, Option<String>); 2] {
+        let value = |key, declared: Option<f64>| {
+            let is_good = self.is_tagged() && self.bad.iter().all(|bad| bad.key != key);
+            is_good.then(|| declared.unwrap_or(1.0).to_string())
+        };
+        [("SRATIO_RA", value(Key::Ra, self.ra)), ("SRATIO_CF", value(Key::Cf, self.cf))]
+    }
+
     /// Sets the keys that no stronger channel has. Within a channel the last word wins.
     fn fill(&mut self, text: &str, channel: Channel) {
         let last: BTreeMap<Key, &str> = words::tags(text).collect();
@@ -168,6 +192,12 @@ impl Tags {
         }
         Ok(())
     }
+}
+
+/// The last word for each key in `text`: it means the same, and stays short however often a job reports.
+pub fn latest(text: &str) -> String {
+    let last: BTreeMap<Key, &str> = words::tags(text).collect();
+    last.iter().map(|(key, value)| format!("{key}:{value}")).collect::<Vec<_>>().join(";")
 }
 
 /// Comments belong to other tools too, so only these three keys claim one.

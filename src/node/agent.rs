@@ -1,0 +1,233 @@
+//! slurmd's part: one thread samples on a timer, another delivers, so that neither waits for the other.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use super::courier::{Courier, Doorbell, News};
+use super::{Complaint, Folder, Node, NodeError, Site, own_node_name};
+use crate::config::slurm_conf::{self, SlurmConf};
+use crate::config::{Config, Watch};
+use crate::domain::energy::Microjoules;
+use crate::domain::ledger::Ledger;
+use crate::domain::time::{Clock, Timestamp};
+use crate::sensor::Supervisor;
+
+const SETTINGS_CHECK: Duration = Duration::from_secs(5);
+/// Long enough to smooth a counter that ticks in whole joules.
+const WATTS_WINDOW: Duration = Duration::from_secs(5);
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+const LAST_RETRY: Duration = Duration::from_secs(10);
+
+/// The whole node's figures, for `scontrol show node`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NodeEnergy {
+    pub at: Timestamp,
+    /// Since this slurmd started.
+    pub total: Microjoules,
+    pub watts: f64,
+    pub mean_watts: f64,
+}
+
+/// What the two threads and slurmd's own share.
+pub struct Agent {
+    folder: Folder,
+    site: Mutex<Site>,
+    latest: Mutex<Option<NodeEnergy>>,
+    stopped: AtomicBool,
+}
+
+pub struct Sampler {
+    agent: Arc<Agent>,
+    settings: Settings,
+    next_check: Instant,
+    open: Option<(Node, Option<Supervisor>)>,
+    from_courier: Receiver<News>,
+    /// The meter's total at this slurmd's first sample, and at the recent ones.
+    first: Option<(Clock, Microjoules)>,
+    recent: VecDeque<(Clock, Microjoules)>,
+    complaint: Complaint,
+}
+
+pub struct Deliverer {
+    agent: Arc<Agent>,
+    courier: Courier,
+    doorbell: Doorbell,
+    to_sampler: Sender<News>,
+    retry: Duration,
+}
+
+struct Settings {
+    slurm: SlurmConf,
+    slurm_watch: Watch,
+    config: Config,
+    config_watch: Watch,
+}
+
+impl Agent {
+    /// Leaves the node's settings for its steps, and gives the work of each thread.
+    pub fn prepare() -> Result<(Arc<Self>, Sampler, Deliverer), NodeError> {
+        let (mut slurm_watch, mut config_watch) = (Watch::new(slurm_conf::path()), Watch::new(Config::path()));
+        slurm_watch.changed();
+        let slurm = SlurmConf::load(&slurm_conf::path())?;
+        let node = own_node_name(&slurm);
+        let folder = Folder::new(slurm.spool_dir(), &node);
+        let mut complaint = Complaint::default();
+        let created = folder.create();
+        let config = config_watch.reload(&folder.last_good_config()).unwrap_or_default();
+        let site = Site::resolve(&node, &slurm, &config);
+        if let Err(error) = created.and_then(|()| site.save(&folder)) {
+            complaint.raise(&error);
+        }
+        if site.stacked {
+            log::error!(
+                "AcctGatherEnergyType lists another plugin beside ours, and Slurm adds them up: list only one. \
+                 Until then ConsumedEnergy is the other plugin's figure"
+            );
+        }
+
+        let (to_sampler, from_courier) = mpsc::channel();
+        let (courier, doorbell) = (Courier::new(folder.clone()), Doorbell::open(&folder));
+        let agent =
+            Arc::new(Self { folder, site: site.into(), latest: Mutex::default(), stopped: AtomicBool::default() });
+        let sampler = Sampler {
+            agent: Arc::clone(&agent),
+            settings: Settings { slurm, slurm_watch, config, config_watch },
+            next_check: Instant::now() + SETTINGS_CHECK,
+            open: None,
+            from_courier,
+            first: None,
+            recent: VecDeque::new(),
+            complaint,
+        };
+        let deliverer = Deliverer { agent: Arc::clone(&agent), courier, doorbell, to_sampler, retry: FIRST_RETRY };
+        Ok((agent, sampler, deliverer))
+    }
+
+    /// None before the second sample, and for a model that the site keeps from Slurm.
+    pub fn latest(&self) -> Option<NodeEnergy> {
+        *self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn stop(&self) {
+        self.stopped.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Relaxed)
+    }
+
+    fn site(&self) -> Site {
+        self.site.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl Sampler {
+    /// Takes one sample and sleeps until the next is due.
+    pub fn turn(&mut self) {
+        match self.follow_settings().and_then(|()| self.sample()) {
+            Ok(()) => self.complaint.clear("the ledger is kept again"),
+            Err(error) => {
+                self.complaint.raise(&error);
+                self.publish(None);
+            }
+        }
+        let seconds = self.open.as_ref().map_or(1.0, |(node, _)| node.site.settings.attribution.sample_seconds);
+        sleep(Duration::from_secs_f64(seconds));
+    }
+
+    fn follow_settings(&mut self) -> Result<(), NodeError> {
+        if Instant::now() < self.next_check {
+            return Ok(());
+        }
+        self.next_check = Instant::now() + SETTINGS_CHECK;
+        let (agent, settings) = (&self.agent, &mut self.settings);
+        let is_intact = agent.folder.site().exists();
+        let config = settings.config_watch.reload(&agent.folder.last_good_config());
+        let slurm = settings.slurm_watch.changed().then(|| SlurmConf::load(&slurm_conf::path()).ok()).flatten();
+        if is_intact && config.is_none() && slurm.is_none() {
+            return Ok(());
+        }
+        settings.config = config.unwrap_or_else(|| std::mem::take(&mut settings.config));
+        settings.slurm = slurm.unwrap_or_else(|| std::mem::take(&mut settings.slurm));
+        let old = agent.site();
+        // Which energy plugins are loaded changes only when slurmd restarts.
+        let new = Site::resolve(&old.node, &settings.slurm, &settings.config).with_plugins_of(&old);
+        if new != old {
+            log::info!("the node's settings have changed");
+            self.open = None;
+            agent.site.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&new);
+        }
+        agent.folder.create()?;
+        new.save(&agent.folder)
+    }
+
+    fn sample(&mut self) -> Result<(), NodeError> {
+        let (node, supervisor) = match &mut self.open {
+            Some(open) => open,
+            closed => {
+                let node = Node::open(self.agent.folder.clone(), self.agent.site())?;
+                let supervisor =
+                    node.site.measures.then(|| Supervisor::new(&node.site.settings.sensors, &node.folder.sensors()));
+                closed.insert((node, supervisor))
+            }
+        };
+        supervisor.iter_mut().for_each(Supervisor::tend);
+        let shows_model = node.site.settings.model.consumed_energy;
+        let is_stacked = node.site.stacked;
+        let reading = node.settle(None, |ledger: &mut Ledger| {
+            self.from_courier.try_iter().for_each(|news| news.enter_into(ledger));
+            (!is_stacked && (shows_model || !ledger.is_modelled())).then(|| (ledger.now(), ledger.meter_total()))
+        })?;
+        self.publish(reading);
+        Ok(())
+    }
+
+    fn publish(&mut self, reading: Option<(Clock, Microjoules)>) {
+        let figures = reading.and_then(|(now, total)| {
+            // A total that fell by more than a correction could is a new ledger's.
+            if self.first.is_none_or(|(_, first)| total < first) {
+                (self.first, self.recent) = (Some((now, total)), VecDeque::new());
+            }
+            while self.recent.len() > 1
+                && self.recent.front().is_some_and(|(then, _)| then.uptime + WATTS_WINDOW < now.uptime)
+            {
+                self.recent.pop_front();
+            }
+            let window_start = self.recent.front().copied();
+            self.recent.push_back((now, total));
+            let watts_since = |(then, before): (Clock, Microjoules)| {
+                (total - before).joules().max(0.0) / now.uptime.saturating_sub(then.uptime).as_secs_f64()
+            };
+            let first = self.first?;
+            Some(NodeEnergy {
+                at: now.wall,
+                total: total - first.1,
+                watts: watts_since(window_start?),
+                mean_watts: watts_since(first),
+            })
+        });
+        *self.agent.latest.lock().unwrap_or_else(PoisonError::into_inner) = figures;
+    }
+}
+
+impl Deliverer {
+    /// Delivers what is waiting, then sleeps until there is more or a retry is due.
+    pub fn turn(&mut self) {
+        let site = self.agent.site();
+        let mut news = News::default();
+        let delivered =
+            self.courier.round(&site.client(), site.settings.spool.max_messages.get() as usize, usize::MAX, &mut news);
+        let _ = self.to_sampler.send(news);
+        if delivered {
+            self.retry = FIRST_RETRY;
+            self.doorbell.wait(LAST_RETRY);
+        } else {
+            sleep(self.retry);
+            self.retry = (self.retry * 2).min(LAST_RETRY);
+        }
+    }
+}

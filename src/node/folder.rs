@@ -1,0 +1,75 @@
+//! Where a node keeps its state: `ratio/` under its own `SlurmdSpoolDir`.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use super::NodeError;
+
+#[derive(Clone, Debug)]
+pub struct Folder(PathBuf);
+
+impl Folder {
+    /// `spool_dir` is as slurm.conf has it, with `%n` for the node's name and `%h` for the host's.
+    pub fn new(spool_dir: &str, node: &str) -> Self {
+        let mut spool_dir = spool_dir.replace("%n", node);
+        if spool_dir.contains("%h") {
+            spool_dir = spool_dir.replace("%h", &super::site::short_host_name());
+        }
+        Self(Path::new(&spool_dir).join("ratio"))
+    }
+
+    /// Users may pass through to their own job's results, and see nothing else.
+    pub fn create(&self) -> Result<(), NodeError> {
+        let private = [self.outbox(), self.deferred(), self.sensors()].map(|folder| (folder, 0o700));
+        for (folder, mode) in [(self.0.clone(), 0o711), (self.results(), 0o711)].into_iter().chain(private) {
+            match DirBuilder::new().mode(mode).create(&folder) {
+                Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+                created => created.and_then(|()| fs::set_permissions(&folder, Permissions::from_mode(mode))),
+            }
+            .map_err(NodeError::at(folder))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn ledger(&self) -> PathBuf {
+        self.0.join("ledger")
+    }
+
+    pub(super) fn site(&self) -> PathBuf {
+        self.0.join("site.json")
+    }
+
+    pub(super) fn last_good_config(&self) -> PathBuf {
+        self.0.join("last-good.toml")
+    }
+
+    pub(super) fn outbox(&self) -> PathBuf {
+        self.0.join("outbox")
+    }
+
+    pub(super) fn doorbell(&self) -> PathBuf {
+        self.0.join("doorbell")
+    }
+
+    pub(super) fn deferred(&self) -> PathBuf {
+        self.0.join("deferred")
+    }
+
+    pub(super) fn results(&self) -> PathBuf {
+        self.0.join("results")
+    }
+
+    pub(super) fn sensors(&self) -> PathBuf {
+        self.0.join("sensors")
+    }
+}
+
+/// The finished files in a folder, by name.
+pub(super) fn json_files(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut files: Vec<PathBuf> = entries.filter(|path| path.extension() == Some("json".as_ref())).collect();
+    files.sort();
+    files
+}

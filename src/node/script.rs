@@ -1,0 +1,77 @@
+//! The prolog and the epilog, each a short-lived process of its own.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::courier::{Courier, News};
+use super::folder::json_files;
+use super::{Folder, Node, NodeError, outbox};
+use crate::domain::ledger::{Attempt, Ledger};
+use crate::{clock, files, sensor};
+
+const MAX_EVENT_BYTES: u64 = 1 << 20;
+/// The job stays COMPLETING meanwhile.
+const DELIVERY_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Stored only while the ledger cannot be had. The variant names the version.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Event {
+    PrologV1(u32, Attempt),
+    EpilogV1(u32, Attempt),
+}
+
+impl Node {
+    /// `variable` looks a name up in the prolog's environment.
+    pub fn prolog(
+        &mut self,
+        job: u32,
+        mut attempt: Attempt,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<(), NodeError> {
+        attempt.gpus = sensor::gpus::claims(variable, &self.site.node, &self.folder.sensors());
+        let outcome = self.settle(None, |ledger| ledger.prolog(job, attempt.clone()));
+        outcome.or_else(|error| self.defer(&Event::PrologV1(job, attempt), &error))
+    }
+
+    pub fn epilog(&mut self, job: u32, attempt: Attempt) -> Result<(), NodeError> {
+        let outcome = self.settle(None, |ledger| ledger.epilog(job, attempt.clone()));
+        outcome.or_else(|error| self.defer(&Event::EpilogV1(job, attempt), &error))?;
+        if outbox::has_courier(&self.folder) {
+            return Ok(());
+        }
+        // A slurmd that forks at its start, and has another energy plugin, has no thread of ours.
+        let mut news = News::default();
+        let max_waiting = self.site.settings.spool.max_messages.get() as usize;
+        Courier::new(self.folder.clone()).round(
+            &self.site.client().with_patience(DELIVERY_PATIENCE),
+            max_waiting,
+            1,
+            &mut news,
+        );
+        self.sample(None, |ledger| news.enter_into(ledger))
+    }
+
+    fn defer(&self, event: &Event, why: &NodeError) -> Result<(), NodeError> {
+        log::error!("{why}; this job's start or end will be booked later");
+        let path = self.folder.deferred().join(format!("{:020}.json", clock::now().wall.0));
+        let json = serde_json::to_vec(event).map_err(io::Error::from);
+        json.and_then(|json| files::replace(&path, &json, 0o600)).map_err(NodeError::at(path))
+    }
+}
+
+/// Gives the files to remove once the ledger is saved.
+pub(super) fn apply_deferred(folder: &Folder, ledger: &mut Ledger) -> Vec<PathBuf> {
+    let files = json_files(&folder.deferred());
+    for file in &files {
+        match files::read_limited(file, MAX_EVENT_BYTES).and_then(|json| Ok(serde_json::from_slice(&json)?)) {
+            Ok(Event::PrologV1(job, attempt)) => ledger.prolog(job, attempt),
+            Ok(Event::EpilogV1(job, attempt)) => ledger.late_epilog(job, attempt),
+            Err(cause) => log::error!("dropped {}: {cause}", file.display()),
+        }
+    }
+    files
+}

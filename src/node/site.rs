@@ -1,0 +1,110 @@
+//! What a node needs from slurm.conf and ratio.toml.
+//!
+//! slurmd works it out and leaves it in the node's folder, so that its steps and prologs agree with
+//! it, parse neither file, and touch no network file system.
+
+use std::path::PathBuf;
+use std::{env, fs};
+
+use serde::{Deserialize, Serialize};
+
+use super::usage::Tracking;
+use super::{Folder, NodeError};
+use crate::config::slurm_conf::{self, SlurmConf};
+use crate::config::{Config, NodeSettings};
+use crate::domain::hostlist;
+use crate::domain::tags::SiteRule;
+use crate::files;
+use crate::wire::Client;
+
+const MAX_BYTES: u64 = 4 << 20;
+
+/// A copy that cannot be read is worked out anew, so this format needs no version.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    pub node: String,
+    pub cores: u32,
+    /// Ours is an energy plugin here. If not, the node only passes on tags.
+    pub measures: bool,
+    /// Another energy plugin is listed beside ours, and Slurm would add the two.
+    pub stacked: bool,
+    pub settings: NodeSettings,
+    pub rules: Vec<SiteRule>,
+    pub tracking: Tracking,
+    service: String,
+    munge_socket: Option<PathBuf>,
+    slurm_uid: u32,
+}
+
+impl Site {
+    pub(super) fn resolve(node: &str, slurm: &SlurmConf, config: &Config) -> Self {
+        let measures = slurm.has("AcctGatherEnergyType", "ratio");
+        Self {
+            node: node.into(),
+            cores: slurm.node_cores(node).unwrap_or_else(hardware_cores),
+            measures,
+            stacked: measures && slurm.list("AcctGatherEnergyType").count() > 1,
+            settings: config.node(node),
+            rules: config.tags.rules.clone(),
+            tracking: Tracking::of(slurm),
+            service: config.service.address(slurm),
+            munge_socket: slurm.munge_socket(),
+            slurm_uid: slurm.slurm_uid().as_raw(),
+        }
+    }
+
+    pub(super) fn with_plugins_of(self, running: &Self) -> Self {
+        Self { measures: running.measures, stacked: running.stacked, ..self }
+    }
+
+    /// What slurmd has left, else what the files say.
+    pub fn load(folder: &Folder, node: &str) -> Result<Self, NodeError> {
+        let left =
+            files::read_limited(&folder.site(), MAX_BYTES).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        if let Some(site) = left {
+            return Ok(site);
+        }
+        let config = Config::load_or_last_good(&Config::path(), &folder.last_good_config());
+        Ok(Self::resolve(node, &SlurmConf::load(&slurm_conf::path())?, &config))
+    }
+
+    pub(super) fn save(&self, folder: &Folder) -> Result<(), NodeError> {
+        let json = serde_json::to_vec(self).map_err(std::io::Error::from);
+        json.and_then(|json| files::replace(&folder.site(), &json, 0o600)).map_err(NodeError::at(folder.site()))
+    }
+
+    pub(super) fn client(&self) -> Client {
+        Client::new(self.service.clone(), self.munge_socket.clone(), self.slurm_uid)
+    }
+}
+
+/// The name that this slurmd goes by: its `-N`, else the node whose `NodeHostname` is this host's.
+pub fn own_node_name(slurm: &SlurmConf) -> String {
+    let mut arguments = env::args_os().map(|argument| argument.to_string_lossy().into_owned());
+    while let Some(argument) = arguments.next() {
+        // Flags without a value may stand before it in one word, as in -DN.
+        if let Some((flags, name)) = argument.strip_prefix('-').and_then(|word| word.split_once('N'))
+            && flags.chars().all(|flag| "bcDMsvZ".contains(flag))
+        {
+            return if name.is_empty() { arguments.next().unwrap_or_default() } else { name.into() };
+        }
+    }
+    let host = short_host_name();
+    let named_for_host = slurm.lines.iter().find_map(|line| {
+        let index = hostlist::expand(line.get("NodeHostname")?).ok()?.iter().position(|listed| *listed == host)?;
+        hostlist::expand(line.get("NodeName")?).ok()?.into_iter().nth(index)
+    });
+    named_for_host.unwrap_or(host)
+}
+
+pub(super) fn short_host_name() -> String {
+    let name = nix::unistd::gethostname().unwrap_or_default();
+    name.to_string_lossy().split('.').next().unwrap_or_default().into()
+}
+
+/// For a dynamic node, which slurm.conf does not list. The threads of a core name the same siblings.
+fn hardware_cores() -> u32 {
+    let cpus = fs::read_dir("/sys/devices/system/cpu").into_iter().flatten().flatten();
+    let siblings = cpus.filter_map(|cpu| fs::read(cpu.path().join("topology/thread_siblings_list")).ok());
+    siblings.collect::<std::collections::BTreeSet<_>>().len().max(1) as u32
+}

@@ -1,0 +1,83 @@
+//! One step, as its slurmstepd sees it.
+
+use std::path::PathBuf;
+
+use super::{Complaint, Node, NodeError, results};
+use crate::domain::energy::{Microjoules, Rule};
+use crate::domain::ledger::{Ledger, StepStart};
+use crate::domain::receipt::Share;
+use crate::domain::tags::{Channels, JobNames, Tags, site_tags};
+
+pub struct RunningStep {
+    node: Node,
+    start: StepStart,
+    /// None if the ledger could not be had at the start.
+    tags: Option<Channels>,
+    /// The job's share and the step's part of it, as Slurm was last told.
+    told: Option<(Share, Microjoules)>,
+    complaint: Complaint,
+}
+
+/// The answer to one of Slurm's polls.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StepEnergy {
+    pub since_start: Microjoules,
+    pub watts: f64,
+}
+
+impl RunningStep {
+    /// A step that cannot enter the ledger now tries again at each poll.
+    pub fn begin(mut node: Node, mut start: StepStart) -> Self {
+        start.node_cores = node.site.cores;
+        let mut complaint = Complaint::default();
+        let entered = node.settle(None, |ledger| {
+            ledger.step_started(&start, false);
+            ledger
+                .job(start.job)
+                .filter(|entry| entry.attempt.restart.is_some())
+                .map(|entry| entry.attempt.tags.clone())
+        });
+        let tags = entered.inspect_err(|error| complaint.raise(error)).ok().flatten();
+        Self { node, start, tags, told: None, complaint }
+    }
+
+    /// The job's tags as they stood when it started, if the prolog has told them.
+    pub fn tags(&self, names: JobNames<'_>) -> Option<Tags> {
+        Some(Tags::resolve(self.tags.as_ref()?, &site_tags(&self.node.site.rules, names)))
+    }
+
+    pub fn create_results_file(&self) -> Result<PathBuf, NodeError> {
+        results::create(&self.node.folder, self.start.job, self.start.uid)
+    }
+
+    /// None where the step's energy is unknown, or is an estimate that the site keeps from Slurm.
+    pub fn poll(&mut self) -> Option<StepEnergy> {
+        let start = self.start;
+        let polled = self.node.sample(Some(start.job), |ledger| current(ledger, &start));
+        let (share, since_start) = polled.inspect_err(|error| self.complaint.raise(error)).ok().flatten()?;
+        let site = &self.node.site;
+        let is_hidden = share.tally.by_rule.contains_key(&Rule::Model) && !site.settings.model.consumed_energy;
+        let is_known = !is_hidden && !share.partial;
+        let seconds = share.seconds;
+        let earlier = self.told.replace((share, since_start));
+        let watts =
+            earlier.map_or(0.0, |(then, energy)| (since_start - energy).joules() / (seconds - then.seconds).max(1.0));
+        if site.stacked {
+            // Slurm adds our figure to the other plugin's, which already holds the whole node.
+            return Some(StepEnergy::default());
+        }
+        is_known.then_some(StepEnergy { since_start, watts })
+    }
+
+    pub fn end(mut self) -> Result<(), NodeError> {
+        let StepStart { job, pid, .. } = self.start;
+        self.node.sample(Some(job), |ledger| ledger.step_ended(job, pid, self.told.map(|(share, _)| share)))
+    }
+}
+
+/// Enters the step anew if the ledger has lost it.
+fn current(ledger: &mut Ledger, start: &StepStart) -> Option<(Share, Microjoules)> {
+    ledger.step_started(start, true);
+    let entry = ledger.job(start.job)?;
+    Some((entry.share.clone(), entry.step(start.pid)?.energy))
+}

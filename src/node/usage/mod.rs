@@ -1,0 +1,175 @@
+//! What each job uses: CPU time from its cgroup, else from its steps' processes.
+
+pub mod cgroup;
+mod network;
+mod process;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use self::cgroup::{Controller, Counter};
+use crate::config::slurm_conf::{self, SlurmConf};
+use crate::domain::ledger::{Entry, JobUse, Ledger, StepKind};
+
+/// The kernel counts the node's CPU time in ticks, so the jobs' may run this far ahead of it.
+const MAX_LEAD_MICROS: u64 = 1_000_000;
+
+/// How Slurm tracks jobs on this node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tracking {
+    /// None where no plugin of Slurm's makes cgroups.
+    cgroup_mount: Option<PathBuf>,
+    /// Slurm suspends a job by freezing its cgroup, not by a signal.
+    freezes: bool,
+}
+
+impl Tracking {
+    pub fn of(slurm: &SlurmConf) -> Self {
+        let freezes = slurm.get("ProctrackType").is_none() || slurm.has("ProctrackType", "cgroup");
+        let has_cgroups = freezes || slurm.has("JobAcctGatherType", "cgroup") || slurm.has("TaskPlugin", "cgroup");
+        let mount = || {
+            let conf = SlurmConf::load(&slurm_conf::path().with_file_name("cgroup.conf")).unwrap_or_default();
+            conf.get("CgroupMountpoint").unwrap_or("/sys/fs/cgroup").into()
+        };
+        Self { cgroup_mount: has_cgroups.then(mount), freezes }
+    }
+}
+
+/// The counters as of the previous sample. Stored in the ledger.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Usage {
+    node_busy_micros: Option<u64>,
+    jobs_lead_micros: u64,
+    jobs: BTreeMap<u32, Probe>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Probe {
+    /// Once found, the cgroup's counter and its last value.
+    cpu: Option<(Counter, u64)>,
+    memory: Option<Counter>,
+    /// Until then, the CPU time under each step's slurmstepd, and the sum of all that was counted so.
+    trees: BTreeMap<u32, u64>,
+    counted_from_trees: u64,
+    suspension: Option<Suspension>,
+    network_bytes: Option<u64>,
+}
+
+/// Where to see that Slurm has suspended a job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Suspension {
+    Freezer(Counter),
+    /// The extern step's placeholder, which the job's owner cannot stop.
+    Process(u32),
+}
+
+impl Usage {
+    /// Each charged job's use since the previous call, and the CPU time that was no job's.
+    pub fn read(&mut self, ledger: &Ledger, tracking: &Tracking, focus: Option<u32>) -> (BTreeMap<u32, JobUse>, u64) {
+        self.jobs.retain(|&job, _| ledger.job(job).is_some_and(Entry::is_charged));
+        let charged = ledger.jobs().filter(|(_, entry)| entry.is_charged());
+        let uses: BTreeMap<u32, JobUse> = charged
+            .map(|(job, entry)| (job, self.jobs.entry(job).or_default().read(entry, tracking, focus == Some(job))))
+            .collect();
+
+        let busy = process::node_busy_micros();
+        let node = busy
+            .zip(std::mem::replace(&mut self.node_busy_micros, busy))
+            .map_or(0, |(now, then)| now.saturating_sub(then));
+        let jobs = uses.values().filter_map(|used| used.cpu_micros).sum::<u64>() + self.jobs_lead_micros;
+        self.jobs_lead_micros = jobs.saturating_sub(node).min(MAX_LEAD_MICROS);
+        (uses, node.saturating_sub(jobs))
+    }
+}
+
+impl Probe {
+    fn read(&mut self, entry: &Entry, tracking: &Tracking, in_detail: bool) -> JobUse {
+        if let (None, Some(mount)) = (&self.cpu, &tracking.cgroup_mount) {
+            self.find_cgroups(entry, mount);
+        }
+        let mut used = self.read_cgroup().unwrap_or_else(|| self.read_trees(entry));
+        used.suspended = used.cpu_micros == Some(0) && self.is_suspended(entry, tracking);
+        if in_detail {
+            used.memory_bytes = self.memory.as_ref().and_then(Counter::read).or(used.memory_bytes);
+            if entry.share.held.cores >= entry.share.node_cores {
+                let total = network::total_bytes();
+                used.network_bytes = total
+                    .zip(std::mem::replace(&mut self.network_bytes, total))
+                    .and_then(|(now, then)| now.checked_sub(then));
+            }
+        }
+        used
+    }
+
+    /// A step's tasks are in the job's cgroup, whatever this release of Slurm calls it.
+    fn find_cgroups(&mut self, entry: &Entry, mount: &Path) {
+        let processes =
+            entry.steps.iter().flat_map(|step| process::children(step.pid).into_iter().take(1).chain([step.pid]));
+        for membership in processes.filter_map(process::cgroups) {
+            if let Some(cpu) = Counter::find(mount, &membership, Controller::Cpu) {
+                self.cpu = Some((cpu, self.counted_from_trees));
+                self.memory = Counter::find(mount, &membership, Controller::Memory);
+                return;
+            }
+        }
+    }
+
+    fn read_cgroup(&mut self) -> Option<JobUse> {
+        let (counter, last) = self.cpu.as_mut()?;
+        // Without an extern step, Slurm removes the cgroup between steps and the next counts from zero.
+        let now = counter.read();
+        let cpu_micros = now.map_or(0, |now| now.saturating_sub(*last));
+        *last = now.unwrap_or(0);
+        Some(JobUse { cpu_micros: Some(cpu_micros), ..JobUse::default() })
+    }
+
+    fn read_trees(&mut self, entry: &Entry) -> JobUse {
+        self.trees.retain(|&pid, _| entry.step(pid).is_some());
+        let (mut cpu_micros, mut memory_bytes) = (0, 0);
+        for step in &entry.steps {
+            let Some(tree) = process::below(step.pid) else { return JobUse::default() };
+            // A process that is reaped during the walk is missed once, so only a new high counts.
+            let high = self.trees.entry(step.pid).or_default();
+            cpu_micros += tree.cpu_micros.saturating_sub(*high);
+            *high = tree.cpu_micros.max(*high);
+            memory_bytes += tree.resident_bytes;
+        }
+        self.counted_from_trees += cpu_micros;
+        JobUse { cpu_micros: Some(cpu_micros), memory_bytes: Some(memory_bytes), ..JobUse::default() }
+    }
+
+    fn is_suspended(&mut self, entry: &Entry, tracking: &Tracking) -> bool {
+        self.suspension = self.suspension.take().or_else(|| {
+            let stepd = entry.steps.iter().find(|step| step.kind == StepKind::Extern)?.pid;
+            let placeholder = *process::children(stepd).first()?;
+            match tracking.cgroup_mount.as_ref().filter(|_| tracking.freezes) {
+                Some(mount) => {
+                    Counter::find(mount, &process::cgroups(placeholder)?, Controller::Freezer).map(Suspension::Freezer)
+                }
+                None => Some(Suspension::Process(placeholder)),
+            }
+        });
+        let is_suspended = match &self.suspension {
+            Some(Suspension::Freezer(freezer)) => freezer.read().map(|frozen| frozen == 1),
+            Some(Suspension::Process(pid)) => process::is_stopped(*pid),
+            None => None,
+        };
+        if is_suspended.is_none() {
+            self.suspension = None;
+        }
+        is_suspended.unwrap_or(false)
+    }
+}
+
+/// The start of a file of the kernel's, in one read and with no allocation.
+fn read_head(path: impl AsRef<Path>, buffer: &mut [u8]) -> Option<&str> {
+    let length = File::open(path).ok()?.read(buffer).ok()?;
+    // A process may give itself a name that is not UTF-8.
+    let bytes = buffer.get_mut(..length)?;
+    bytes.iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'?');
+    std::str::from_utf8(bytes).ok()
+}

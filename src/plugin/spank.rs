@@ -1,0 +1,75 @@
+//! The SPANK role: `--ra`, `--cf` and `SRATIO_TAGS` in the clients, and a job's edges on its nodes.
+
+use std::env;
+
+use super::{slurmd, stepd};
+use crate::domain::ledger::Attempt;
+use crate::domain::tags::{self, Channels, Key};
+use crate::node::NodeError;
+use crate::slurm::spank::{Context, OptionCallback, Spank, option_variable};
+
+pub fn init(spank: &Spank, check_ra: OptionCallback, check_cf: OptionCallback) {
+    match spank.context() {
+        Context::Slurmd => return slurmd::spank_loaded(),
+        Context::Other => return,
+        Context::Client => {}
+        Context::Step => report(stepd::begin(spank)),
+    }
+    spank.add_option(c"ra", c"ACCURACY", c"The accuracy that the job requires, such as 0.98 or 98%", check_ra);
+    spank.add_option(c"cf", c"FACTOR", c"The job's complexity factor: a number, or a class such as n or n2", check_cf);
+}
+
+/// Tells the user why, if not.
+pub fn accepts(key: Key, value: &str) -> bool {
+    let checked = Channels::options(|asked| (asked == key).then(|| value.to_owned()));
+    checked.inspect_err(|bad| log::error!("--{key}={} {}", bad.value, bad.problem)).is_ok()
+}
+
+/// Only sbatch sends its environment to the controller, and not even that under `--export=NONE`.
+pub fn options_read(spank: &Spank) {
+    if let (Context::Client, Some(tags)) = (spank.context(), variable(Channels::VARIABLE)) {
+        spank.send_with_job(Channels::VARIABLE, &tags);
+    }
+}
+
+pub fn prolog(spank: &Spank) {
+    let Some((job, uid)) = spank.job() else { return };
+    report(stepd::open_node().and_then(|mut node| node.prolog(job, attempt(uid), variable)));
+}
+
+pub fn epilog(spank: &Spank) {
+    let Some((job, uid)) = spank.job() else { return };
+    // The comment may have been changed since the start, when the tags became final.
+    let mut attempt = attempt(uid);
+    attempt.tags.comment = None;
+    report(stepd::open_node().and_then(|mut node| node.epilog(job, attempt)));
+}
+
+pub fn exit(spank: &Spank) {
+    if spank.context() == Context::Step {
+        report(stepd::end());
+    }
+}
+
+fn attempt(uid: u32) -> Attempt {
+    let sent_with_job = |name: &str| variable(&format!("SPANK_{name}"));
+    // Slurm sets the count and the comment from the same credential, the latter only if there is one.
+    let restart = variable("SLURM_JOB_RESTART_COUNT").and_then(|count| count.parse().ok());
+    let tags = Channels {
+        options: Channels::options(|key| sent_with_job(&option_variable(key))).unwrap_or_default(),
+        comment: variable("SLURM_JOB_COMMENT").or(restart.map(|_| String::new())),
+        variable: tags::latest(&sent_with_job(Channels::VARIABLE).unwrap_or_default()),
+        ..Channels::default()
+    };
+    Attempt { uid, restart, tags, ..Attempt::default() }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var_os(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+fn report(outcome: Result<(), NodeError>) {
+    if let Err(error) = outcome {
+        log::error!("{error}");
+    }
+}

@@ -1,0 +1,64 @@
+//! The one step that a slurmstepd runs. SPANK says whose it is, and the energy role reports on it.
+
+use std::env;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, Once};
+
+use super::lock;
+use super::slurmd::PLUGSTACK_MEND;
+use crate::config::slurm_conf::{self, SlurmConf};
+use crate::domain::ledger::StepKind;
+use crate::domain::tags::JobNames;
+use crate::node::step::{RunningStep, StepEnergy};
+use crate::node::{Folder, Node, NodeError, Site, own_node_name, results};
+use crate::slurm::host;
+use crate::slurm::spank::Spank;
+
+static STEP: Mutex<Option<RunningStep>> = Mutex::new(None);
+static HAS_SPANK: AtomicBool = AtomicBool::new(false);
+
+/// For a slurmstepd in any of its parts: step, prolog or epilog.
+pub fn open_node() -> Result<Node, NodeError> {
+    let (spool_dir, name) = match (host::spool_dir(), env::var("SLURMD_NODENAME")) {
+        (Some(spool_dir), Ok(name)) => (spool_dir, name),
+        (_, name) => {
+            let slurm = SlurmConf::load(&slurm_conf::path())?;
+            (slurm.spool_dir().to_owned(), name.unwrap_or_else(|_| own_node_name(&slurm)))
+        }
+    };
+    let folder = Folder::new(&spool_dir, &name);
+    let site = Site::load(&folder, &name)?;
+    Node::open(folder, site)
+}
+
+pub fn begin(spank: &Spank) -> Result<(), NodeError> {
+    HAS_SPANK.store(true, Ordering::Relaxed);
+    let Some(start) = spank.step() else { return Ok(()) };
+    let mut running = lock(&STEP);
+    let step = running.insert(RunningStep::begin(open_node()?, start));
+    if start.kind == StepKind::Extern {
+        return Ok(());
+    }
+    let [account, partition, job_name] = ["SLURM_JOB_ACCOUNT", "SLURM_JOB_PARTITION", "SLURM_JOB_NAME"]
+        .map(|name| spank.variable(name).unwrap_or_default());
+    if let Some(tags) = step.tags(JobNames { account: &account, partition: &partition, job_name: &job_name }) {
+        tags.environment().iter().for_each(|(name, value)| spank.set_variable(name, value.as_deref()));
+    }
+    // A job that was submitted from inside another must not report to that one.
+    spank.set_variable(results::VARIABLE, None);
+    spank.set_variable(results::VARIABLE, Some(&step.create_results_file()?.to_string_lossy()));
+    Ok(())
+}
+
+pub fn poll() -> Option<StepEnergy> {
+    static COMPLAINED: Once = Once::new();
+    if !HAS_SPANK.load(Ordering::Relaxed) {
+        COMPLAINED.call_once(|| log::error!("{PLUGSTACK_MEND}"));
+    }
+    lock(&STEP).as_mut()?.poll()
+}
+
+pub fn end() -> Result<(), NodeError> {
+    let step = lock(&STEP).take();
+    step.map_or(Ok(()), RunningStep::end)
+}

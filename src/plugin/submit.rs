@@ -1,0 +1,51 @@
+//! The job_submit role. It runs under slurmctld's locks, so it reads memory only.
+
+use super::slurmctld::controller;
+use crate::domain::advice::Verdict;
+use crate::domain::tags::{self, Channels, MAX_TAG_BYTES, Tags, site_tags};
+use crate::slurm::spank::option_variable;
+use crate::slurm::submission::{Submission, Variables};
+
+/// False refuses the job. Everything is decided before anything is changed, so a panic admits it as it came.
+pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
+    let controller = controller();
+    let config = controller.config();
+    let options = match Channels::options(|key| job.variable(Variables::Spank, &option_variable(key))) {
+        Ok(options) => options,
+        Err(bad) => {
+            job.tell(&[format!("ratio: --{}={} {}", bad.key, bad.value, bad.problem)]);
+            return false;
+        }
+    };
+    let sent = job.variable(Variables::Spank, Channels::VARIABLE);
+    let must_send = sent.is_none();
+    let variable = sent.or_else(|| job.variable(Variables::Environment, Channels::VARIABLE)).unwrap_or_default();
+    let channels = Channels { options, comment: Some(job.comment().into()), variable, ..Channels::default() };
+    let tags = Tags::resolve(&channels, &job.with_names(|names| site_tags(&config.tags.rules, names)));
+
+    let refused = config.tags.refuse_bad && !tags.bad.is_empty();
+    let consequence = if refused { "" } else { "; the job will run, with cr=n/a" };
+    let mut lines: Vec<String> = tags.bad.iter().map(|bad| format!("ratio: {bad}{consequence}")).collect();
+    if channels.variable.len() > MAX_TAG_BYTES {
+        lines.push(format!("ratio: only the first {MAX_TAG_BYTES} bytes of {} are read", Channels::VARIABLE));
+    }
+    let environment = tags.environment();
+    let verdict = if tags.is_tagged() && tags.bad.is_empty() {
+        controller.advisor.review(&job.request(submit_uid, tags), &config)
+    } else {
+        Verdict::default()
+    };
+    lines.extend(verdict.message.iter().flat_map(|message| message.lines()).map(|line| format!("ratio: {line}")));
+
+    job.tell(&lines);
+    if let Some(partition) = verdict.partition {
+        job.set_partition(&partition);
+    }
+    if must_send && !channels.variable.is_empty() {
+        job.set_variable(Variables::Spank, Channels::VARIABLE, Some(&tags::latest(&channels.variable)));
+    }
+    for (name, value) in environment {
+        job.set_variable(Variables::Environment, name, value.as_deref());
+    }
+    !refused
+}

@@ -1,0 +1,89 @@
+//! What a plugin borrows from the Slurm process that loaded it: the log, the allocator, the settings.
+
+use std::borrow::Cow;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+
+use super::sys;
+
+// Every Slurm process exports these, but no public header declares them.
+unsafe extern "C" {
+    static mut slurm_conf: sys::slurm_conf_t;
+    fn slurm_xstrdup(text: *const c_char) -> *mut c_char;
+    fn slurm_xfree(pointer: *mut *mut c_void);
+    fn slurm_xrecalloc(
+        pointer: *mut *mut c_void,
+        count: usize,
+        size: usize,
+        clear: bool,
+        may_fail: bool,
+        file: *const c_char,
+        line: c_int,
+        function: *const c_char,
+    ) -> *mut c_void;
+}
+
+/// Sends the `log` crate's records to Slurm's log.
+pub struct SlurmLog;
+
+impl log::Log for SlurmLog {
+    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        let write = match record.level() {
+            log::Level::Error | log::Level::Warn => sys::slurm_error,
+            log::Level::Info => sys::slurm_info,
+            log::Level::Debug | log::Level::Trace => sys::slurm_debug,
+        };
+        let line = c_string(&crate::domain::text::printable(&record.args().to_string()));
+        // SAFETY: the format takes exactly the one NUL-terminated string that is passed.
+        unsafe { write(c"ratio: %s".as_ptr(), line.as_ptr()) };
+    }
+
+    fn flush(&self) {}
+}
+
+/// `SlurmdSpoolDir` as this process knows it; None where Slurm has not passed it on.
+pub fn spool_dir() -> Option<String> {
+    // SAFETY: in slurmstepd the settings are in place before any plugin loads, and never change.
+    unsafe { text(slurm_conf.slurmd_spooldir) }.map(Cow::into_owned)
+}
+
+/// Bytes that are not UTF-8 become U+FFFD.
+///
+/// # Safety
+/// `pointer` is null, or a NUL-terminated string that lives unchanged for `'a`.
+pub unsafe fn text<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
+    // SAFETY: not null, and otherwise the caller's promise.
+    (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy())
+}
+
+pub fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', "")).unwrap_or_default()
+}
+
+/// Frees the string in `slot` and puts a copy of `text` there, both with Slurm's allocator.
+///
+/// # Safety
+/// `slot` holds null or a string from Slurm's allocator that nothing else points to.
+pub unsafe fn replace_string(slot: &mut *mut c_char, text: Option<&CStr>) {
+    // SAFETY: the caller's promise. slurm_xfree leaves null behind, and slurm_xstrdup only reads.
+    unsafe {
+        slurm_xfree(std::ptr::from_mut(slot).cast());
+        if let Some(text) = text {
+            *slot = slurm_xstrdup(text.as_ptr());
+        }
+    }
+}
+
+/// Resizes an array of strings to `count` entries, the new ones null. False if memory is short.
+///
+/// # Safety
+/// `array` holds null or an array from Slurm's allocator that nothing else points to.
+pub unsafe fn resize_strings(array: &mut *mut *mut c_char, count: usize) -> bool {
+    let (array, size) = (std::ptr::from_mut(array).cast(), size_of::<*mut c_char>());
+    // SAFETY: the caller's promise; the two names are only for Slurm's log.
+    !unsafe { slurm_xrecalloc(array, count, size, true, true, c"ratio".as_ptr(), 0, c"resize_strings".as_ptr()) }
+        .is_null()
+}

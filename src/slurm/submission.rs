@@ -1,0 +1,167 @@
+//! A safe view of a job that is being submitted.
+
+use std::borrow::Cow;
+use std::ffi::{CStr, CString, c_char};
+use std::slice;
+
+use super::host::{self, c_string};
+use super::sys;
+use crate::domain::advice::{Gres, Memory, Request};
+use crate::domain::tags::{JobNames, Tags};
+
+pub struct Submission<'a> {
+    job: &'a mut sys::job_desc_msg_t,
+    message: Option<&'a mut *mut c_char>,
+}
+
+/// One of a job's two lists of `NAME=value` strings.
+#[derive(Clone, Copy, Debug)]
+pub enum Variables {
+    /// What a batch script will find. Other jobs have none.
+    Environment,
+    /// What SPANK carries from the client to the prolog.
+    Spank,
+}
+
+impl<'a> Submission<'a> {
+    /// # Safety
+    /// Both pointers are null or as slurmctld passed them to `job_submit`, and `'a` ends with that call.
+    pub unsafe fn new(job: *mut sys::job_desc_msg_t, message: *mut *mut c_char) -> Option<Self> {
+        // SAFETY: the caller's promise; during the call they are the plugin's alone.
+        unsafe { Some(Self { job: job.as_mut()?, message: message.as_mut() }) }
+    }
+
+    pub fn comment(&self) -> Cow<'_, str> {
+        self.text(self.job.comment)
+    }
+
+    /// Defaults are not filled in yet, so the account and the partition may be empty.
+    pub fn with_names<T>(&self, read: impl FnOnce(JobNames<'_>) -> T) -> T {
+        let [account, partition, job_name] =
+            [self.job.account, self.job.partition, self.job.name].map(|field| self.text(field));
+        read(JobNames { account: &account, partition: &partition, job_name: &job_name })
+    }
+
+    pub fn request(&self, submit_uid: u32, tags: Tags) -> Request {
+        let job = &*self.job;
+        let given = |value: u32| (value < sys::NO_VAL).then_some(value);
+        let given16 = |value: u16| (u32::from(value) < sys::NO_VAL16).then_some(u32::from(value));
+        let gres = |field, times: u32| {
+            let each = Gres::parse_list(&self.text(field)).into_iter();
+            each.map(move |gres| Gres { count: gres.count.saturating_mul(times.into()), ..gres })
+        };
+        let tasks = given(job.num_tasks).unwrap_or(1);
+        Request {
+            uid: given(job.user_id).unwrap_or(submit_uid),
+            gid: job.group_id,
+            account: self.text(job.account).into(),
+            qos: self.text(job.qos).into(),
+            partition: self.text(job.partition).into(),
+            job_name: self.text(job.name).into(),
+            tags,
+            gres_per_node: gres(job.tres_per_node, 1)
+                .chain(gres(job.tres_per_socket, given16(job.sockets_per_node).unwrap_or(1)))
+                .collect(),
+            gres_per_job: gres(job.tres_per_job, 1).chain(gres(job.tres_per_task, tasks)).collect(),
+            features: self.text(job.features).into(),
+            memory: match job.pn_min_memory {
+                sys::RATIO_NO_VAL64 => None,
+                per_cpu if per_cpu & sys::RATIO_MEM_PER_CPU != 0 => {
+                    Some(Memory::PerCpu(per_cpu & !sys::RATIO_MEM_PER_CPU))
+                }
+                per_node => Some(Memory::PerNode(per_node)),
+            },
+            cpus: given(job.min_cpus).unwrap_or(0),
+            cpus_per_node: given16(job.pn_min_cpus).max(given16(job.cpus_per_task)).unwrap_or(0),
+            nodes: given(job.min_nodes).unwrap_or(0),
+            time_limit_minutes: given(job.time_limit),
+            pinned: !job.req_nodes.is_null() || !job.reservation.is_null(),
+        }
+    }
+
+    pub fn variable(&self, list: Variables, name: &str) -> Option<String> {
+        let entry = self.entries(list).get(self.position(list, name)?)?;
+        self.text(*entry).split_once('=').map(|(_, value)| value.to_owned())
+    }
+
+    /// Sets or removes a variable. A job with no environment is given none.
+    pub fn set_variable(&mut self, list: Variables, name: &str, value: Option<&str>) {
+        let position = self.position(list, name);
+        let entry = value.map(|value| c_string(&format!("{name}={value}")));
+        let (array, count) = match list {
+            Variables::Environment if self.job.env_size == 0 => return,
+            Variables::Environment => (&mut self.job.environment, &mut self.job.env_size),
+            Variables::Spank => (&mut self.job.spank_job_env, &mut self.job.spank_job_env_size),
+        };
+        let length = *count as usize;
+        // SAFETY: the array and its strings come from Slurm's allocator and belong to this job alone.
+        // It has `length` entries, and after a resize two more: the new one, and the null that ends it.
+        unsafe {
+            match (position, entry) {
+                (Some(at), Some(entry)) => host::replace_string(&mut *array.add(at), Some(&entry)),
+                (None, Some(entry)) if host::resize_strings(array, length + 2) => {
+                    array.add(length).write(std::ptr::null_mut());
+                    array.add(length + 1).write(std::ptr::null_mut());
+                    host::replace_string(&mut *array.add(length), Some(&entry));
+                    *count += 1;
+                }
+                // Slurm refuses a batch job whose environment is empty.
+                (Some(at), None) if length > 1 => {
+                    host::replace_string(&mut *array.add(at), None);
+                    slice::from_raw_parts_mut(array.add(at), length - at).rotate_left(1);
+                    *count -= 1;
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn set_partition(&mut self, name: &str) {
+        // SAFETY: the field is null or from Slurm's allocator, and belongs to this job alone.
+        unsafe { host::replace_string(&mut self.job.partition, Some(&c_string(name))) };
+    }
+
+    /// Adds lines to what the submitter is told, behind whatever an earlier plugin has said.
+    pub fn tell(&mut self, lines: &[String]) {
+        let Some(slot) = self.message.as_deref_mut().filter(|_| !lines.is_empty()) else { return };
+        // SAFETY: not null, so a NUL-terminated string that an earlier plugin has left.
+        let mut message =
+            if slot.is_null() { Vec::new() } else { unsafe { CStr::from_ptr(*slot) }.to_bytes().to_vec() };
+        for line in lines {
+            if !message.is_empty() && !message.ends_with(b"\n") {
+                message.push(b'\n');
+            }
+            message.extend(c_string(line).as_bytes());
+        }
+        // SAFETY: plugins leave null or a string from Slurm's allocator in this slot.
+        unsafe { host::replace_string(slot, Some(&CString::new(message).unwrap_or_default())) };
+    }
+
+    fn entries(&self, list: Variables) -> &[*mut c_char] {
+        let (array, count) = match list {
+            Variables::Environment => (self.job.environment, self.job.env_size),
+            Variables::Spank => (self.job.spank_job_env, self.job.spank_job_env_size),
+        };
+        // SAFETY: an array that is not null has as many entries as the descriptor says.
+        if array.is_null() { &[] } else { unsafe { slice::from_raw_parts(array, count as usize) } }
+    }
+
+    /// An environment can hold megabytes, so this looks at no more of an entry than the name's length.
+    fn position(&self, list: Variables, name: &str) -> Option<usize> {
+        self.entries(list).iter().position(|&entry| {
+            // SAFETY: the entry is NUL-terminated, and the first byte that differs, the NUL at the latest, ends the walk.
+            !entry.is_null()
+                && name
+                    .bytes()
+                    .chain([b'='])
+                    .enumerate()
+                    .all(|(at, byte)| unsafe { *entry.add(at).cast::<u8>() } == byte)
+        })
+    }
+
+    /// `field` is one of the descriptor's own strings.
+    fn text(&self, field: *const c_char) -> Cow<'_, str> {
+        // SAFETY: the descriptor's strings are null or NUL-terminated, and change only through `&mut self`.
+        unsafe { host::text(field) }.unwrap_or_default()
+    }
+}
