@@ -16,6 +16,7 @@ pub mod domain;
 pub mod files;
 pub mod node;
 mod plugin;
+pub mod import;
 pub mod query;
 pub mod sensor;
 pub mod slurm;

@@ -2,6 +2,7 @@
 
 mod ask;
 mod generate;
+mod import;
 pub mod output;
 mod replay;
 mod tag;
@@ -38,6 +39,8 @@ enum Command {
     Tag(tag::Args),
     /// Split a recorded trace with the code that nodes use
     Replay(replay::Args),
+    /// Store past runs, from an sacct dump or a runs table
+    Import(import::Import),
     /// Print completions for a shell
     Completions(generate::Completions),
     #[command(hide = true)]
@@ -49,6 +52,7 @@ impl Command {
         match self {
             Self::Tag(command) => command.run(),
             Self::Replay(command) => command.run(global),
+            Self::Import(command) => command.run(global),
             Self::Completions(command) => command.run(),
             Self::ManPages(command) => command.run(),
         }

@@ -45,6 +45,11 @@ impl Job {
     pub fn array(&self) -> Option<u32> {
         self.label.split_once('_')?.0.parse().ok()
     }
+
+    /// Its index in that array.
+    pub fn task(&self) -> Option<u32> {
+        self.label.split_once('_')?.1.parse().ok()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -17,3 +17,4 @@ pub mod replay;
 pub mod tags;
 pub mod text;
 pub mod time;
+pub mod workflow;

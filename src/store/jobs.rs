@@ -1,23 +1,34 @@
 //! Saves and loads whole jobs.
 
-use rusqlite::{OptionalExtension, Params, Row, params};
+use rusqlite::{Params, Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Result, Store, StoreError};
-use crate::domain::job::{Job, Origin};
+use super::{Result, Store, StoreError, usage};
+use crate::domain::energy::Rule;
+use crate::domain::job::{Job, JobEnergy, Origin};
+use crate::domain::workflow;
+
+const ADD_TO_TOTALS: &str = "
+    INSERT INTO job_totals VALUES (?1, ?2, 1, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE SET
+        jobs = jobs + 1, unknown = unknown + ?3, metered_j = metered_j + ?4, inferred_j = inferred_j + ?5,
+        assigned_j = assigned_j + ?6, longest = max(longest, ?7)";
+const TAKE_FROM_TOTALS: &str = "
+    UPDATE job_totals AS sum SET
+        jobs = sum.jobs - 1,
+        unknown = sum.unknown - (old.metered_j IS NULL),
+        metered_j = sum.metered_j - ifnull(old.metered_j, 0),
+        inferred_j = sum.inferred_j - ifnull(old.inferred_j, 0),
+        assigned_j = sum.assigned_j - ifnull(old.assigned_j, 0)
+    FROM jobs AS old WHERE old.key = ?1 AND (sum.partition, sum.account) = (old.partition, old.account)";
 
 /// A stored job's own number, which stays the same when the job is saved again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobKey(pub i64);
 
 impl Store {
-    /// Stores a job, over the one with the same `id` and `start`. A run with no id is always added.
+    /// Stores a job, over the one that it is [`Store::stored_as`]. A run of a runs table is always added.
     pub fn save_job(&self, job: &Job) -> Result<JobKey> {
-        self.write(|| {
-            let mut same = self.db.prepare_cached("SELECT key FROM jobs WHERE id = ?1 AND start = ?2")?;
-            let key = same.query_row(params![job.id, job.start.map(|at| at.0)], |row| row.get(0)).optional()?;
-            self.put_job(key.map(JobKey), job)
-        })
+        self.write(|| self.put_job(self.stored_as(job)?.map(|stored| stored.key), job))
     }
 
     /// Stores a job over the one that was loaded under `key`.
@@ -56,29 +67,67 @@ impl Store {
         self.db.prepare_cached(&sql)?.query_and_then(values, keyed_job)?.collect()
     }
 
-    fn put_job(&self, key: Option<JobKey>, job: &Job) -> Result<JobKey> {
+    /// Stores a job under `key`, or as a new one. The caller holds the transaction.
+    pub(super) fn put_job(&self, key: Option<JobKey>, job: &Job) -> Result<JobKey> {
+        if let Some(key) = key {
+            self.db.prepare_cached(TAKE_FROM_TOTALS)?.execute([key.0])?;
+        }
+        let key = self.put_figures(key, job)?;
+        let joules = job.energy.as_ref().map(|energy| energy.joules).unwrap_or_default();
+        self.db.prepare_cached(ADD_TO_TOTALS)?.execute(params![
+            job.partition,
+            job.account,
+            job.energy.is_none(),
+            joules.metered,
+            joules.inferred,
+            joules.assigned,
+            job.start.zip(job.end).map_or(0, |(start, end)| end.0.saturating_sub(start.0)),
+        ])?;
+        let mut details = self.db.prepare_cached("REPLACE INTO job_details VALUES (?, ?)")?;
+        details.execute(params![key.0, serde_json::to_string(job)?])?;
+        Ok(key)
+    }
+
+    fn put_figures(&self, key: Option<JobKey>, job: &Job) -> Result<JobKey> {
         let origin = match job.origin {
             Origin::Service => "service",
             Origin::Sacct => "sacct",
             Origin::RunsTable => "runs-table",
         };
-        let parent = job.label.split_once(['_', '+']).and_then(|(parent, _)| parent.parse::<u32>().ok());
-        let mut totals = self.db.prepare_cached("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-        totals.execute(params![
+        let (energy, score) = (job.energy.as_ref(), job.score.as_ref());
+        let history = score.and_then(|score| score.history.as_ref());
+        let is_booked = |energy: &&JobEnergy| job.origin == Origin::Service && energy.rule != Rule::Slurm;
+        let mut figures = self.db.prepare_cached(
+            "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        )?;
+        figures.execute(params![
             key.map(|key| key.0),
-            origin,
-            (job.id != 0).then_some(job.id),
-            parent,
             job.start.map(|at| at.0),
             job.end.map(|at| at.0),
+            energy.map(|energy| energy.joules.metered),
+            energy.map(|energy| energy.joules.inferred),
+            energy.map(|energy| energy.joules.assigned),
+            energy.filter(is_booked).map_or(0.0, |energy| energy.joules.total() - energy.cryogenic_joules),
+            score.and_then(|score| score.overkill_joules).unwrap_or(0.0),
+            usage::marks(job),
+            energy.map_or("", |energy| energy.boundary.as_str()),
+            energy.and_then(|energy| usage::pack(&energy.by_half_hour)),
+            f64::from(job.cores) * job.seconds / 3600.0,
             job.user,
             job.account,
             job.partition,
+            history.map(|history| &history.app),
+            history.map(|history| &history.owner),
+            history.map(|history| &history.unit),
+            history.and(score).and_then(|score| score.cr),
+            workflow::run(job),
+            workflow::rule(job),
+            origin,
+            (job.id != 0).then_some(job.id),
+            job.label.split_once(['_', '+']).and_then(|(parent, _)| parent.parse::<u32>().ok()),
+            job.task(),
         ])?;
-        let key = self.db.last_insert_rowid();
-        let mut details = self.db.prepare_cached("REPLACE INTO job_details VALUES (?, ?)")?;
-        details.execute(params![key, serde_json::to_string(job)?])?;
-        Ok(JobKey(key))
+        Ok(JobKey(self.db.last_insert_rowid()))
     }
 }
 

@@ -1,8 +1,10 @@
 //! The SQLite database. Each topic adds its own `impl Store` block in a file of its own.
 
+mod identity;
 mod jobs;
 mod schema;
 mod scoring;
+mod usage;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

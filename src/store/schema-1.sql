@@ -3,18 +3,54 @@
 -- What totals need of each job. It is kept narrow, so that a report scans it quickly, and is kept for good.
 CREATE TABLE jobs (
     key        INTEGER PRIMARY KEY,
-    origin     TEXT NOT NULL,
-    id         INTEGER,             -- Slurm's raw id; NULL in a runs table
-    parent     INTEGER,             -- the id of the array or heterogeneous job that this one belongs to
     start      INTEGER,
     end        INTEGER,
+    metered_j  REAL,                -- these three are NULL when the energy is unknown
+    inferred_j REAL,
+    assigned_j REAL,
+    booked_j   REAL NOT NULL,       -- the part that the nodes' ledgers hold too
+    overkill_j REAL NOT NULL,
+    marks      INTEGER NOT NULL,    -- 1 did not complete, 2 partial, 4 may have shared a node
+    boundary   TEXT NOT NULL,
+    half_hours BLOB,                -- when it was used: little-endian pairs of an i32 half-hour and f64 joules
+    core_hours REAL NOT NULL,
     user       TEXT NOT NULL,
     account    TEXT NOT NULL,
-    partition  TEXT NOT NULL
+    partition  TEXT NOT NULL,
+    app        TEXT,
+    owner      TEXT,                -- with `app` and `unit`, the history within which `cr` compares
+    unit       TEXT,
+    cr         REAL,
+    workflow   TEXT,
+    rule       TEXT,                -- of the workflow
+    origin     TEXT NOT NULL,
+    id         INTEGER,             -- Slurm's raw id; NULL where it is not known
+    parent     INTEGER,             -- the id of the array or heterogeneous job that this one belongs to
+    task       INTEGER              -- its index in the array
 ) STRICT;
 CREATE UNIQUE INDEX jobs_by_id ON jobs (id, start) WHERE id IS NOT NULL;
-CREATE INDEX jobs_by_parent ON jobs (parent) WHERE parent IS NOT NULL;
+CREATE INDEX jobs_by_parent ON jobs (parent, task) WHERE parent IS NOT NULL;
 CREATE INDEX jobs_by_end ON jobs (end);
+
+-- The sums of `jobs`, so that /metrics costs the same however many there are.
+CREATE TABLE job_totals (
+    partition  TEXT NOT NULL,
+    account    TEXT NOT NULL,
+    jobs       INTEGER NOT NULL,
+    unknown    INTEGER NOT NULL,
+    metered_j  REAL NOT NULL,
+    inferred_j REAL NOT NULL,
+    assigned_j REAL NOT NULL,
+    longest    INTEGER NOT NULL,    -- from a start to its end: how far past a period a report has to look
+    PRIMARY KEY (partition, account)
+) STRICT, WITHOUT ROWID;
+
+-- The rows of runs tables, so that importing one again adds nothing. Equal rows of one table are numbered.
+CREATE TABLE imported_runs (
+    fingerprint BLOB NOT NULL,
+    copy        INTEGER NOT NULL,
+    PRIMARY KEY (fingerprint, copy)
+) STRICT, WITHOUT ROWID;
 
 -- The whole job as JSON. Retention deletes from here.
 CREATE TABLE job_details (

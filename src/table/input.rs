@@ -1,5 +1,6 @@
 //! A stream of text as editors, spreadsheets and Windows save it.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
@@ -28,8 +29,8 @@ pub enum InputError {
     #[error("{file}: {problem}")]
     File { file: String, problem: String },
     /// Reading can go on behind it.
-    #[error("{file}, line {line}: {problem}")]
-    Row { file: String, line: u64, problem: String },
+    #[error("{file}, {place}: {problem}")]
+    Row { file: String, place: String, problem: String },
 }
 
 pub struct Input {
@@ -81,6 +82,10 @@ impl Input {
         Ok(Self { name: name.into(), head, reader, line: 0, after_return: false, first_legacy_line: None })
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// How the text begins, to tell its kind by.
     pub fn head(&self) -> &str {
         &self.head
@@ -96,7 +101,7 @@ impl Input {
     }
 
     pub fn error_at(&self, line: u64, problem: impl Display) -> InputError {
-        InputError::Row { file: self.name.clone(), line, problem: problem.to_string() }
+        InputError::Row { file: self.name.clone(), place: format!("line {line}"), problem: problem.to_string() }
     }
 
     /// Says so if an encoding had to be guessed.
@@ -122,7 +127,7 @@ impl Input {
         self.line += 1;
         *line = String::from_utf8(bytes).unwrap_or_else(|legacy| {
             self.first_legacy_line.get_or_insert(self.line);
-            WINDOWS_1252.decode_without_bom_handling(legacy.as_bytes()).0.into_owned()
+            decode(legacy.as_bytes()).into_owned()
         });
         // Files that were joined keep their marks, and DOS ends a file with Ctrl-Z.
         if line.starts_with(['\u{feff}', '\u{1a}', '\0']) {
@@ -153,6 +158,11 @@ impl Input {
             }
         }
     }
+}
+
+/// UTF-8 if it is that, else Windows-1252.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::from)
 }
 
 /// The first bytes, and a reader that still has them.

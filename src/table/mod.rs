@@ -13,7 +13,7 @@ use std::collections::VecDeque;
 use unicode_normalization::UnicodeNormalization;
 
 use self::date::DateOrder;
-pub use self::input::{Input, InputError, MAX_LINE_BYTES};
+pub use self::input::{Input, InputError, MAX_LINE_BYTES, decode};
 use self::number::DecimalMark;
 pub use self::row::{Row, complaint, tidy};
 

@@ -1,0 +1,73 @@
+//! `sratio import`.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use jiff::tz::TimeZone;
+
+use super::Global;
+use crate::import::{self, Summary};
+use crate::table::Input;
+
+#[derive(Debug, Args)]
+pub struct Import {
+    /// The output of `sacct -aDP` or `sacct -aD --json`, or a runs table; - is standard input
+    file: PathBuf,
+    /// Import the good rows and count the bad ones, instead of importing nothing
+    #[arg(long)]
+    skip_bad: bool,
+    /// The zone of the file's times, such as Europe/Oslo [default: this machine's for sacct, UTC for a runs table]
+    #[arg(long, value_name = "ZONE", value_parser = TimeZone::get)]
+    time_zone: Option<TimeZone>,
+}
+
+impl Import {
+    pub fn run(self, global: &Global) -> anyhow::Result<()> {
+        let config = global.config()?;
+        let size = self.file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
+        let style = |template| ProgressStyle::with_template(template);
+        let bar = size.map_or_else(ProgressBar::no_length, ProgressBar::new).with_finish(ProgressFinish::AndClear);
+        bar.set_style(style(if size.is_some() {
+            "Reading {wide_bar} {bytes} of {total_bytes}"
+        } else {
+            "Reading {bytes}"
+        })?);
+        let storing = style("Storing {wide_bar} {human_pos} of {human_len} jobs")?;
+        let progress = |done: usize, all: usize| {
+            if done == 0 {
+                bar.set_style(storing.clone());
+                bar.set_length(all as u64);
+            }
+            if done.is_multiple_of(1024) {
+                bar.set_position(done as u64);
+            }
+        };
+        let input = Input::open_through(&self.file, |source| Box::new(bar.wrap_read(source)))?;
+        let import =
+            import::Import { config: &config, time_zone: self.time_zone, skip_bad: self.skip_bad, progress: &progress };
+        let summary = import.run(input, &global.open_store(&config)?);
+        bar.finish_and_clear();
+        global.report(&summary?, readable)
+    }
+}
+
+fn readable(summary: &Summary) -> String {
+    let mut text = format!("Imported {} job{}.\n", summary.added, if summary.added == 1 { "" } else { "s" });
+    let counts = [
+        (summary.updated, "updated from a fuller dump"),
+        (summary.modelled, "modelled, since Slurm has no energy for them"),
+        (summary.unknown_energy, "with unknown energy: a model needs the column AllocTRES or AllocCPUS"),
+        (summary.impossible_energy, "with a sentinel or an impossible energy, which was left out"),
+        (summary.maybe_shared, "may have shared a node, and Slurm bills each the whole node"),
+        (summary.already_stored, "left out: already in the database"),
+        (summary.never_ran, "left out: never ran"),
+        (summary.unfinished, "left out: not finished yet"),
+        (summary.bad_rows, "left out: bad rows"),
+    ];
+    for (count, what) in counts.into_iter().filter(|&(count, _)| count > 0) {
+        let _ = writeln!(text, "{count:>9} {what}");
+    }
+    text + &summary.warnings.join("\n")
+}

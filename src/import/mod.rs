@@ -1,0 +1,97 @@
+//! Brings past runs into the database: sacct dumps and runs tables. Also reads carbon, price and PUE series.
+//!
+//! An import reads and checks the whole input into a temporary file, and only then writes, in one
+//! transaction and in the order in which the jobs ended. So memory stays small, and a bad file changes nothing.
+
+mod runs;
+mod sacct;
+mod spool;
+
+use anyhow::bail;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+use crate::config::Config;
+use crate::domain::energy::Rule;
+use crate::domain::job::Job;
+use crate::store::Store;
+use crate::table::{Input, InputError};
+
+/// Years of the busiest cluster. Each takes about 50 bytes of memory.
+pub const MAX_JOBS: usize = 50_000_000;
+/// Longer than any job, and short enough to list its half-hours.
+const MAX_SECONDS: f64 = 5.0 * 365.0 * 86_400.0;
+const BAD_ROWS_SHOWN: usize = 10;
+
+pub struct Import<'a> {
+    pub config: &'a Config,
+    /// Of the times that carry no offset. None is this machine's for a dump, and UTC for a runs table.
+    pub time_zone: Option<TimeZone>,
+    pub skip_bad: bool,
+    /// Told how many of all the jobs have been stored.
+    pub progress: &'a dyn Fn(usize, usize),
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Summary {
+    pub added: u64,
+    /// Imported before, with fewer attempts or without Slurm's figure.
+    pub updated: u64,
+    pub already_stored: u64,
+    pub never_ran: u64,
+    pub unfinished: u64,
+    /// These four count among the jobs added or updated.
+    pub modelled: u64,
+    pub unknown_energy: u64,
+    pub impossible_energy: u64,
+    pub maybe_shared: u64,
+    pub bad_rows: u64,
+    /// The first few bad rows, and whatever had to be guessed.
+    pub warnings: Vec<String>,
+}
+
+impl Import<'_> {
+    /// Tells the kind of `input` from its content.
+    pub fn run(&self, input: Input, store: &Store) -> anyhow::Result<Summary> {
+        let mut summary = Summary::default();
+        match sacct::Format::of(input.head()) {
+            Some(format) => sacct::import(format, input, self, store, &mut summary)?,
+            None => runs::import(input, self, store, &mut summary)?,
+        }
+        Ok(summary)
+    }
+
+    /// Counts a bad row. Reading stops at a fault of the whole file, or when there are enough rows to show.
+    fn note_bad(&self, error: InputError, summary: &mut Summary) -> anyhow::Result<()> {
+        if let InputError::File { .. } = error {
+            self.refuse_bad(summary)?;
+            return Err(error.into());
+        }
+        summary.bad_rows += 1;
+        if summary.warnings.len() < BAD_ROWS_SHOWN {
+            summary.warnings.push(error.to_string());
+            return Ok(());
+        }
+        self.refuse_bad(summary)
+    }
+
+    fn refuse_bad(&self, summary: &Summary) -> anyhow::Result<()> {
+        if summary.bad_rows > 0 && !self.skip_bad {
+            let rows = summary.warnings.join("\n");
+            bail!("{rows}\nNothing was imported. Mend the rows, or leave them out with --skip-bad.");
+        }
+        Ok(())
+    }
+}
+
+impl Summary {
+    fn count_energy(&mut self, job: &Job) {
+        match &job.energy {
+            Some(energy) => {
+                self.modelled += u64::from(matches!(energy.rule, Rule::Model | Rule::Mixed));
+                self.maybe_shared += u64::from(energy.maybe_shared);
+            }
+            None => self.unknown_energy += 1,
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! A table of runs that were measured some other way, such as a site's own benchmarks.
+
+use std::collections::HashMap;
+
+use jiff::tz::TimeZone;
+use ring::digest;
+use serde::{Deserialize, Serialize};
+
+use super::spool::Spool;
+use super::{Import, MAX_SECONDS, Summary};
+use crate::domain::energy::{Boundary, Sourced};
+use crate::domain::job::{Job, JobEnergy, Origin};
+use crate::domain::tags::{Channel, Key, Tags, Work};
+use crate::domain::time::Timestamp;
+use crate::store::Store;
+use crate::table::{Column, Input, InputError, Row, Table};
+
+const COLUMNS: [Column; 14] = [
+    Column::required("app"),
+    Column::required("partition"),
+    Column::required("elapsed_s").unit("s"),
+    Column::required("energy_j").unit("J"),
+    Column::optional("work"),
+    Column::optional("unit").or(&["work_unit"]),
+    Column::optional("nodes"),
+    Column::optional("accuracy").or(&["acc"]),
+    Column::optional("ra"),
+    Column::optional("cf"),
+    Column::optional("user"),
+    Column::optional("account"),
+    Column::optional("end"),
+    Column::optional("box").or(&["boundary"]),
+];
+/// 100 MW for five years.
+const MAX_JOULES: f64 = 1e8 * MAX_SECONDS;
+const MAX_NAME_BYTES: usize = 255;
+
+#[derive(Serialize, Deserialize)]
+struct Run {
+    app: String,
+    partition: String,
+    seconds: f64,
+    joules: f64,
+    work: Option<Work>,
+    nodes: u32,
+    accuracy: Option<f64>,
+    ra: Option<f64>,
+    cf: Option<f64>,
+    user: String,
+    account: String,
+    end: Option<Timestamp>,
+    boundary: Boundary,
+}
+
+pub fn import(input: Input, import: &Import<'_>, store: &Store, summary: &mut Summary) -> anyhow::Result<()> {
+    let zone = import.time_zone.clone().unwrap_or(TimeZone::UTC);
+    let mut table = Table::new(input, &COLUMNS)?;
+    let mut spool = Spool::new()?;
+    let mut order = Vec::new();
+    while let Some(row) = table.next_row().transpose() {
+        match row.and_then(|row| Run::read(&row, &zone)) {
+            Ok(run) => order.push((run.end, spool.push(&run)?)),
+            Err(error) => import.note_bad(error, summary)?,
+        }
+    }
+    import.refuse_bad(summary)?;
+    summary.warnings.extend(table.input().warning());
+    order.sort_unstable();
+
+    store.write(|| {
+        let mut scoring = store.scoring(&import.config.metric);
+        let mut copies = HashMap::<_, u32>::new();
+        for (done, &(_, number)) in order.iter().enumerate() {
+            (import.progress)(done, order.len());
+            let run = spool.get(number)?;
+            let fingerprint = run.fingerprint()?;
+            let copy = *copies.entry(fingerprint).and_modify(|copies| *copies += 1).or_default();
+            if store.claim_run(&fingerprint, copy)? {
+                scoring.save(&mut run.into_job())?;
+                summary.added += 1;
+            } else {
+                summary.already_stored += 1;
+            }
+        }
+        Ok(scoring.finish()?)
+    })
+}
+
+impl Run {
+    fn read(row: &Row<'_>, zone: &TimeZone) -> Result<Self, InputError> {
+        let positive = |column, most: f64| match row.required_number(column)? {
+            value if value > 0.0 && value <= most => Ok(value),
+            _ => Err(row.bad(column, format!("must be above 0 and at most {most:e}"))),
+        };
+        let name = |column| match row.text(column) {
+            text if text.len() > MAX_NAME_BYTES => {
+                Err(row.bad(column, format!("is longer than {MAX_NAME_BYTES} bytes")))
+            }
+            "" if column == "partition" => Err(row.bad(column, "")),
+            text => Ok(text.to_owned()),
+        };
+        let mut tags = Tags::default();
+        tags.set(Key::App, row.text("app"), Channel::Imported).map_err(|bad| row.bad("app", bad.problem))?;
+        for (column, key) in [("accuracy", Key::Acc), ("ra", Key::Ra), ("cf", Key::Cf)] {
+            // What is no plain number, such as 98% or n2, is left to the grammar of tags.
+            let plain = row.number(column).ok().flatten().map(|number| number.to_string());
+            if let Some(text) = plain.as_deref().or(row.value(column)) {
+                tags.set(key, text, Channel::Imported).map_err(|bad| row.bad(column, bad.problem))?;
+            }
+        }
+        let work = row.number("work")?.map(|amount| {
+            let unit = row.value("unit").unwrap_or("units");
+            Work::new(amount, unit).map_err(|problem| row.bad(if amount > 0.0 { "unit" } else { "work" }, problem))
+        });
+        let boundary = row.value("box").map(str::parse::<Boundary>).transpose().map_err(|bad| row.error(bad))?;
+        Ok(Self {
+            app: tags.app.unwrap_or_default(),
+            partition: name("partition")?,
+            seconds: positive("elapsed_s", MAX_SECONDS)?,
+            joules: positive("energy_j", MAX_JOULES)?,
+            work: work.transpose()?,
+            nodes: row.count("nodes")?.unwrap_or(0),
+            accuracy: tags.acc,
+            ra: tags.ra,
+            cf: tags.cf,
+            user: name("user")?,
+            account: name("account")?,
+            end: row.time("end", zone)?,
+            boundary: boundary.unwrap_or_default(),
+        })
+    }
+
+    /// Of the values, not of how they were written. It is stored, so a field added later must count only when set.
+    fn fingerprint(&self) -> serde_json::Result<[u8; 16]> {
+        let digest = digest::digest(&digest::SHA256, &serde_json::to_vec(self)?);
+        Ok(digest.as_ref().first_chunk().copied().unwrap_or_default())
+    }
+
+    fn into_job(self) -> Job {
+        let given = [
+            (Key::App, true),
+            (Key::Work, self.work.is_some()),
+            (Key::Acc, self.accuracy.is_some()),
+            (Key::Ra, self.ra.is_some()),
+            (Key::Cf, self.cf.is_some()),
+        ];
+        let channels = given.into_iter().filter_map(|(key, given)| given.then_some((key, Channel::Imported))).collect();
+        let (metered, inferred) =
+            if self.boundary == Boundary::MODEL { (0.0, self.joules) } else { (self.joules, 0.0) };
+        let joules = Sourced { metered, inferred, assigned: 0.0 };
+        Job {
+            origin: Origin::RunsTable,
+            name: self.app.clone(),
+            user: self.user,
+            account: self.account,
+            partition: self.partition,
+            start: self.end.map(|end| end.plus_seconds(-self.seconds)),
+            end: self.end,
+            seconds: self.seconds,
+            tries: 1,
+            nodes: self.nodes,
+            energy: Some(JobEnergy { joules, boundary: self.boundary, ..JobEnergy::default() }),
+            tags: Tags {
+                app: Some(self.app),
+                work: self.work,
+                acc: self.accuracy,
+                ra: self.ra,
+                cf: self.cf,
+                channels,
+                ..Tags::default()
+            },
+            ..Job::default()
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! A whole dump: its attempts gathered into jobs, and set against what the database already has.
+
+use std::collections::HashMap;
+
+use anyhow::ensure;
+
+use super::sharing::Nodes;
+use super::{Entry, Recorded};
+use crate::config::Config;
+use crate::domain::accounting::{self, Attempt};
+use crate::domain::energy::{Rule, Source, Sourced};
+use crate::domain::hostlist;
+use crate::domain::job::{Job, JobEnergy, Origin};
+use crate::domain::model::Model;
+use crate::domain::record::Record;
+use crate::domain::tags::{Channels, JobNames, Tags, site_tags};
+use crate::domain::text::printable;
+use crate::domain::time::Timestamp;
+use crate::import::spool::Spool;
+use crate::import::{Import, Summary};
+use crate::store::Store;
+
+/// Enough of an attempt to put it in order. Sorted, a job's attempts lie together, oldest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    /// The raw id and 0, or an array's id and one more than the task's.
+    job: (u32, u32),
+    start: Timestamp,
+    end: Timestamp,
+    number: u32,
+}
+
+pub struct Dump {
+    spool: Spool<Recorded>,
+    places: Vec<Place>,
+    nodes: Nodes,
+    /// The latest allocation row, whose steps may follow.
+    open: Option<Box<Recorded>>,
+    /// Extern steps that did not follow their row, as in a dump that was sorted.
+    strays: HashMap<String, Vec<(Timestamp, f64)>>,
+    cluster: Option<String>,
+}
+
+impl Dump {
+    pub fn new() -> anyhow::Result<Self> {
+        let (places, nodes, strays) = Default::default();
+        Ok(Self { spool: Spool::new()?, places, nodes, open: None, strays, cluster: None })
+    }
+
+    pub fn add(&mut self, entry: Entry, summary: &mut Summary) -> anyhow::Result<()> {
+        match entry {
+            Entry::OtherStep => {}
+            Entry::ExternStep { label, start, joules } => match &mut self.open {
+                Some(row) if row.attempt.label == label && holds(&row.attempt, start) => {
+                    row.attempt.extern_joules = Some(joules)
+                }
+                _ if joules > 0.0 => self.strays.entry(label).or_default().push((start, joules)),
+                _ => {}
+            },
+            Entry::NeverRan => summary.never_ran += 1,
+            Entry::Unfinished => summary.unfinished += 1,
+            Entry::Attempt(row) => {
+                let first = self.cluster.get_or_insert_with(|| row.cluster.clone());
+                ensure!(
+                    *first == row.cluster,
+                    "the dump holds the clusters {} and {}, whose job ids may clash: dump each with sacct -M, \
+                     and give each its own --db",
+                    printable(first),
+                    printable(&row.cluster)
+                );
+                self.close()?;
+                self.open = Some(row);
+            }
+        }
+        Ok(())
+    }
+
+    fn close(&mut self) -> anyhow::Result<()> {
+        let Some(row) = self.open.take() else { return Ok(()) };
+        let Attempt { id, start, end, ref label, .. } = row.attempt;
+        let task =
+            label.split_once('_').and_then(|(array, task)| Some((array.parse().ok()?, task.parse::<u32>().ok()?)));
+        let job = task.map_or((id, 0), |(array, task)| (array, task.saturating_add(1)));
+        self.nodes.learn_sizes(&row.attempt);
+        self.places.push(Place { job, start, end, number: self.spool.push(&row)? });
+        Ok(())
+    }
+
+    pub fn store(mut self, import: &Import<'_>, store: &Store, summary: &mut Summary) -> anyhow::Result<()> {
+        self.close()?;
+        let mut shared = vec![false; self.places.len()];
+        // Dumps of overlapping periods repeat rows.
+        self.places
+            .sort_unstable_by_key(|place| (place.start, place.job, std::cmp::Reverse((place.end, place.number))));
+        self.places.dedup_by_key(|place| (place.start, place.job));
+        for place in &self.places {
+            self.nodes.occupy(place.number, &self.spool.get(place.number)?.attempt, &mut shared);
+        }
+        self.places.sort_unstable();
+        let mut ids: Vec<&[Place]> = self.places.chunk_by(|one, other| one.job == other.job).collect();
+        ids.sort_by_key(|places| places.last().map(|place| place.end));
+
+        let mut models = Models { config: import.config, by_node: HashMap::new() };
+        store.write(|| {
+            let mut scoring = store.scoring(&import.config.metric);
+            for (done, places) in ids.iter().enumerate() {
+                (import.progress)(done, ids.len());
+                let (mut attempts, mut records) = (Vec::with_capacity(places.len()), Vec::new());
+                for place in *places {
+                    let Recorded { mut attempt, record, .. } = self.spool.get(place.number)?;
+                    let mut strays = self.strays.get(&attempt.label).into_iter().flatten();
+                    let stray = strays.find(|&&(start, _)| holds(&attempt, start)).map(|&(_, joules)| joules);
+                    attempt.extern_joules = attempt.extern_joules.or(stray);
+                    attempt.exclusive = !shared[place.number as usize];
+                    attempts.push(attempt);
+                    records.push(record);
+                }
+                let mut taken = 0;
+                for attempts in attempts.chunk_by(|earlier, later| later.continues(earlier)) {
+                    taken += attempts.len();
+                    if let Some(mut job) = news(attempts, &records[taken - 1], &mut models, store, summary)? {
+                        summary.impossible_energy += u64::from(attempts.iter().any(Attempt::has_impossible_energy));
+                        summary.count_energy(&job);
+                        scoring.save(&mut job)?;
+                    }
+                }
+            }
+            Ok(scoring.finish()?)
+        })
+    }
+}
+
+fn holds(attempt: &Attempt, step_start: Timestamp) -> bool {
+    (attempt.start..=attempt.end).contains(&step_start)
+}
+
+/// What these attempts add to the database, if anything. What the service measured always stands.
+fn news(
+    attempts: &[Attempt],
+    record: &str,
+    models: &mut Models<'_>,
+    store: &Store,
+    summary: &mut Summary,
+) -> anyhow::Result<Option<Job>> {
+    let Some(job) = job(attempts, record, models) else { return Ok(None) };
+    let Some(stored) = store.stored_as(&job)? else {
+        summary.added += 1;
+        return Ok(Some(job));
+    };
+    if stored.origin == Origin::Sacct && stored.overlaps(&job) {
+        let (start, end) = (Some(stored.start), Some(stored.end));
+        let is_measured = job.energy.as_ref().is_some_and(|energy| energy.joules.metered > 0.0);
+        let is_fuller = (job.start, job.end) != (start, end) || (is_measured && !stored.is_measured);
+        if job.start <= start && job.end >= end && is_fuller {
+            summary.updated += 1;
+            return Ok(Some(job));
+        }
+        // A dump that begins or ends within a requeued job: the attempts outside the stored ones count on their own.
+        let later = attempts.partition_point(|attempt| attempt.start < stored.end || attempt.start == stored.start);
+        let earlier = attempts.partition_point(|attempt| attempt.end <= stored.start && attempt.start < stored.start);
+        if let Some(outside) = [&attempts[later..], &attempts[..earlier]]
+            .into_iter()
+            .find(|part| (1..attempts.len()).contains(&part.len()))
+        {
+            return news(outside, "", models, store, summary);
+        }
+    }
+    summary.already_stored += 1;
+    Ok(None)
+}
+
+fn job(attempts: &[Attempt], record: &str, models: &mut Models<'_>) -> Option<Job> {
+    let mut job = accounting::fold(attempts, |attempt| models.of(attempt))?;
+    let names = JobNames { account: &job.account, partition: &job.partition, job_name: &job.name };
+    let channels = Channels { comment: Some(job.comment.clone()), ..Channels::default() };
+    job.tags = Tags::resolve(&channels, &site_tags(&models.config.tags.rules, names));
+    job.origin = Origin::Sacct;
+    job.energy = recorded_energy(record, &job).or(job.energy);
+    Some(job)
+}
+
+/// Where our plugin measured the job, its record has the job's own share, with the labels that sacct's column lacks.
+fn recorded_energy(record: &str, job: &Job) -> Option<JobEnergy> {
+    fn word<T: serde::de::DeserializeOwned>(word: &str) -> Option<T> {
+        serde_json::from_value(word.into()).ok()
+    }
+    let record = Record::find(record)?;
+    let rule = word(record.get("rule")?).filter(|&rule| rule != Rule::Slurm)?;
+    let total = record.number("j").filter(|&joules| joules >= 0.0)? - record.number("cryo").unwrap_or(0.0);
+    if record.number("tries").unwrap_or(1.0) != f64::from(job.tries) {
+        return None;
+    }
+    let mut joules = Sourced::default();
+    *match word(record.get("src")?)? {
+        Source::Metered => &mut joules.metered,
+        Source::Inferred => &mut joules.inferred,
+        Source::Assigned => &mut joules.assigned,
+    } = total.max(0.0);
+    let partial = record.get("note").is_some_and(|notes| notes.contains("partial"));
+    let folded = job.energy.iter().filter(|folded| folded.joules.total() > 0.0);
+    let scaled = folded
+        .flat_map(|folded| folded.by_half_hour.iter().map(|(&at, part)| (at, part * total / folded.joules.total())));
+    Some(JobEnergy {
+        joules,
+        boundary: word(record.get("box")?)?,
+        rule,
+        partial,
+        by_half_hour: scaled.collect(),
+        ..JobEnergy::default()
+    })
+}
+
+/// The model of a job's first node.
+struct Models<'a> {
+    config: &'a Config,
+    by_node: HashMap<String, Model>,
+}
+
+impl Models<'_> {
+    fn of(&mut self, attempt: &Attempt) -> Model {
+        let node = hostlist::expand(&attempt.node_list).ok().and_then(|nodes| nodes.into_iter().next());
+        self.by_node.entry(node.unwrap_or_default()).or_insert_with_key(|node| self.config.node(node).model).clone()
+    }
+}

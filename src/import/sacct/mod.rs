@@ -1,0 +1,135 @@
+//! The output of `sacct -P` and `sacct --json`.
+
+mod columns;
+mod dump;
+mod json;
+mod layout;
+mod parsable;
+mod resources;
+mod sharing;
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use self::columns::{Cells, Field};
+use self::dump::Dump;
+use super::{Import, Summary};
+use crate::domain::accounting::Attempt;
+use crate::domain::job::Outcome;
+use crate::domain::time::Timestamp;
+use crate::store::Store;
+use crate::table::{self, Input, InputError, Table};
+
+pub enum Format {
+    Json,
+    /// As sacct prints it: pipes between the cells, and nothing quoted.
+    Parsable,
+    /// With another delimiter, or saved again by a spreadsheet.
+    Table,
+}
+
+impl Format {
+    /// None for text that is no sacct dump.
+    pub fn of(head: &str) -> Option<Self> {
+        if head.trim_start().starts_with('{') {
+            return Some(Self::Json);
+        }
+        let mut lines = head.split(['\n', '\r']).take(2 * table::MAX_TITLE_LINES as usize);
+        lines.find_map(|line| {
+            let (known, delimiter, keys) = table::as_header(line, |key| Field::named(key).is_some());
+            let has = |key: &str| keys.iter().any(|heading| heading == key);
+            let is_dump = (known > 1 && (has("jobid") || has("jobidraw")))
+                || keys.iter().any(|key| key.contains("consumedenergy"));
+            let is_raw = delimiter == '|' && !line.contains('"');
+            match (has("energyj"), is_dump, is_raw) {
+                (true, ..) => Some(None),
+                (_, true, true) => Some(Some(Self::Parsable)),
+                (_, true, false) => Some(Some(Self::Table)),
+                _ => None,
+            }
+        })?
+    }
+}
+
+/// What one row of a dump says.
+enum Entry {
+    Attempt(Box<Recorded>),
+    ExternStep { label: String, start: Timestamp, joules: f64 },
+    OtherStep,
+    NeverRan,
+    Unfinished,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Recorded {
+    attempt: Attempt,
+    /// The line that slurm-ratio wrote into the job's comments, if it ran on that cluster.
+    record: String,
+    cluster: String,
+}
+
+impl Entry {
+    /// Completes an allocation row from its state and times.
+    fn of(mut row: Recorded, state: &str, start: Option<Timestamp>, end: Option<Timestamp>) -> Result<Self, String> {
+        let state = state.split(' ').next().unwrap_or_default().trim_end_matches(['+', '.']).to_ascii_uppercase();
+        let attempt = &mut row.attempt;
+        attempt.resized = state == "RESIZING";
+        attempt.outcome = match state.as_str() {
+            "" | "COMPLETED" => Outcome::Completed,
+            "CANCELLED" => Outcome::Cancelled,
+            "TIMEOUT" | "DEADLINE" => Outcome::TimedOut,
+            "REQUEUED" | "RESIZING" | "REQUEUE_HOLD" | "REQUEUE_FED" | "SPECIAL_EXIT" => Outcome::Requeued,
+            "FAILED" | "NODE_FAIL" | "BOOT_FAIL" | "OUT_OF_MEMORY" | "PREEMPTED" | "LAUNCH_FAILED" => Outcome::Failed,
+            "PENDING" | "RUNNING" | "SUSPENDED" | "COMPLETING" | "CONFIGURING" => return Ok(Self::Unfinished),
+            // Its twin on another cluster of the federation ran instead.
+            "REVOKED" => return Ok(Self::NeverRan),
+            _ => return Err(table::complaint("State", &state, "is not one of Slurm's job states")),
+        };
+        (attempt.start, attempt.end) = match (start, end) {
+            (_, None) => return Ok(Self::Unfinished),
+            (None, _) => return Ok(Self::NeverRan),
+            (Some(start), Some(end)) => (start, end),
+        };
+        let seconds = attempt.end.seconds_since(attempt.start);
+        // Older releases give a job that was cancelled while it waited a start at its end.
+        let was_dropped = seconds == 0.0 && attempt.outcome == Outcome::Cancelled && attempt.node_list.is_empty();
+        if attempt.measured_joules().is_none() && (was_dropped || attempt.node_list == "None assigned") {
+            return Ok(Self::NeverRan);
+        }
+        match seconds {
+            ..0.0 => Err("End is before Start".into()),
+            0.0..=super::MAX_SECONDS => Ok(Self::Attempt(Box::new(row))),
+            _ => Err("End is more than five years after Start".into()),
+        }
+    }
+}
+
+pub fn import(
+    format: Format,
+    input: Input,
+    import: &Import<'_>,
+    store: &Store,
+    summary: &mut Summary,
+) -> anyhow::Result<()> {
+    let zone = import.time_zone.clone().unwrap_or_else(TimeZone::system);
+    let mut dump = Dump::new()?;
+    let mut take = |entry: Result<Entry, InputError>| match entry {
+        Ok(entry) => dump.add(entry, summary),
+        Err(error) => import.note_bad(error, summary),
+    };
+    let warning = match format {
+        Format::Json => json::read(input, &mut take).map(|()| None)?,
+        Format::Parsable => parsable::read(input, &zone, &mut take)?,
+        Format::Table => {
+            let mut table = Table::new(input, &Field::columns())?;
+            columns::require(|field| table.has(field.name())).map_err(|problem| table.input().error(problem))?;
+            while let Some(row) = table.next_row().transpose() {
+                take(row.and_then(|row| row.entry(&zone)))?;
+            }
+            table.input().warning()
+        }
+    };
+    import.refuse_bad(summary)?;
+    summary.warnings.extend(warning);
+    dump.store(import, store, summary)
+}

@@ -1,0 +1,177 @@
+//! Gathers the lines of `sacct -P` into rows.
+
+use std::ops::Range;
+
+use jiff::tz::TimeZone;
+
+use super::Entry;
+use super::columns::{self, Cells, Field};
+use super::layout::Layout;
+use crate::table::date::Written;
+use crate::table::number::{self, DecimalMark};
+use crate::table::{self, Input, InputError, MAX_LINE_BYTES};
+
+/// The lines that one row may span: a script given to `--wrap` is printed whole in SubmitLine.
+const MAX_ROW_LINES: usize = 10_000;
+/// How many of them are tried as the row's first.
+const MAX_BEGINNINGS: usize = 64;
+const MAX_COLUMNS: usize = 500;
+
+/// A row, held back until the next one shows that no more of its text follows.
+struct Held {
+    line: u64,
+    text: String,
+    cells: Vec<Range<usize>>,
+}
+
+struct Reader<'a, F> {
+    input: Input,
+    zone: &'a TimeZone,
+    layout: Layout,
+    /// By [`Field`].
+    places: Vec<Option<usize>>,
+    held: Option<Held>,
+    /// The lines since, which make no row yet, each with its number.
+    loose: Vec<(u64, String)>,
+    loose_bytes: usize,
+    take: F,
+}
+
+/// Hands each row to `take`. Gives the input's warning, if it has one.
+pub fn read(
+    mut input: Input,
+    zone: &TimeZone,
+    take: impl FnMut(Result<Entry, InputError>) -> anyhow::Result<()>,
+) -> anyhow::Result<Option<String>> {
+    let mut header = String::new();
+    while input.read_line(&mut header)? && super::Format::of(&header).is_none() {}
+    let keys: Vec<_> = header.split('|').take(MAX_COLUMNS + 1).map(table::heading_key).collect();
+    if keys.len() > MAX_COLUMNS {
+        return Err(input.error(format!("the header has more than {MAX_COLUMNS} columns")).into());
+    }
+    let places: Vec<_> =
+        Field::ALL.iter().map(|&field| keys.iter().position(|key| Field::named(key) == Some(field))).collect();
+    columns::require(|field| places[field as usize].is_some()).map_err(|problem| input.error(problem))?;
+
+    let layout = Layout::new(&keys);
+    let mut reader = Reader { input, zone, layout, places, held: None, loose: Vec::new(), loose_bytes: 0, take };
+    let mut line = String::new();
+    while reader.input.read_line(&mut line)? {
+        let is_blank_row = line.len() + 1 >= keys.len() && line.bytes().all(|byte| byte == b'|');
+        // Dumps that were joined repeat the header.
+        if line != header && !is_blank_row {
+            reader.add(line.clone())?;
+        }
+    }
+    reader.settle(None)?;
+    Ok(reader.input.warning())
+}
+
+impl<F: FnMut(Result<Entry, InputError>) -> anyhow::Result<()>> Reader<'_, F> {
+    fn add(&mut self, text: String) -> anyhow::Result<()> {
+        let line = self.input.line();
+        if let Some(cells) = self.layout.cut(&text) {
+            return self.settle(Some(Held { line, text, cells }));
+        }
+        let may_end_row = text.contains('|');
+        self.loose_bytes += text.len();
+        self.loose.push((line, text));
+        if may_end_row && let Some(row) = self.last_loose_lines_as_row() {
+            return self.settle(Some(row));
+        }
+        if self.loose.len() > MAX_ROW_LINES || self.loose_bytes > MAX_LINE_BYTES {
+            let problem = format!(
+                "the row on line {} runs on for more than {MAX_ROW_LINES} lines or {MAX_LINE_BYTES} bytes",
+                self.loose[0].0
+            );
+            return Err(self.input.error(problem).into());
+        }
+        Ok(())
+    }
+
+    fn last_loose_lines_as_row(&mut self) -> Option<Held> {
+        let beginnings =
+            (0..self.loose.len() - 1).rev().filter(|&first| self.layout.could_begin_row(&self.loose[first].1));
+        for first in beginnings.take(MAX_BEGINNINGS).collect::<Vec<_>>() {
+            let text = joined(&self.loose[first..]);
+            if let Some(cells) = self.layout.cut(&text) {
+                let line = self.loose[first].0;
+                self.loose.truncate(first);
+                return Some(Held { line, text, cells });
+            }
+        }
+        None
+    }
+
+    /// Hands on the held row. The loose lines end its text, or begin that of `next`, or are bad rows.
+    fn settle(&mut self, mut next: Option<Held>) -> anyhow::Result<()> {
+        let mut loose = std::mem::take(&mut self.loose);
+        self.loose_bytes = 0;
+        loose.retain(|(_, text)| !text.trim().is_empty() && text != "```");
+        let mut held = self.held.take();
+        if !loose.is_empty() && !loose.iter().any(|(_, text)| self.layout.is_broken_row(text)) {
+            let piece = joined(&loose);
+            let begins_next = self.layout.begins_with_text();
+            if held.as_mut().is_some_and(|held| self.retext(held, format!("{}\n{piece}", held.text)))
+                || (begins_next
+                    && next.as_mut().is_some_and(|next| self.retext(next, format!("{piece}\n{}", next.text))))
+            {
+                loose.clear();
+            }
+        }
+        if let Some(held) = held {
+            let entry = Cut { held: &held, places: &self.places, input: &self.input }.entry(self.zone);
+            (self.take)(entry)?;
+        }
+        for (line, text) in loose {
+            let (found, expected) = (text.split('|').count(), self.layout.width());
+            let problem = match found == expected {
+                true => "the row's cells do not fit the header".into(),
+                false => format!("the row has {found} cells, and the header {expected}"),
+            };
+            (self.take)(Err(self.input.error_at(line, problem)))?;
+        }
+        self.held = next;
+        Ok(())
+    }
+
+    /// Gives `row` this text, if it makes a row.
+    fn retext(&mut self, row: &mut Held, text: String) -> bool {
+        self.layout.cut(&text).map(|cells| (row.text, row.cells) = (text, cells)).is_some()
+    }
+}
+
+fn joined(lines: &[(u64, String)]) -> String {
+    lines.iter().map(|(_, text)| text.as_str()).collect::<Vec<_>>().join("\n")
+}
+
+struct Cut<'a> {
+    held: &'a Held,
+    places: &'a [Option<usize>],
+    input: &'a Input,
+}
+
+impl Cut<'_> {
+    fn parse<T>(&self, field: Field, parse: impl Fn(&str) -> Result<T, &'static str>) -> Result<Option<T>, InputError> {
+        let cell = Some(self.cell(field)).filter(|cell| !cell.is_empty());
+        cell.map(|cell| parse(cell).map_err(|problem| columns::bad(self, field, problem))).transpose()
+    }
+}
+
+impl Cells for Cut<'_> {
+    fn cell(&self, field: Field) -> &str {
+        self.places[field as usize].map_or("", |place| self.held.text[self.held.cells[place].clone()].trim_ascii())
+    }
+
+    fn plain_number(&self, field: Field) -> Result<Option<f64>, InputError> {
+        self.parse(field, |cell| number::parse(cell, (!cell.contains(',')).then_some(DecimalMark::Point)))
+    }
+
+    fn written(&self, field: Field) -> Result<Option<Written>, InputError> {
+        self.parse(field, |cell| Written::parse(cell, None))
+    }
+
+    fn fault(&self, problem: String) -> InputError {
+        self.input.error_at(self.held.line, problem)
+    }
+}

@@ -1,0 +1,71 @@
+//! Tells whether a job is in the database already, so that none is counted twice.
+
+use rusqlite::{Row, params};
+
+use super::{JobKey, Result, Store};
+use crate::domain::job::{Job, Origin};
+use crate::domain::time::Timestamp;
+
+/// Slurm's times are whole seconds, and a node's own differ from them by a little.
+const SLACK_SECONDS: f64 = 2.0;
+const ZONE_STEP_SECONDS: f64 = 900.0;
+const MAX_ZONE_SECONDS: f64 = 26.0 * 3600.0;
+
+/// A stored job with the same id, or the same place in an array, as another.
+#[derive(Clone, Copy, Debug)]
+pub struct Stored {
+    pub key: JobKey,
+    pub origin: Origin,
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub is_measured: bool,
+}
+
+impl Stored {
+    pub fn overlaps(&self, job: &Job) -> bool {
+        job.start == Some(self.start) || (job.start < Some(self.end) && job.end > Some(self.start))
+    }
+
+    /// The same times but for a time zone, which a dump does not state and an import may have got wrong.
+    fn is_shifted(&self, job: &Job) -> bool {
+        job.start.zip(job.end).is_some_and(|(start, end)| {
+            let shifts = [start.seconds_since(self.start), end.seconds_since(self.end)];
+            let zone = (shifts[0] / ZONE_STEP_SECONDS).round() * ZONE_STEP_SECONDS;
+            zone.abs() <= MAX_ZONE_SECONDS && shifts.iter().all(|shift| (shift - zone).abs() <= SLACK_SECONDS)
+        })
+    }
+
+    fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
+        let time = |column| Ok::<_, rusqlite::Error>(Timestamp(row.get::<_, Option<_>>(column)?.unwrap_or_default()));
+        let origin = if row.get(1)? { Origin::Service } else { Origin::Sacct };
+        Ok(Self { key: JobKey(row.get(0)?), origin, start: time(2)?, end: time(3)?, is_measured: row.get(4)? })
+    }
+}
+
+impl Store {
+    /// The stored job that `job` is another account of. The service knows its own jobs by their exact start.
+    pub fn stored_as(&self, job: &Job) -> Result<Option<Stored>> {
+        const SELECT: &str = "SELECT key, origin = 'service', start, end, ifnull(metered_j, 0) > 0 FROM jobs WHERE";
+        let mut found = Vec::new();
+        if job.id != 0 {
+            let mut by_id = self.db.prepare_cached(&format!("{SELECT} id = ?1"))?;
+            found.extend(by_id.query_map([job.id], Stored::read)?);
+        }
+        // A dump without JobIDRaw knows a task only by its place in the array.
+        if let Some((array, task)) = job.array().zip(job.task()) {
+            let mut by_place = self.db.prepare_cached(&format!("{SELECT} parent = ?1 AND task = ?2"))?;
+            found.extend(by_place.query_map(params![array, task], Stored::read)?);
+        }
+        let found = found.into_iter().collect::<rusqlite::Result<Vec<_>>>()?;
+        let is_dumped = |stored: &Stored| stored.origin == Origin::Sacct || job.origin == Origin::Sacct;
+        let alike =
+            || found.iter().find(|stored| is_dumped(stored) && (stored.overlaps(job) || stored.is_shifted(job)));
+        Ok(found.iter().find(|stored| Some(stored.start) == job.start).or_else(alike).copied())
+    }
+
+    /// Notes the `copy`th row with these values in a runs table. False if an earlier table had as many.
+    pub fn claim_run(&self, fingerprint: &[u8], copy: u32) -> Result<bool> {
+        let mut claim = self.db.prepare_cached("INSERT OR IGNORE INTO imported_runs VALUES (?, ?)")?;
+        Ok(claim.execute(params![fingerprint, copy])? == 1)
+    }
+}
