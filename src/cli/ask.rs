@@ -1,12 +1,15 @@
 //! Where a command gets its answers: from `--db`, or from the service.
 
 use anyhow::{Context as _, bail};
-use nix::unistd::{Uid, User};
+use nix::unistd::Uid;
 
 use super::Global;
 use crate::config::Config;
+use crate::config::slurm_conf::{self, SlurmConf};
 use crate::query::{Context, Query, Request, Viewer};
+use crate::slurm::libslurm::user_name;
 use crate::store::{self, Store};
+use crate::wire::Client;
 
 impl Global {
     pub fn config(&self) -> anyhow::Result<Config> {
@@ -16,11 +19,10 @@ impl Global {
     pub fn ask<Q: Query>(&self, query: &Q) -> anyhow::Result<Q::Answer> {
         let config = self.config()?;
         let Some(path) = &self.db else {
-            let answer = ask_service(&Request::new(query)?, &config)?;
-            return serde_json::from_value(answer).context("cannot read the service's answer");
+            return Ok(client(&config)?.ask(&Request::new(query)?)?);
         };
         let store = Store::open(path)?;
-        let viewer = Viewer::unrestricted(caller());
+        let viewer = Viewer::unrestricted(user_name(Uid::current().as_raw()));
         store.read(|| query.run(&Context { store: &store, config: &config, viewer: &viewer }))
     }
 
@@ -43,11 +45,9 @@ impl Global {
     }
 }
 
-fn ask_service(request: &Request, _config: &Config) -> anyhow::Result<serde_json::Value> {
-    bail!("`{}` needs --db FILE", request.name)
-}
-
-fn caller() -> String {
-    let uid = Uid::current();
-    User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
+/// The way to the cluster's service.
+pub fn client(config: &Config) -> anyhow::Result<Client> {
+    let slurm = SlurmConf::load(&slurm_conf::path())
+        .context("there is no cluster to ask here: work on a file with --db FILE, or set SLURM_CONF")?;
+    Ok(Client::new(config.service.address(&slurm), slurm.munge_socket(), slurm.slurm_uid().as_raw()))
 }

@@ -3,8 +3,12 @@
 mod ask;
 mod generate;
 mod import;
+mod ledger;
 pub mod output;
 mod replay;
+mod serve;
+mod show;
+mod status;
 mod tag;
 
 use std::io;
@@ -35,6 +39,14 @@ pub struct Global {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Explain a job's score: each input with its source, and each node's share
+    Show(show::Show),
+    /// Balance each node's meter against its jobs, idle time and system
+    Ledger(ledger::Ledger),
+    /// Run the service: take receipts, score jobs, write their records
+    Serve(serve::Serve),
+    /// Tell how the service is doing
+    Status(status::Status),
     /// Report results from inside a running job
     Tag(tag::Args),
     /// Split a recorded trace with the code that nodes use
@@ -50,6 +62,10 @@ enum Command {
 impl Command {
     fn run(self, global: &Global) -> anyhow::Result<()> {
         match self {
+            Self::Show(command) => command.run(global),
+            Self::Ledger(command) => command.run(global),
+            Self::Serve(command) => command.run(global),
+            Self::Status(command) => command.run(global),
             Self::Tag(command) => command.run(),
             Self::Replay(command) => command.run(global),
             Self::Import(command) => command.run(global),

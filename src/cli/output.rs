@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::Global;
 use crate::domain::text::printable;
+use crate::domain::time::Timestamp;
 
 #[derive(Debug, thiserror::Error)]
 #[error("standard output was closed")]
@@ -40,4 +41,10 @@ pub fn table<R: IntoIterator<Item = String>>(headings: &[&str], rows: impl IntoI
         }
     }
     table.trim_fmt()
+}
+
+/// As sacct prints times, with `decimals` digits of a second.
+pub fn local_time(at: Timestamp, decimals: usize) -> String {
+    let Ok(instant) = jiff::Timestamp::from_microsecond(at.0) else { return "unknown".into() };
+    format!("{:.decimals$}", jiff::tz::TimeZone::system().to_datetime(instant))
 }

@@ -1,5 +1,7 @@
 //! `[service]` and `[record]`.
 
+use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -12,12 +14,31 @@ const DEFAULT_PORT: u16 = 6830;
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ServiceSettings {
     address: Option<String>,
+    /// Where the service listens, if not on every address of its host.
+    pub listen: Option<SocketAddr>,
     pub state_dir: PathBuf,
+    /// How long a node may take to report, before the job is scored without it and before it is estimated.
+    pub partial_after_seconds: u32,
+    pub estimate_after_seconds: u32,
+    pub sweep_seconds: NonZeroU32,
+    /// How much of slurmdbd's history from before the service's first start to take in.
+    pub backfill_days: u16,
+    /// Overrides what `PrivateData` is found to say of jobs.
+    pub private_jobs: Option<bool>,
 }
 
 impl Default for ServiceSettings {
     fn default() -> Self {
-        Self { address: None, state_dir: "/var/lib/slurm-ratio".into() }
+        Self {
+            address: None,
+            listen: None,
+            state_dir: "/var/lib/slurm-ratio".into(),
+            partial_after_seconds: 60,
+            estimate_after_seconds: 3600,
+            sweep_seconds: const { NonZeroU32::new(60).expect("not zero") },
+            backfill_days: 0,
+            private_jobs: None,
+        }
     }
 }
 

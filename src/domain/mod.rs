@@ -14,6 +14,7 @@ pub mod model;
 pub mod receipt;
 pub mod record;
 pub mod replay;
+pub mod settlement;
 pub mod tags;
 pub mod text;
 pub mod time;

@@ -1,5 +1,8 @@
 //! The questions that `sratio` asks, of the service or of a database file.
 
+pub mod ledger;
+pub mod show;
+pub mod status;
 mod viewer;
 
 use anyhow::{Context as _, bail};
@@ -44,6 +47,8 @@ type Handler = fn(Value, &Context<'_>) -> anyhow::Result<Value>;
 /// Every query that the service answers.
 const QUERIES: &[(&str, Handler)] = &[
     // One `entry::<Q>()` a line.
+    entry::<ledger::Ledger>(),
+    entry::<show::Show>(),
 ];
 
 pub const fn entry<Q: Query>() -> (&'static str, Handler) {

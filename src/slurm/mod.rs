@@ -3,7 +3,9 @@
 #![allow(unsafe_code)]
 
 pub mod host;
+pub mod libslurm;
 pub mod munge;
+pub mod release;
 pub mod spank;
 pub mod submission;
 

@@ -51,6 +51,11 @@ impl Store {
         self.jobs_where("parent = ?1 ORDER BY start, id", [id])
     }
 
+    /// The jobs that have had this place in an array, oldest first.
+    pub fn array_task(&self, array: u32, task: u32) -> Result<Vec<(JobKey, Job)>> {
+        self.jobs_where("parent = ?1 AND task = ?2 ORDER BY start", [array, task])
+    }
+
     /// Streams every job in the order of their ends, after the undated ones in the order of their import.
     pub fn each_job<E: From<StoreError>>(&self, mut visit: impl FnMut(JobKey, Job) -> Result<(), E>) -> Result<(), E> {
         let sql = "SELECT key, job FROM jobs JOIN job_details USING (key) ORDER BY end, key";

@@ -1,9 +1,12 @@
 //! The SQLite database. Each topic adds its own `impl Store` block in a file of its own.
 
+mod books;
 mod identity;
 mod jobs;
+mod receipts;
 mod schema;
 mod scoring;
+mod tasks;
 mod usage;
 
 use std::path::{Path, PathBuf};
@@ -11,8 +14,10 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags};
 
+pub use self::books::NodeBooks;
 pub use self::jobs::JobKey;
 pub use self::scoring::Scoring;
+pub use self::tasks::{Queue, Task};
 
 /// The service's database, within its `state-dir`.
 pub const FILE_NAME: &str = "ratio.db";

@@ -102,3 +102,64 @@ CREATE TABLE evidence (
 ) STRICT;
 CREATE INDEX evidence_by_place ON evidence (history, partition, end);
 CREATE INDEX evidence_by_array ON evidence (history, partition, array) WHERE array IS NOT NULL;
+
+-- What nodes sent, as JSON. Retention deletes from here and from settlements.
+CREATE TABLE receipts (
+    key      INTEGER PRIMARY KEY AUTOINCREMENT,
+    job      INTEGER NOT NULL,      -- Slurm's raw id
+    node     TEXT NOT NULL,
+    opened   INTEGER NOT NULL,
+    received INTEGER NOT NULL,
+    body     TEXT NOT NULL,
+    UNIQUE (job, node, opened)
+) STRICT;
+
+-- The attempts and receipts that the service made a job from, as JSON.
+CREATE TABLE settlements (
+    key  INTEGER PRIMARY KEY,       -- of jobs
+    body TEXT NOT NULL
+) STRICT;
+
+-- Each node's latest balance, as JSON, with the sums of all its periods. Energy in _uj is in microjoules.
+CREATE TABLE nodes (
+    node    TEXT PRIMARY KEY,
+    contact INTEGER NOT NULL,
+    latest  TEXT NOT NULL,
+    metered_uj INTEGER NOT NULL DEFAULT 0, inferred_uj INTEGER NOT NULL DEFAULT 0, assigned_uj INTEGER NOT NULL DEFAULT 0,
+    jobs_uj    INTEGER NOT NULL DEFAULT 0, idle_uj     INTEGER NOT NULL DEFAULT 0, system_uj   INTEGER NOT NULL DEFAULT 0
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE node_periods (
+    half_hour INTEGER NOT NULL,
+    node      TEXT NOT NULL,
+    ledger    INTEGER NOT NULL,
+    sequence  INTEGER NOT NULL,
+    metered_uj INTEGER NOT NULL, inferred_uj INTEGER NOT NULL, assigned_uj INTEGER NOT NULL,
+    jobs_uj    INTEGER NOT NULL, idle_uj     INTEGER NOT NULL, system_uj   INTEGER NOT NULL,
+    PRIMARY KEY (half_hour, node, ledger)
+) STRICT, WITHOUT ROWID;
+
+-- node_periods summed over the nodes. It is kept for good.
+CREATE TABLE cluster_periods (
+    half_hour INTEGER PRIMARY KEY,
+    metered_uj INTEGER NOT NULL DEFAULT 0, inferred_uj INTEGER NOT NULL DEFAULT 0, assigned_uj INTEGER NOT NULL DEFAULT 0,
+    jobs_uj    INTEGER NOT NULL DEFAULT 0, idle_uj     INTEGER NOT NULL DEFAULT 0, system_uj   INTEGER NOT NULL DEFAULT 0
+) STRICT;
+
+-- The service's work to do: Slurm ids to score, and keys of jobs whose record is to be written or checked.
+CREATE TABLE tasks (
+    queue    TEXT NOT NULL,
+    subject  INTEGER NOT NULL,
+    since    INTEGER NOT NULL,
+    due      INTEGER NOT NULL,
+    round    INTEGER NOT NULL,      -- 0 until the work has been done once
+    revision INTEGER NOT NULL,      -- rises when the task is queued again
+    PRIMARY KEY (queue, subject)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX tasks_by_due ON tasks (queue, due);
+
+-- When the service first ran, and how far its sweeps have come.
+CREATE TABLE marks (
+    name TEXT PRIMARY KEY,
+    at   INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;

@@ -1,0 +1,101 @@
+//! Which attempt a receipt belongs to, and which job an attempt.
+
+use std::collections::BTreeSet;
+
+use super::{Filed, Row, Stage};
+use crate::domain::accounting::Attempt;
+use crate::domain::hostlist;
+use crate::domain::job::Outcome;
+use crate::domain::receipt::Receipt;
+use crate::domain::time::Timestamp;
+
+/// How far outside an attempt its receipt may have been opened: a slow epilog, or a clock that stepped.
+const SLACK_SECONDS: f64 = 3600.0;
+
+/// One attempt with its receipts. The rows of a job that changed size are one run.
+pub(super) struct Run<'a> {
+    /// The last of its rows.
+    pub row: &'a Row,
+    pub attempt: Attempt,
+    pub nodes: BTreeSet<String>,
+    pub receipts: Vec<&'a Filed>,
+    /// Slurm's restart count, from the row or else from a receipt.
+    restart: Option<u32>,
+    /// What the rows before it prove of that count.
+    least_restart: u32,
+}
+
+impl Run<'_> {
+    /// Whether this is a later attempt of the job of `earlier`, and not a job that reuses its id.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        self.row.uid == earlier.row.uid
+            && match (earlier.restart, self.restart) {
+                _ if earlier.attempt.outcome == Outcome::Requeued => true,
+                (Some(before), Some(after)) => before < after,
+                (None, Some(0)) => false,
+                _ => self.attempt.continues(&earlier.attempt),
+            }
+    }
+
+    pub fn is_history(&self, began: Timestamp) -> bool {
+        self.receipts.is_empty() && self.attempt.end.seconds() < began.seconds()
+    }
+
+    /// The seconds by which the receipt misses this run; None if it cannot be this run's.
+    fn distance(&self, receipt: &Receipt) -> Option<f64> {
+        let counts_agree = receipt
+            .restart
+            .is_none_or(|count| count >= self.least_restart && self.row.restart.is_none_or(|own| own == count));
+        let early = self.attempt.start.seconds_since(receipt.opened);
+        // Slurm's times are rounded down.
+        let late =
+            if self.row.stage == Stage::Ended { receipt.opened.seconds_since(self.attempt.end) - 1.0 } else { 0.0 };
+        let distance = early.max(late).max(0.0);
+        (counts_agree && receipt.uid == self.row.uid && self.nodes.contains(&receipt.node) && distance <= SLACK_SECONDS)
+            .then_some(distance)
+    }
+}
+
+/// The runs, oldest first, and whether a receipt fits none of them.
+pub(super) fn runs<'a>(rows: &'a [Row], receipts: &'a [Filed]) -> (Vec<Run<'a>>, bool) {
+    let mut runs = without_receipts(rows);
+    let nearest = |filed: &'a Filed| {
+        let fits =
+            runs.iter().enumerate().filter_map(|(index, run)| Some((run.distance(&filed.receipt)?, index, filed)));
+        fits.min_by(|a, b| a.0.total_cmp(&b.0))
+    };
+    let mut fits: Vec<_> = receipts.iter().filter_map(nearest).collect();
+    fits.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut matched = 0;
+    // The nearest receipt tells a run's count. One with another count is for a row that has yet to come.
+    for (_, index, filed) in fits {
+        let run = &mut runs[index];
+        run.restart = run.restart.or(filed.receipt.restart);
+        if filed.receipt.restart.is_none_or(|count| run.restart == Some(count)) {
+            run.receipts.push(filed);
+            matched += 1;
+        }
+    }
+    for run in &mut runs {
+        run.receipts.sort_by_key(|filed| (&filed.receipt.node, filed.receipt.opened));
+    }
+    (runs, matched < receipts.len())
+}
+
+fn without_receipts(rows: &[Row]) -> Vec<Run<'_>> {
+    let mut runs: Vec<Run<'_>> = Vec::new();
+    for sizes in rows.split_inclusive(|row| !row.attempt.resized) {
+        let (Some(first), Some(row)) = (sizes.first(), sizes.last()) else { continue };
+        let started = sizes.iter().filter(|size| matches!(size.stage, Stage::Running | Stage::Ended));
+        let requeued = runs.last().filter(|earlier| earlier.attempt.outcome == Outcome::Requeued);
+        runs.push(Run {
+            row,
+            attempt: Attempt { start: first.attempt.start, submit: first.attempt.submit, ..row.attempt.clone() },
+            nodes: started.flat_map(|size| hostlist::expand(&size.attempt.node_list).unwrap_or_default()).collect(),
+            receipts: Vec::new(),
+            restart: row.restart,
+            least_restart: requeued.map_or(0, |earlier| earlier.least_restart + 1),
+        });
+    }
+    runs
+}

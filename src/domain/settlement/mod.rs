@@ -1,0 +1,195 @@
+//! Settles a job id: from slurmdbd's rows and the nodes' receipts to whole jobs, or to a reason to wait.
+
+mod matching;
+mod sum;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+use self::matching::Run;
+use super::accounting::{self, Attempt};
+use super::job::{Job, Outcome};
+use super::model::Model;
+use super::receipt::Receipt;
+use super::tags::{Channels, JobNames, SiteRule, Tags, site_tags};
+use super::time::Timestamp;
+
+/// One row of slurmdbd's job table.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Row {
+    /// Its start and end mean something only as far as `stage` says.
+    pub attempt: Attempt,
+    pub stage: Stage,
+    pub uid: u32,
+    /// Slurm keeps it from 24.11.
+    pub restart: Option<u32>,
+    /// In Slurm's own code, by which the row is found again.
+    pub state: u32,
+    pub node_failed: bool,
+    /// The array's id and the task's index.
+    pub array: Option<(u32, u32)>,
+    pub system_comment: Vec<u8>,
+    pub admin_comment: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stage {
+    Waiting,
+    Running,
+    #[default]
+    Ended,
+    NeverRan,
+}
+
+/// A receipt in the database.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Filed {
+    pub key: i64,
+    pub receipt: Receipt,
+}
+
+/// What the site's energy plugins make of `ConsumedEnergy`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SlurmFigure {
+    /// Ours alone: the job's share.
+    Share,
+    /// Another: all that the job's nodes drew.
+    WholeNodes,
+    /// Ours and another, which Slurm adds together.
+    Stacked,
+}
+
+pub struct Terms<'a> {
+    pub now: Timestamp,
+    /// Since when receipts and rows have been able to reach us. Nothing is late before that.
+    pub listening_since: Timestamp,
+    /// When the service first ran. An earlier job is history: nothing is awaited for it, and it gets no record.
+    pub began: Timestamp,
+    pub partial_after_seconds: f64,
+    pub estimate_after_seconds: f64,
+    pub figure: SlurmFigure,
+    pub rules: &'a [SiteRule],
+    pub model_for: &'a dyn Fn(&Attempt) -> Model,
+}
+
+impl Terms<'_> {
+    /// When a wait of `seconds` runs out for an attempt.
+    fn deadline(&self, attempt: &Attempt, seconds: f64) -> Timestamp {
+        attempt.end.max(self.listening_since).plus_seconds(seconds)
+    }
+
+    /// Until when a count is enough to tell that nodes are awaited. It spares a large job's receipts
+    /// from being read each time that a few more come.
+    pub fn awaits_nodes(&self, newest: &Row, receipts: u32) -> Option<Timestamp> {
+        let deadline = self.deadline(&newest.attempt, self.partial_after_seconds);
+        (newest.stage == Stage::Ended && (1..newest.attempt.nodes).contains(&receipts) && self.now < deadline)
+            .then_some(deadline)
+    }
+}
+
+/// What a job's figures were made from. It is stored as JSON: add fields with a default, and rename none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settlement {
+    pub attempts: Vec<Settled>,
+    /// The submit time of the row that gets the record. None for history, and between attempts.
+    pub recorded_on: Option<Timestamp>,
+}
+
+impl Settlement {
+    pub fn receipts(&self) -> usize {
+        self.attempts.iter().map(|attempt| attempt.receipts.len()).sum()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settled {
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub outcome: Outcome,
+    pub basis: Basis,
+    pub joules: Option<f64>,
+    /// The keys of its receipts.
+    pub receipts: Vec<i64>,
+    /// The nodes that sent none, and the part of `joules` that stands in for them.
+    pub silent: Vec<String>,
+    pub estimated_joules: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Basis {
+    Receipts,
+    Slurm,
+    Model,
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Decision {
+    /// Unscored, oldest first. There are several where Slurm has reused the id.
+    pub jobs: Vec<(Job, Settlement)>,
+    /// Slurm has more to say, which nothing will announce: ask again soon.
+    pub awaits_slurm: bool,
+    /// When a wait for nodes runs out.
+    pub deadline: Option<Timestamp>,
+    /// An attempt has neither a share nor a figure on its row, so its steps would help.
+    pub wants_steps: bool,
+}
+
+/// `rows` are all that have this id, oldest first.
+pub fn settle(rows: &[Row], receipts: &[Filed], terms: &Terms<'_>) -> Decision {
+    let (runs, unmatched) = matching::runs(rows, receipts);
+    let mut decision = Decision { awaits_slurm: unmatched, ..Decision::default() };
+    for runs in runs.chunk_by(|earlier, later| later.continues(earlier)) {
+        settle_job(runs, terms, &mut decision);
+    }
+    decision
+}
+
+fn settle_job(runs: &[Run<'_>], terms: &Terms<'_>, decision: &mut Decision) {
+    let ended: Vec<_> = runs.iter().filter(|run| run.row.stage == Stage::Ended).collect();
+    let Some(last) = runs.last() else { return };
+    let goes_on =
+        matches!(last.row.stage, Stage::Waiting | Stage::Running) || last.attempt.outcome == Outcome::Requeued;
+    decision.awaits_slurm |=
+        goes_on && runs.iter().any(|run| run.row.stage == Stage::Ended || !run.receipts.is_empty());
+
+    let parts: Vec<_> = ended.iter().map(|run| sum::part(run, terms, decision)).collect();
+    let Some(parts) = parts.into_iter().collect::<Option<Vec<_>>>() else { return };
+    let attempts: Vec<_> = ended.iter().map(|run| run.attempt.clone()).collect();
+    let Some(mut job) = accounting::fold(&attempts, |_| Model::default()) else { return };
+    job.outcome = if goes_on { Outcome::Requeued } else { last.attempt.outcome };
+    job.seconds = parts.iter().map(|part| part.seconds).sum();
+    job.energy = sum::whole(&parts);
+    let names = JobNames { account: &job.account, partition: &job.partition, job_name: &job.name };
+    job.tags = Tags::resolve(&channels(&ended, &job.comment), &site_tags(terms.rules, names));
+
+    let is_history = ended.iter().all(|run| run.is_history(terms.began));
+    let recorded_on = last.row.attempt.submit.filter(|_| !goes_on && !is_history);
+    let attempts = parts.into_iter().map(|part| part.settled).collect();
+    decision.jobs.push((job, Settlement { attempts, recorded_on }));
+}
+
+/// Results come from every node of the last attempt. slurmdbd's comment can have been changed since
+/// the job started, so it counts only where no node was told the comment.
+fn channels(runs: &[&Run<'_>], slurm_comment: &str) -> Channels {
+    let newest_first = || runs.iter().rev().flat_map(|run| &run.receipts).map(|filed| &filed.receipt.tags);
+    let first_of = |channel: fn(&Channels) -> &String| newest_first().map(channel).find(|text| !text.is_empty());
+    let mut reported = Vec::new();
+    for filed in runs.last().into_iter().flat_map(|run| &run.receipts) {
+        let text = filed.receipt.tags.reported.as_str();
+        if !text.is_empty() && reported.last() != Some(&text) {
+            reported.push(text);
+        }
+    }
+    Channels {
+        reported: reported.join(";"),
+        options: first_of(|tags| &tags.options).cloned().unwrap_or_default(),
+        comment: Some(newest_first().find_map(|tags| tags.comment.clone()).unwrap_or_else(|| slurm_comment.into())),
+        variable: first_of(|tags| &tags.variable).cloned().unwrap_or_default(),
+    }
+}

@@ -1,0 +1,147 @@
+//! An attempt's energy from the best evidence there is, and a job's from its attempts.
+
+use std::collections::BTreeSet;
+
+use super::matching::Run;
+use super::{Basis, Decision, Settled, SlurmFigure, Terms};
+use crate::domain::accounting::{self, Attempt};
+use crate::domain::energy::{Boundary, Microjoules, Rule};
+use crate::domain::job::JobEnergy;
+use crate::domain::receipt::Share;
+use crate::domain::time::half_hours;
+
+pub(super) struct Part {
+    pub energy: Option<JobEnergy>,
+    pub seconds: f64,
+    pub settled: Settled,
+}
+
+/// None while it is too early to say. What is awaited goes into `decision`.
+pub(super) fn part(run: &Run<'_>, terms: &Terms<'_>, decision: &mut Decision) -> Option<Part> {
+    let heard: BTreeSet<_> = run.receipts.iter().map(|filed| &filed.receipt.node).collect();
+    let silent: Vec<_> = run.nodes.iter().filter(|node| !heard.contains(node)).cloned().collect();
+    let shares: Vec<_> =
+        run.receipts.iter().filter_map(|filed| Some((&filed.receipt.node, filed.receipt.share.as_ref()?))).collect();
+    let is_history = run.is_history(terms.began);
+    let has_waited = |seconds: f64, decision: &mut Decision| {
+        let deadline = terms.deadline(&run.attempt, seconds);
+        if !is_history && terms.now < deadline {
+            decision.deadline = Some(decision.deadline.map_or(deadline, |other| other.min(deadline)));
+        }
+        is_history || terms.now >= deadline
+    };
+    if !silent.is_empty() && !has_waited(terms.partial_after_seconds, decision) {
+        return None;
+    }
+
+    let attempt = believed(run, terms);
+    let mut seconds = attempt.seconds();
+    let mut estimated_joules = 0.0;
+    let (basis, mut energy) = if let Some(mut energy) = add(shares.iter().map(|(_, share)| from_share(share))) {
+        let measured_nodes = shares.iter().map(|(node, _)| node).collect::<BTreeSet<_>>().len();
+        energy.partial |= measured_nodes < run.nodes.len();
+        let longest = shares.iter().map(|(_, share)| share.seconds).fold(0.0, f64::max);
+        let observed = if longest > attempt.suspended_seconds { longest - attempt.suspended_seconds } else { longest };
+        seconds = if energy.partial { seconds.max(observed) } else { observed };
+        if !silent.is_empty() && has_waited(terms.estimate_after_seconds, decision) {
+            estimated_joules = stand_in(&attempt, energy.joules.total(), measured_nodes, silent.len(), terms);
+            energy.joules.inferred += estimated_joules;
+            spread(&mut energy, &attempt, estimated_joules);
+        }
+        (Basis::Receipts, Some(energy))
+    } else if attempt.measured_joules().is_some() {
+        (Basis::Slurm, from_row(&attempt, terms).map(|energy| JobEnergy { partial: run.row.node_failed, ..energy }))
+    } else {
+        decision.wants_steps |= attempt.cpu_seconds.is_none();
+        // The figure reaches the row with the last step's message, which may come after the job's end.
+        if terms.figure == SlurmFigure::WholeNodes && !has_waited(terms.partial_after_seconds, decision) {
+            decision.awaits_slurm = true;
+            return None;
+        }
+        if !silent.is_empty() && has_waited(terms.estimate_after_seconds, decision) {
+            (Basis::Model, from_row(&attempt, terms).map(|energy| JobEnergy { partial: !is_history, ..energy }))
+        } else {
+            (Basis::Unknown, None)
+        }
+    };
+    if let Some(energy) = energy.as_mut().filter(|_| basis != Basis::Receipts) {
+        spread(energy, &attempt, energy.joules.total());
+    }
+    let settled = Settled {
+        start: attempt.start,
+        end: attempt.end,
+        outcome: attempt.outcome,
+        basis,
+        joules: energy.as_ref().map(|energy| energy.joules.total()),
+        receipts: run.receipts.iter().map(|filed| filed.key).collect(),
+        silent,
+        estimated_joules,
+    };
+    Some(Part { energy, seconds, settled })
+}
+
+/// None when no attempt's energy is known.
+pub(super) fn whole(parts: &[Part]) -> Option<JobEnergy> {
+    let mut sum = add(parts.iter().filter_map(|part| part.energy.clone()))?;
+    sum.partial |= parts.iter().any(|part| part.energy.is_none());
+    Some(sum)
+}
+
+/// The attempt without Slurm's figure where that is two plugins' sum, or a model's that has lost its label.
+fn believed(run: &Run<'_>, terms: &Terms<'_>) -> Attempt {
+    let attempt = run.attempt.clone();
+    match terms.figure {
+        SlurmFigure::WholeNodes => attempt,
+        SlurmFigure::Share if run.is_history(terms.began) => attempt,
+        SlurmFigure::Share if !(terms.model_for)(&attempt).consumed_energy => Attempt { exclusive: true, ..attempt },
+        SlurmFigure::Share | SlurmFigure::Stacked => Attempt { joules: None, extern_joules: None, ..attempt },
+    }
+}
+
+fn from_share(share: &Share) -> JobEnergy {
+    JobEnergy {
+        joules: share.tally.energy.map(Microjoules::joules),
+        boundary: share.boundary.clone(),
+        rule: share.tally.rule(),
+        partial: share.partial,
+        by_half_hour: share.tally.by_half_hour.iter().map(|(&when, energy)| (when, energy.joules())).collect(),
+        ..JobEnergy::default()
+    }
+}
+
+/// Slurm's figure, else the model's.
+fn from_row(attempt: &Attempt, terms: &Terms<'_>) -> Option<JobEnergy> {
+    accounting::fold(std::slice::from_ref(attempt), terms.model_for)?.energy
+}
+
+/// For silent nodes: what Slurm counted beyond the receipts, else the mean of the nodes that were measured.
+fn stand_in(attempt: &Attempt, joules: f64, measured: usize, silent: usize, terms: &Terms<'_>) -> f64 {
+    // Slurm rounds each node's figure to a joule.
+    let beyond = attempt.measured_joules().map(|slurm| slurm - joules).filter(|&rest| rest > measured as f64);
+    beyond.filter(|_| terms.figure == SlurmFigure::Share).unwrap_or(joules / measured as f64 * silent as f64)
+}
+
+fn spread(energy: &mut JobEnergy, attempt: &Attempt, joules: f64) {
+    for (half_hour, share) in half_hours(attempt.start, attempt.end) {
+        *energy.by_half_hour.entry(half_hour).or_default() += share * joules;
+    }
+}
+
+fn add(parts: impl Iterator<Item = JobEnergy>) -> Option<JobEnergy> {
+    parts.reduce(|mut sum, part| {
+        // A part too short to have drawn anything says nothing of how the rest was measured.
+        let labels = |part: &JobEnergy| -> (Boundary, Rule) { (part.boundary.clone(), part.rule) };
+        (sum.boundary, sum.rule) = match (sum.joules.total() == 0.0, part.joules.total() == 0.0) {
+            (_, true) => labels(&sum),
+            (true, false) => labels(&part),
+            (false, false) => (sum.boundary.merge(&part.boundary), sum.rule.merge(part.rule)),
+        };
+        sum.joules += part.joules;
+        sum.partial |= part.partial;
+        sum.maybe_shared |= part.maybe_shared;
+        for (half_hour, joules) in part.by_half_hour {
+            *sum.by_half_hour.entry(half_hour).or_default() += joules;
+        }
+        sum
+    })
+}

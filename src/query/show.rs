@@ -1,0 +1,152 @@
+//! One job's score, with everything that went into it.
+
+use anyhow::{Context as _, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{Context, Query};
+use crate::domain::job::Job;
+use crate::domain::receipt::Share;
+use crate::domain::record;
+use crate::domain::settlement::{Filed, Settled};
+use crate::store::JobKey;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Show {
+    /// As sacct prints it.
+    pub job: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shown {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// None for a whole array or heterogeneous job, which has `members` instead.
+    pub job: Option<Job>,
+    /// Empty for an imported job.
+    pub attempts: Vec<ExplainedAttempt>,
+    pub members: Vec<Summary>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub id: String,
+    pub cr: Option<f64>,
+    pub joules: Option<f64>,
+    /// The line in sacct.
+    pub record: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ExplainedAttempt {
+    #[serde(flatten)]
+    pub settled: Settled,
+    pub nodes: Vec<NodePart>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodePart {
+    pub node: String,
+    pub joules: Option<f64>,
+    /// As the node sent it, in microjoules.
+    pub share: Option<Share>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Wanted {
+    Id(u32),
+    Task(u32, u32),
+    Component(u32, u32),
+}
+
+impl Wanted {
+    /// A step stands for its job.
+    fn parse(text: &str) -> Option<Self> {
+        let job = text.trim().split('.').next()?;
+        Some(match (job.split_once('_'), job.split_once('+')) {
+            (Some((array, task)), _) => Self::Task(array.parse().ok()?, task.parse().ok()?),
+            (_, Some((leader, offset))) => Self::Component(leader.parse().ok()?, offset.parse().ok()?),
+            _ => Self::Id(job.parse().ok()?),
+        })
+    }
+}
+
+impl Query for Show {
+    const NAME: &'static str = "show";
+    type Answer = Shown;
+
+    fn run(&self, context: &Context<'_>) -> anyhow::Result<Shown> {
+        let typed: String = self.job.chars().take(40).collect();
+        let wanted = Wanted::parse(&self.job)
+            .with_context(|| format!("{typed:?} is no job id: write it as sacct does, such as 42, 100_2 or 57+1"))?;
+        let store = context.store;
+        let visible = |mut jobs: Vec<(JobKey, Job)>| {
+            jobs.retain(|(_, job)| context.viewer.sees_job(&job.user, &job.account));
+            jobs
+        };
+        let mut found = visible(match wanted {
+            Wanted::Id(id) => store.jobs_with_id(id)?,
+            Wanted::Task(array, task) => store.array_task(array, task)?,
+            Wanted::Component(leader, offset) => {
+                let label = format!("{leader}+{offset}");
+                store.jobs_with_parent(leader)?.into_iter().filter(|(_, job)| job.label == label).collect()
+            }
+        });
+        if let Wanted::Id(id) = wanted {
+            let (family, newest) = (visible(store.jobs_with_parent(id)?), found.last().map(|(_, job)| job.start));
+            if family.last().is_some_and(|(_, member)| Some(member.start) >= newest) {
+                return Ok(whole(id, family));
+            }
+        }
+        // The same words for a hidden job, whose existence is private too.
+        let Some((key, job)) = found.pop() else {
+            bail!(
+                "no job {} is known: a job is scored a few seconds after its end, and one that never ran is not",
+                typed.escape_debug()
+            );
+        };
+        let mut receipts = store.receipts(job.id)?;
+        receipts.sort_by_key(|filed| filed.key);
+        let part = |key: &i64| {
+            let Filed { receipt, .. } = &receipts[receipts.binary_search_by_key(key, |filed| filed.key).ok()?];
+            let joules = receipt.share.as_ref().map(|share| share.tally.energy.total().joules());
+            Some(NodePart { node: receipt.node.clone(), joules, share: receipt.share.clone() })
+        };
+        let attempts = store.settlement(key)?.unwrap_or_default().attempts.into_iter();
+        let attempts = attempts
+            .map(|settled| ExplainedAttempt { nodes: settled.receipts.iter().filter_map(part).collect(), settled });
+        Ok(Shown { summary: summary(&job), attempts: attempts.collect(), job: Some(job), members: Vec::new() })
+    }
+}
+
+fn whole(id: u32, mut family: Vec<(JobKey, Job)>) -> Shown {
+    family.sort_by_key(|(_, job)| (job.task(), job.id));
+    let members: Vec<_> = family.iter().map(|(_, job)| summary(job)).collect();
+    let joules = members.iter().filter_map(|member| member.joules).reduce(|sum, joules| sum + joules);
+    Shown {
+        summary: Summary { id: id.to_string(), cr: None, joules, record: None },
+        job: None,
+        attempts: Vec::new(),
+        members,
+    }
+}
+
+fn summary(job: &Job) -> Summary {
+    Summary {
+        id: job.label.clone(),
+        cr: job.score.as_ref().and_then(|score| score.cr),
+        joules: job.energy.as_ref().map(|energy| energy.joules.total()),
+        record: record::line(job),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_are_read_as_sacct_prints_them() {
+        let read = ["42", " 42.batch ", "100_2.0", "57+1"].map(|text| Wanted::parse(text).unwrap());
+        assert_eq!(read, [Wanted::Id(42), Wanted::Id(42), Wanted::Task(100, 2), Wanted::Component(57, 1)]);
+        assert!(["", "-1", "4294967296", "100_[1-3]", "1;DROP"].into_iter().all(|text| Wanted::parse(text).is_none()));
+    }
+}

@@ -1,0 +1,107 @@
+//! Keeps the advisor's snapshot fresh, with the history and with what slurmctld says of its partitions.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::unistd::{self, User};
+
+use super::chore::{Bell, Chore};
+use super::shared::{Shared, lock};
+use crate::advisor::Publisher;
+use crate::domain::advice::{Group, Partition};
+use crate::domain::job::Job;
+use crate::store::Store;
+
+const SURVEY_INTERVAL: Duration = Duration::from_secs(3);
+/// slurmctld holds a lock while it lists its nodes, so a large cluster is asked less often.
+const SURVEY_INTERVAL_PER_NODE: Duration = Duration::from_millis(5);
+const GROUP_LIFE: Duration = Duration::from_secs(300);
+const PUBLISH_INTERVAL: Duration = Duration::from_millis(500);
+const WAITS_KEPT: usize = 101;
+
+#[derive(Default)]
+pub struct Surveyor {
+    groups: HashMap<String, (Instant, Option<Group>)>,
+}
+
+impl Chore for Surveyor {
+    const NAME: &'static str = "surveyor";
+    const DUTY: &'static str = "list the partitions";
+
+    fn turn(&mut self, shared: &Shared) -> anyhow::Result<Duration> {
+        self.groups.retain(|_, (found, _)| found.elapsed() < GROUP_LIFE);
+        let group =
+            |name: &str| self.groups.entry(name.into()).or_insert_with(|| (Instant::now(), group(name))).1.clone();
+        let layout = shared.slurm.layout(group)?;
+        let rest = SURVEY_INTERVAL.max(SURVEY_INTERVAL_PER_NODE * layout.node_cpus.len() as u32);
+        *lock(&shared.layout) = Some(Arc::new(layout));
+        shared.to_publish.ring();
+        Ok(rest)
+    }
+}
+
+fn group(name: &str) -> Option<Group> {
+    let found = unistd::Group::from_name(name).ok()??;
+    let members = found.mem.iter().filter_map(|member| User::from_name(member).ok()?);
+    Some(Group { gid: found.gid.as_raw(), member_uids: members.map(|user| user.uid.as_raw()).collect() })
+}
+
+/// How long the latest jobs of each partition waited to start.
+#[derive(Default)]
+pub struct Waits(HashMap<String, VecDeque<f64>>);
+
+impl Waits {
+    pub fn note(&mut self, job: &Job) {
+        let latest = self.0.entry(job.partition.clone()).or_default();
+        latest.extend(job.queued_seconds);
+        if latest.len() > WAITS_KEPT {
+            latest.pop_front();
+        }
+    }
+
+    fn median(&self, partition: &str) -> Option<f64> {
+        let mut waits = Vec::from(self.0.get(partition)?.clone());
+        waits.sort_by(f64::total_cmp);
+        waits.get(waits.len() / 2).copied()
+    }
+}
+
+/// None until slurmctld has answered.
+pub fn partitions(shared: &Shared) -> Option<Vec<Partition>> {
+    let mut partitions = lock(&shared.layout).as_ref()?.partitions.clone();
+    let waits = lock(&shared.waits);
+    for partition in &mut partitions {
+        partition.typical_wait_seconds = waits.median(&partition.name);
+    }
+    Some(partitions)
+}
+
+pub struct Feeder {
+    store: Store,
+    publisher: Publisher,
+}
+
+impl Feeder {
+    pub fn new(shared: &Shared) -> anyhow::Result<Self> {
+        Ok(Self { store: shared.reader()?, publisher: Publisher::new(&shared.settings().config.service.state_dir) })
+    }
+}
+
+impl Chore for Feeder {
+    const NAME: &'static str = "feeder";
+    const DUTY: &'static str = "publish advice";
+
+    fn turn(&mut self, shared: &Shared) -> anyhow::Result<Duration> {
+        if let Some(partitions) = partitions(shared) {
+            self.publisher.publish(&self.store, &shared.settings().config, &partitions)?;
+            thread::sleep(PUBLISH_INTERVAL);
+        }
+        Ok(PUBLISH_INTERVAL)
+    }
+
+    fn bell(shared: &Shared) -> &Bell {
+        &shared.to_publish
+    }
+}

@@ -1,0 +1,108 @@
+//! What the service takes from ratio.toml, slurm.conf and slurmdbd.conf, read again when they change.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+
+use anyhow::Context;
+
+use crate::config::slurm_conf::{self, SlurmConf};
+use crate::config::{Config, RecordField, ServiceSettings};
+use crate::domain::settlement::SlurmFigure;
+use crate::slurm::libslurm::Field;
+use crate::wire::Seal;
+
+const LAST_GOOD: &str = "last-good.toml";
+const USUAL_DBD_PORT: u16 = 6819;
+
+pub struct Settings {
+    pub config: Config,
+    pub slurm: SlurmConf,
+    pub seal: Seal,
+    pub figure: SlurmFigure,
+    pub private_jobs: bool,
+    /// What is wrong with the files, each with its mend.
+    pub problems: Vec<String>,
+}
+
+impl Settings {
+    /// With a bad ratio.toml only the usual state-dir can be searched for the last good one.
+    pub fn first() -> anyhow::Result<Self> {
+        let state_dir = match Config::load(&Config::path()) {
+            Ok(config) => config.service.state_dir,
+            Err(_) if ServiceSettings::default().state_dir.join(LAST_GOOD).exists() => {
+                ServiceSettings::default().state_dir
+            }
+            // The defaults might name another database than the site's.
+            Err(error) => return Err(error.into()),
+        };
+        let made = DirBuilder::new().recursive(true).mode(0o755).create(&state_dir);
+        made.with_context(|| {
+            format!("cannot make the state-dir {}: make it, owned by SlurmUser", state_dir.display())
+        })?;
+        Ok(Self::read(SlurmConf::load(&slurm_conf::path())?, state_dir))
+    }
+
+    pub fn files() -> [PathBuf; 3] {
+        [Config::path(), slurm_conf::path(), dbd_conf_path()]
+    }
+
+    /// What cannot be read stays as it was. So does the state-dir, which is in use.
+    pub fn reread(&self) -> Self {
+        let slurm = SlurmConf::load(&slurm_conf::path()).unwrap_or_else(|error| {
+            log::error!("{error}; going on with the last good one");
+            self.slurm.clone()
+        });
+        let old = &self.config.service;
+        let mut fresh = Self::read(slurm, old.state_dir.clone());
+        let new = &mut fresh.config.service;
+        if (&new.state_dir, new.listen, new.address(&fresh.slurm))
+            != (&old.state_dir, old.listen, old.address(&self.slurm))
+        {
+            log::warn!("a change of address, listen or state-dir takes effect when the service restarts");
+            new.state_dir.clone_from(&old.state_dir);
+        }
+        fresh
+    }
+
+    pub fn field(&self) -> Field {
+        match self.config.record.field {
+            RecordField::SystemComment => Field::System,
+            RecordField::AdminComment => Field::Admin,
+        }
+    }
+
+    pub fn dbd_port(&self) -> u16 {
+        self.slurm.get("AccountingStoragePort").and_then(|port| port.parse().ok()).unwrap_or(USUAL_DBD_PORT)
+    }
+
+    fn read(slurm: SlurmConf, state_dir: PathBuf) -> Self {
+        let config = Config::load_or_last_good(&Config::path(), &state_dir.join(LAST_GOOD));
+        let mut problems = Vec::new();
+        let others =
+            slurm.list("AcctGatherEnergyType").any(|plugin| !plugin.ends_with("ratio") && !plugin.ends_with("none"));
+        let figure = match (slurm.has("AcctGatherEnergyType", "ratio"), others) {
+            (true, false) => SlurmFigure::Share,
+            (true, true) => SlurmFigure::Stacked,
+            (false, _) => SlurmFigure::WholeNodes,
+        };
+        if figure == SlurmFigure::Stacked {
+            let problem = "AcctGatherEnergyType names another plugin beside ratio, and Slurm adds the two: \
+                ConsumedEnergy is too high, and no record will use it. Name only one";
+            log::error!("{problem}");
+            problems.push(problem.into());
+        }
+        problems.extend(Config::load(&Config::path()).err().map(|error| error.to_string()));
+
+        // sacct obeys slurmdbd.conf. Where that cannot be read, the cautious guess holds.
+        let hides_jobs = |conf: &SlurmConf| conf.has("PrivateData", "jobs") || conf.has("PrivateData", "all");
+        let found = || hides_jobs(&slurm) || SlurmConf::load(&dbd_conf_path()).ok().is_none_or(|dbd| hides_jobs(&dbd));
+        let private_jobs = config.service.private_jobs.unwrap_or_else(found);
+        let seal = Seal::new(slurm.munge_socket(), slurm.slurm_uid().as_raw());
+        Self { config, slurm, seal, figure, private_jobs, problems }
+    }
+}
+
+fn dbd_conf_path() -> PathBuf {
+    slurm_conf::path().with_file_name("slurmdbd.conf")
+}

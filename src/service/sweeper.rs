@@ -1,0 +1,88 @@
+//! Searches slurmdbd for jobs that no receipt has announced, and for history to take in.
+
+use std::time::Duration;
+
+use super::chore::Chore;
+use super::shared::{Shared, now};
+use crate::domain::settlement::Stage;
+use crate::domain::time::Timestamp;
+use crate::slurm::libslurm::Dbd;
+use crate::store::{Queue, Store};
+
+/// The marks of the two passes, and of the backfill, which runs backwards.
+const SWEPT: &str = "swept";
+const SWEPT_AGAIN: &str = "swept-again";
+const BACKFILLED: &str = "backfilled";
+/// Rows reach slurmdbd late while slurmctld works off a queue, so a second pass follows this many sweeps behind.
+const SECOND_PASS_LAG: f64 = 10.0;
+/// The span of one question grows and shrinks to fetch about this many rows.
+const ROWS_AT_ONCE: usize = 2000;
+const SPAN_SECONDS: (f64, f64) = (60.0, 86_400.0);
+/// More is queued only when fewer than this are due, so that jobs that end now do not wait behind history.
+const ROOM: usize = 200;
+
+pub struct Sweeper {
+    store: Store,
+    dbd: Dbd,
+    span_seconds: f64,
+}
+
+impl Sweeper {
+    pub fn new(shared: &Shared) -> anyhow::Result<Self> {
+        Ok(Self { store: shared.reader()?, dbd: shared.dbd(), span_seconds: SPAN_SECONDS.0 })
+    }
+
+    /// Moves a mark one span towards `goal`, queueing what was missed on the way. True if it is not there yet.
+    fn advance(&mut self, mark: &str, from: Timestamp, goal: Timestamp, shared: &Shared) -> anyhow::Result<bool> {
+        let reached = goal.clamp(from.plus_seconds(-self.span_seconds), from.plus_seconds(self.span_seconds));
+        let rows = shared.heard(self.dbd.ended(from.min(reached), from.max(reached)))?;
+        let growth = (ROWS_AT_ONCE as f64 / rows.len() as f64).min(2.0);
+        if reached != goal || growth < 1.0 {
+            self.span_seconds = (self.span_seconds * growth).clamp(SPAN_SECONDS.0, SPAN_SECONDS.1);
+        }
+        let mut missed = Vec::new();
+        for row in &rows {
+            let is_missed = match self.store.last_end(row.attempt.id)? {
+                Some(end) => end < row.attempt.end,
+                None => row.stage == Stage::Ended,
+            };
+            missed.extend(is_missed.then_some(row.attempt.id));
+        }
+        shared.write(|store| {
+            missed.iter().try_for_each(|&id| store.queue(Queue::Score, id.into(), now()))?;
+            store.set_mark(mark, reached)
+        })?;
+        if !missed.is_empty() {
+            shared.to_score.ring();
+        }
+        Ok(reached != goal)
+    }
+}
+
+impl Chore for Sweeper {
+    const NAME: &'static str = "sweeper";
+    const DUTY: &'static str = "search slurmdbd for missed jobs";
+
+    fn turn(&mut self, shared: &Shared) -> anyhow::Result<Duration> {
+        if self.store.due_tasks(Queue::Score, now(), ROOM)?.len() == ROOM {
+            return Ok(Duration::from_millis(200));
+        }
+        let settings = shared.settings();
+        let interval = Duration::from_secs(settings.config.service.sweep_seconds.get().into());
+        let [swept, swept_again, backfilled] =
+            [SWEPT, SWEPT_AGAIN, BACKFILLED].map(|name| self.store.mark(name).map(|at| at.unwrap_or(shared.began)));
+        let (swept_again, backfilled) = (swept_again?, backfilled?);
+
+        let mut behind = self.advance(SWEPT, swept?.min(now()), now(), shared)?;
+        let settled = now().plus_seconds(-SECOND_PASS_LAG * interval.as_secs_f64());
+        if shared.listening_since() <= settled {
+            behind |= self.advance(SWEPT_AGAIN, swept_again.min(settled), settled, shared)?;
+        }
+        let oldest = shared.began.plus_seconds(-86_400.0 * f64::from(settings.config.service.backfill_days));
+        let oldest = oldest.max(Timestamp::from_seconds(1));
+        if oldest < backfilled {
+            behind |= self.advance(BACKFILLED, backfilled, oldest, shared)?;
+        }
+        Ok(if behind { Duration::from_millis(50) } else { interval })
+    }
+}

@@ -1,0 +1,126 @@
+//! libslurm, through which the service talks to slurmdbd and slurmctld. Never for use inside Slurm's daemons.
+
+mod controller;
+mod dbd;
+mod list;
+mod prompt;
+mod rows;
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::path::Path;
+use std::sync::OnceLock;
+use std::{io, ptr};
+
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
+
+pub use self::controller::Layout;
+pub use self::dbd::{Dbd, Field, Standing, user_name};
+use super::release::Release;
+use super::sys;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SlurmError {
+    #[error("cannot load the libslurm of Slurm {built_for} ({cause}): install the build of slurm-ratio for your Slurm")]
+    Missing { built_for: Release, cause: String },
+    #[error("{daemon} does not answer: {cause}")]
+    Failed { daemon: &'static str, cause: String },
+    #[error("slurmdbd lets only root, SlurmUser and operators write records: run the service as SlurmUser")]
+    Denied,
+    #[error("slurmdbd would not store the record: {0}")]
+    NotStored(&'static str),
+}
+
+type Pointer = *mut c_void;
+
+/// Declares the functions and looks each up by its name. include/prototypes.c checks their types.
+macro_rules! functions {
+    ($($name:ident: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        pub struct Libslurm {
+            $($name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+            _library: Library,
+        }
+
+        impl Libslurm {
+            fn bind(library: Library) -> Result<Self, libloading::Error> {
+                // SAFETY: the build has checked these types, and the library stays loaded with its functions.
+                unsafe { Ok(Self { $($name: *library.get(stringify!($name))?,)* _library: library }) }
+            }
+        }
+    };
+}
+
+functions! {
+    slurm_init: fn(*const c_char);
+    slurm_strerror: fn(c_int) -> *const c_char;
+    slurm_list_create: fn(Option<unsafe extern "C" fn(Pointer)>) -> Pointer;
+    slurm_list_append: fn(Pointer, Pointer);
+    slurm_list_destroy: fn(Pointer);
+    slurm_list_iterator_create: fn(Pointer) -> Pointer;
+    slurm_list_next: fn(Pointer) -> Pointer;
+    slurm_list_iterator_destroy: fn(Pointer);
+    slurmdb_connection_get: fn(*mut u16) -> Pointer;
+    slurmdb_connection_commit: fn(Pointer, bool) -> c_int;
+    slurmdb_connection_close: fn(*mut Pointer) -> c_int;
+    slurmdb_jobs_get: fn(Pointer, *mut sys::slurmdb_job_cond_t) -> Pointer;
+    slurmdb_job_modify: fn(Pointer, *mut sys::slurmdb_job_cond_t, *mut sys::slurmdb_job_rec_t) -> Pointer;
+    slurmdb_users_get: fn(Pointer, *mut sys::slurmdb_user_cond_t) -> Pointer;
+    slurmdb_tres_get: fn(Pointer, *mut sys::slurmdb_tres_cond_t) -> Pointer;
+    slurm_load_partitions: fn(libc::time_t, *mut *mut sys::partition_info_msg_t, u16) -> c_int;
+    slurm_free_partition_info_msg: fn(*mut sys::partition_info_msg_t);
+    slurm_load_node: fn(libc::time_t, *mut *mut sys::node_info_msg_t, u16) -> c_int;
+    slurm_free_node_info_msg: fn(*mut sys::node_info_msg_t);
+}
+
+impl Libslurm {
+    /// Loads and initialises it once. libslurm ends the process if it dislikes slurm.conf.
+    pub fn get() -> Result<&'static Self, SlurmError> {
+        static LOADED: OnceLock<Result<Libslurm, SlurmError>> = OnceLock::new();
+        let loaded = LOADED.get_or_init(|| {
+            let slurm = Self::load().map_err(|cause| SlurmError::Missing { built_for: Release::BUILT_FOR, cause })?;
+            // SAFETY: null stands for the usual slurm.conf, and this runs once, outside Slurm's daemons.
+            unsafe { (slurm.slurm_init)(ptr::null()) };
+            Ok(slurm)
+        });
+        loaded.as_ref().map_err(Clone::clone)
+    }
+
+    /// Public structs change with each major release, and so does the number in the library's name.
+    fn load() -> Result<Self, String> {
+        let name = format!("libslurm.so.{}", Release::BUILT_FOR.library_number());
+        let built_beside = ["lib64", "lib"].map(|folder| Path::new(env!("SLURM_PREFIX")).join(folder).join(&name));
+        let path = built_beside.into_iter().find(|path| path.exists()).unwrap_or_else(|| name.into());
+        // SAFETY: loading libslurm runs nothing that needs set-up. Its plugins find its symbols in the global scope.
+        let library = unsafe { Library::open(Some(&path), RTLD_LAZY | RTLD_GLOBAL) };
+        library.and_then(Self::bind).map_err(|cause| format!("{:#}", anyhow::Error::from(cause)))
+    }
+
+    /// The failure that libslurm has just left in `errno`.
+    fn failure(&self, daemon: &'static str) -> SlurmError {
+        match last_error() {
+            sys::ESLURM_ACCESS_DENIED => SlurmError::Denied,
+            0 => SlurmError::Failed { daemon, cause: "no connection".into() },
+            // SAFETY: it gives a static string for any number.
+            code => SlurmError::Failed { daemon, cause: unsafe { text((self.slurm_strerror)(code as c_int)) } },
+        }
+    }
+}
+
+fn last_error() -> u32 {
+    io::Error::last_os_error().raw_os_error().unwrap_or(0) as u32
+}
+
+/// Empty for null.
+///
+/// # Safety
+/// `string` is null or NUL-terminated.
+unsafe fn bytes(string: *const c_char) -> Vec<u8> {
+    // SAFETY: the caller's promise.
+    if string.is_null() { Vec::new() } else { unsafe { CStr::from_ptr(string) }.to_bytes().to_vec() }
+}
+
+/// # Safety
+/// As for [`bytes`].
+unsafe fn text(string: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    unsafe { super::host::text(string) }.unwrap_or_default().into_owned()
+}

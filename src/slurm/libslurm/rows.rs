@@ -1,0 +1,109 @@
+//! Reads slurmdbd's job records.
+
+use super::{Libslurm, bytes, list, text};
+use crate::domain::accounting::Attempt;
+use crate::domain::job::Outcome;
+use crate::domain::settlement::{Row, Stage};
+use crate::domain::time::Timestamp;
+use crate::slurm::{release, sys};
+
+/// The ids that slurmdbd gives these resources at every site.
+const TRES_CPU: u32 = 1;
+const TRES_MEMORY: u32 = 2;
+const TRES_ENERGY: u32 = 3;
+
+pub(super) const ENDED_STATES: [u32; 10] = [
+    sys::JOB_COMPLETE,
+    sys::JOB_CANCELLED,
+    sys::JOB_FAILED,
+    sys::JOB_TIMEOUT,
+    sys::JOB_NODE_FAIL,
+    sys::JOB_PREEMPTED,
+    sys::JOB_BOOT_FAIL,
+    sys::JOB_DEADLINE,
+    sys::JOB_OOM,
+    sys::RATIO_JOB_REQUEUE,
+];
+
+/// # Safety
+/// `record` is as libslurm returned it.
+pub(super) unsafe fn read(slurm: &Libslurm, record: &sys::slurmdb_job_rec_t, gpu_tres: Option<u32>) -> Row {
+    // SAFETY: the record's strings are null or NUL-terminated, and `steps` is null or a list of steps.
+    let ([name, user, account, partition, comment, node_list, tres], [system_comment, admin_comment], steps) = unsafe {
+        let r = record;
+        (
+            [r.jobname, r.user, r.account, r.partition, r.derived_es, r.nodes, r.tres_alloc_str].map(|it| text(it)),
+            [r.system_comment, r.admin_comment].map(|it| bytes(it)),
+            list::items::<sys::slurmdb_step_rec_t>(slurm, r.steps.cast()),
+        )
+    };
+    let amount = |id: u32| {
+        let pairs = tres.split(',').filter_map(|pair| pair.split_once('='));
+        pairs.filter(|(key, _)| key.parse() == Ok(id)).find_map(|(_, amount)| amount.parse::<f64>().ok())
+    };
+    let array = (record.array_job_id != 0 && record.array_task_id != sys::NO_VAL)
+        .then_some((record.array_job_id, record.array_task_id));
+    let label = match array {
+        Some((array, task)) => format!("{array}_{task}"),
+        None if record.het_job_id != 0 && record.het_job_offset != sys::NO_VAL => {
+            format!("{}+{}", record.het_job_id, record.het_job_offset)
+        }
+        None => record.jobid.to_string(),
+    };
+    // A job that is cancelled while it waits gets its end as its start, and "None assigned" as its nodes.
+    let started = ![0, sys::NO_VAL.into()].contains(&record.start)
+        && !["", "None assigned", "(unknown)"].contains(&node_list.as_str());
+    let extern_step = steps.iter().find(|step| step.step_id.step_id == sys::SLURM_EXTERN_CONT);
+    let cpu_seconds = steps.iter().map(|step| step.tot_cpu_sec as f64 + step.tot_cpu_usec as f64 / 1e6);
+    let attempt = Attempt {
+        id: record.jobid,
+        label,
+        name,
+        user: if user.is_empty() { super::dbd::user_name(record.uid) } else { user },
+        account,
+        partition,
+        comment,
+        outcome: outcome(record.state),
+        resized: record.state == sys::RATIO_JOB_RESIZING,
+        submit: Some(Timestamp::from_seconds(record.submit)),
+        start: Timestamp::from_seconds(record.start),
+        end: Timestamp::from_seconds(record.end),
+        suspended_seconds: record.suspended.into(),
+        node_list,
+        nodes: record.alloc_nodes,
+        cores: amount(TRES_CPU).unwrap_or_default() as u32,
+        gpus: gpu_tres.and_then(amount).unwrap_or_default() as u32,
+        memory_mb: amount(TRES_MEMORY).unwrap_or_default(),
+        cpu_seconds: (!steps.is_empty()).then(|| cpu_seconds.sum()),
+        joules: amount(TRES_ENERGY),
+        extern_joules: extern_step.map(|step| step.stats.consumed_energy as f64),
+        exclusive: false,
+    };
+    let stage = match (started, record.end != 0) {
+        (false, false) => Stage::Waiting,
+        (false, true) => Stage::NeverRan,
+        (true, false) => Stage::Running,
+        (true, true) => Stage::Ended,
+    };
+    Row {
+        attempt,
+        stage,
+        uid: record.uid,
+        restart: release::restart_count(record),
+        state: record.state,
+        node_failed: record.state == sys::JOB_NODE_FAIL,
+        array,
+        system_comment,
+        admin_comment,
+    }
+}
+
+fn outcome(state: u32) -> Outcome {
+    match state {
+        sys::JOB_COMPLETE => Outcome::Completed,
+        sys::JOB_CANCELLED | sys::JOB_PREEMPTED => Outcome::Cancelled,
+        sys::JOB_TIMEOUT | sys::JOB_DEADLINE => Outcome::TimedOut,
+        sys::RATIO_JOB_REQUEUE | sys::RATIO_JOB_RESIZING => Outcome::Requeued,
+        _ => Outcome::Failed,
+    }
+}

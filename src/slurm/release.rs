@@ -1,0 +1,63 @@
+//! What differs between Slurm's releases.
+
+use std::fmt;
+
+use super::sys;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Release {
+    year: u32,
+    month: u32,
+    patch: u32,
+}
+
+impl Release {
+    pub const BUILT_FOR: Self = Self::from_number(sys::SLURM_VERSION_NUMBER);
+
+    const fn from_number(number: u32) -> Self {
+        Self { year: number >> 16, month: (number >> 8) & 0xff, patch: number & 0xff }
+    }
+
+    /// The number in `libslurm.so.N`. It rises by one with each release, and since 23.11 they come twice a year.
+    pub fn library_number(self) -> u32 {
+        match (self.year, self.month) {
+            (..=22, _) => 38,
+            (23, ..=10) => 39,
+            (year, month) => 39 + (year - 23) * 2 + u32::from(month > 6),
+        }
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{:02}.{}", self.year, self.month, self.patch)
+    }
+}
+
+/// Whether slurmdbd leaves Nagle's algorithm on for its replies.
+pub const SLURMDBD_WAITS_FOR_ACKS: bool = !cfg!(slurm_24_11);
+
+#[cfg(slurm_24_11)]
+pub fn restart_count(row: &sys::slurmdb_job_rec_t) -> Option<u32> {
+    Some(row.restart_cnt.into())
+}
+
+#[cfg(not(slurm_24_11))]
+pub fn restart_count(_row: &sys::slurmdb_job_rec_t) -> Option<u32> {
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_release_names_its_library() {
+        let numbers = [0x160508, 0x170208, 0x170b0b, 0x180508, 0x180b05, 0x190509, 0x190b08, 0x1a0505];
+        assert_eq!(
+            numbers.map(|number| Release::from_number(number).library_number()),
+            [38, 39, 40, 41, 42, 43, 44, 45]
+        );
+        assert_eq!(Release::from_number(0x160508).to_string(), "22.05.8");
+    }
+}

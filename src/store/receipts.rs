@@ -1,0 +1,58 @@
+//! Receipts, and the settlements that tie them to jobs.
+
+use rusqlite::{OptionalExtension, params};
+
+use super::{JobKey, Queue, Result, Store};
+use crate::domain::receipt::{Message, Receipt};
+use crate::domain::settlement::{Filed, Settlement};
+use crate::domain::time::Timestamp;
+
+impl Store {
+    /// Stores a node's message and queues the job that it concerns. A repeated one changes nothing.
+    pub fn take(&self, message: &Message, now: Timestamp) -> Result<()> {
+        self.write(|| match message {
+            Message::Receipt(receipt) => self.take_receipt(receipt, now),
+            Message::Balance(balance) => self.take_balance(balance, now),
+        })
+    }
+
+    pub fn receipt_count(&self, id: u32) -> Result<u32> {
+        Ok(self.db.prepare_cached("SELECT count(*) FROM receipts WHERE job = ?1")?.query_row([id], |row| row.get(0))?)
+    }
+
+    /// Of every job that has had this id.
+    pub fn receipts(&self, id: u32) -> Result<Vec<Filed>> {
+        let mut all = self.db.prepare_cached("SELECT key, body FROM receipts WHERE job = ?1")?;
+        let read = |row: &rusqlite::Row<'_>| {
+            Ok(Filed { key: row.get(0)?, receipt: serde_json::from_str(&row.get::<_, String>(1)?)? })
+        };
+        all.query_and_then([id], read)?.collect()
+    }
+
+    /// The latest end of a job with this id.
+    pub fn last_end(&self, id: u32) -> Result<Option<Timestamp>> {
+        let mut last = self.db.prepare_cached("SELECT max(end) FROM jobs WHERE id = ?1")?;
+        Ok(last.query_row([id], |row| row.get::<_, Option<i64>>(0))?.map(Timestamp))
+    }
+
+    pub fn settlement(&self, key: JobKey) -> Result<Option<Settlement>> {
+        let mut find = self.db.prepare_cached("SELECT body FROM settlements WHERE key = ?1")?;
+        let body: Option<String> = find.query_row([key.0], |row| row.get(0)).optional()?;
+        Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
+    }
+
+    pub fn save_settlement(&self, key: JobKey, settlement: &Settlement) -> Result<()> {
+        let mut save = self.db.prepare_cached("REPLACE INTO settlements VALUES (?1, ?2)")?;
+        save.execute(params![key.0, serde_json::to_string(settlement)?])?;
+        Ok(())
+    }
+
+    fn take_receipt(&self, receipt: &Receipt, now: Timestamp) -> Result<()> {
+        let mut add = self.db.prepare_cached("INSERT OR IGNORE INTO receipts VALUES (NULL, ?, ?, ?, ?, ?)")?;
+        let body = serde_json::to_string(receipt)?;
+        match add.execute(params![receipt.job, receipt.node, receipt.opened.0, now.0, body])? {
+            0 => Ok(()),
+            _ => self.queue(Queue::Score, receipt.job.into(), now),
+        }
+    }
+}
