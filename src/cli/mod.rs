@@ -1,6 +1,7 @@
 //! The `sratio` command line: one file a command.
 
 mod ask;
+mod factor;
 mod generate;
 mod import;
 mod ledger;
@@ -53,6 +54,9 @@ enum Command {
     Replay(replay::Args),
     /// Store past runs, from an sacct dump or a runs table
     Import(import::Import),
+    /// Store or list the carbon, price and PUE factors that reports use
+    #[command(subcommand)]
+    Factor(factor::FactorCommand),
     /// Print completions for a shell
     Completions(generate::Completions),
     #[command(hide = true)]
@@ -68,6 +72,7 @@ impl Command {
             Self::Status(command) => command.run(global),
             Self::Tag(command) => command.run(),
             Self::Replay(command) => command.run(global),
+            Self::Factor(command) => command.run(global),
             Self::Import(command) => command.run(global),
             Self::Completions(command) => command.run(),
             Self::ManPages(command) => command.run(),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::energy::{Boundary, Rule, Sourced};
 use super::job::{Job, JobEnergy, Outcome};
 use super::model::{Model, Use};
-use super::time::{Timestamp, half_hours};
+use super::time::{Interval, Timestamp};
 
 /// Several times the draw of the largest GPU server.
 const MAX_NODE_WATTS: f64 = 100e3;
@@ -160,7 +160,7 @@ fn energy(attempts: &[Attempt], mut model_for: impl FnMut(&Attempt) -> Model) ->
         };
         // Nothing is used while a job waits for its next attempt.
         if attempts.len() > 1 {
-            for (half_hour, share) in half_hours(first.start, last.end) {
+            for (half_hour, share) in Interval::new(first.start, last.end).half_hours() {
                 *by_half_hour.entry(half_hour).or_default() += share * part.joules.total();
             }
         }

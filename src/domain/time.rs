@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use jiff::ZonedDateTime;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
@@ -28,8 +30,25 @@ impl Timestamp {
         Self(self.0.saturating_add((seconds * MICROS_PER_SECOND as f64) as i64))
     }
 
+    /// Held within the years that a calendar has.
+    pub fn in_zone(self, zone: &TimeZone) -> ZonedDateTime {
+        let [earliest, latest] = [jiff::Timestamp::MIN, jiff::Timestamp::MAX].map(|bound| bound.as_microsecond());
+        jiff::Timestamp::from_microsecond(self.0.clamp(earliest, latest)).unwrap_or_default().to_zoned_datetime(zone.clone())
+    }
+
+    /// As in `2025-01-31T14:30:00Z`.
+    pub fn utc(self) -> String {
+        self.in_zone(&TimeZone::UTC).strftime("%FT%TZ").to_string()
+    }
+
     pub const fn half_hour(self) -> HalfHour {
         HalfHour(self.seconds().div_euclid(HalfHour::SECONDS))
+    }
+}
+
+impl From<ZonedDateTime> for Timestamp {
+    fn from(time: ZonedDateTime) -> Self {
+        Self(time.timestamp().as_microsecond())
     }
 }
 
@@ -51,6 +70,10 @@ impl HalfHour {
         Timestamp::from_seconds(self.0.saturating_mul(Self::SECONDS))
     }
 
+    pub const fn interval(self) -> Interval {
+        Interval { start: self.start(), end: self.next().start() }
+    }
+
     pub const fn next(self) -> Self {
         Self(self.0 + 1)
     }
@@ -64,11 +87,41 @@ pub struct Clock {
     pub uptime: Duration,
 }
 
-/// The half-hours from `start` to `end`, each with its part of that time. An instant lies wholly in its own.
-pub fn half_hours(start: Timestamp, end: Timestamp) -> impl Iterator<Item = (HalfHour, f64)> {
-    let end = end.max(Timestamp(start.0.saturating_add(1)));
-    (start.half_hour().0..=Timestamp(end.0 - 1).half_hour().0).map(HalfHour).map(move |half_hour| {
-        let inside = end.min(half_hour.next().start()).seconds_since(start.max(half_hour.start()));
-        (half_hour, inside / end.seconds_since(start))
-    })
+/// From `start` up to but not including `end`. Never empty: an instant lasts a microsecond.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Interval {
+    pub start: Timestamp,
+    pub end: Timestamp,
+}
+
+impl Interval {
+    pub const ALWAYS: Self = Self { start: Timestamp(i64::MIN), end: Timestamp(i64::MAX) };
+
+    pub fn new(start: Timestamp, end: Timestamp) -> Self {
+        Self { start, end: end.max(Timestamp(start.0.saturating_add(1))) }
+    }
+
+    /// Open where a bound is not given.
+    pub fn between(start: Option<Timestamp>, end: Option<Timestamp>) -> Self {
+        Self::new(start.unwrap_or(Self::ALWAYS.start), end.unwrap_or(Self::ALWAYS.end))
+    }
+
+    pub fn overlap(self, other: Self) -> Option<Self> {
+        Some(Self { start: self.start.max(other.start), end: self.end.min(other.end) }).filter(|both| both.start < both.end)
+    }
+
+    /// From 0 to 1.
+    pub fn part_within(self, other: Self) -> f64 {
+        match self.overlap(other) {
+            Some(both) if both == self => 1.0,
+            Some(both) => both.end.seconds_since(both.start) / self.end.seconds_since(self.start),
+            None => 0.0,
+        }
+    }
+
+    /// The half-hours that it touches, each with its part of the whole.
+    pub fn half_hours(self) -> impl Iterator<Item = (HalfHour, f64)> {
+        let touched = self.start.half_hour().0..=Timestamp(self.end.0 - 1).half_hour().0;
+        touched.map(HalfHour).map(move |half_hour| (half_hour, self.part_within(half_hour.interval())))
+    }
 }

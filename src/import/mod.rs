@@ -5,6 +5,7 @@
 
 mod runs;
 mod sacct;
+pub mod series;
 mod spool;
 
 use anyhow::bail;

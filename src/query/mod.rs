@@ -3,6 +3,7 @@
 pub mod ledger;
 pub mod show;
 pub mod status;
+pub mod report;
 mod viewer;
 
 use anyhow::{Context as _, bail};
@@ -49,6 +50,8 @@ const QUERIES: &[(&str, Handler)] = &[
     // One `entry::<Q>()` a line.
     entry::<ledger::Ledger>(),
     entry::<show::Show>(),
+    entry::<report::ListFactors>(),
+    entry::<report::Report>(),
 ];
 
 pub const fn entry<Q: Query>() -> (&'static str, Handler) {

@@ -5,7 +5,7 @@ use rusqlite::{OptionalExtension, Row, params};
 use super::{Result, Store};
 use crate::domain::energy::{Microjoules, Sourced};
 use crate::domain::receipt::{Accounts, Balance};
-use crate::domain::time::{HalfHour, Timestamp};
+use crate::domain::time::{HalfHour, Interval, Timestamp};
 
 const AMOUNTS: &str = "metered_uj, inferred_uj, assigned_uj, jobs_uj, idle_uj, system_uj";
 const ADD_AMOUNTS: &str =
@@ -44,6 +44,13 @@ impl Store {
             }
         }
         Ok(periods)
+    }
+
+    /// The books of all nodes together, for each half-hour that touches `window`.
+    pub fn cluster_periods(&self, window: Interval) -> Result<Vec<(HalfHour, Accounts)>> {
+        let sql = format!("SELECT {AMOUNTS}, half_hour FROM cluster_periods WHERE half_hour BETWEEN ? AND ?");
+        let read = |row: &Row<'_>| Ok((HalfHour(row.get(6)?), accounts(row)?));
+        self.db.prepare_cached(&sql)?.query_and_then([window.start, window.end].map(|at| at.half_hour().0), read)?.collect()
     }
 
     pub(super) fn take_balance(&self, balance: &Balance, now: Timestamp) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The SQLite database. Each topic adds its own `impl Store` block in a file of its own.
 
 mod books;
+mod factors;
 mod identity;
 mod jobs;
 mod receipts;
@@ -16,6 +17,7 @@ use rusqlite::{Connection, OpenFlags};
 
 pub use self::books::NodeBooks;
 pub use self::jobs::JobKey;
+pub use self::usage::{Filter, JobTotal, Selection};
 pub use self::scoring::Scoring;
 pub use self::tasks::{Queue, Task};
 

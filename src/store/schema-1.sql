@@ -45,6 +45,19 @@ CREATE TABLE job_totals (
     PRIMARY KEY (partition, account)
 ) STRICT, WITHOUT ROWID;
 
+-- Carbon, price and PUE. Rows are added, and never changed.
+CREATE TABLE factors (
+    number INTEGER PRIMARY KEY,
+    factor TEXT NOT NULL            -- JSON: its kind, scope, source and date
+) STRICT;
+CREATE TABLE factor_values (
+    number INTEGER NOT NULL,
+    start  INTEGER NOT NULL,
+    end    INTEGER NOT NULL,
+    value  REAL NOT NULL,
+    PRIMARY KEY (number, start)
+) STRICT, WITHOUT ROWID;
+
 -- The rows of runs tables, so that importing one again adds nothing. Equal rows of one table are numbered.
 CREATE TABLE imported_runs (
     fingerprint BLOB NOT NULL,

@@ -8,7 +8,7 @@ use crate::domain::accounting::{self, Attempt};
 use crate::domain::energy::{Boundary, Microjoules, Rule};
 use crate::domain::job::JobEnergy;
 use crate::domain::receipt::Share;
-use crate::domain::time::half_hours;
+use crate::domain::time::Interval;
 
 pub(super) struct Part {
     pub energy: Option<JobEnergy>,
@@ -122,7 +122,7 @@ fn stand_in(attempt: &Attempt, joules: f64, measured: usize, silent: usize, term
 }
 
 fn spread(energy: &mut JobEnergy, attempt: &Attempt, joules: f64) {
-    for (half_hour, share) in half_hours(attempt.start, attempt.end) {
+    for (half_hour, share) in Interval::new(attempt.start, attempt.end).half_hours() {
         *energy.by_half_hour.entry(half_hour).or_default() += share * joules;
     }
 }

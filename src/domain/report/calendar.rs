@@ -1,0 +1,58 @@
+//! The months or days into which a report cuts its time.
+
+use jiff::ToSpan;
+use jiff::tz::TimeZone;
+
+use crate::domain::time::{Interval, Timestamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Month,
+    Day,
+}
+
+/// A period is known by its start. Without a step there is one, and a run with no date is in a last one of its own.
+pub struct Calendar {
+    pub window: Interval,
+    step: Option<Step>,
+    zone: TimeZone,
+    /// Jobs come nearly in order, so most fall into the period of the one before.
+    latest: Interval,
+}
+
+impl Calendar {
+    pub fn new(window: Interval, step: Option<Step>, zone: TimeZone) -> Self {
+        let latest = if step.is_some() { Interval { start: Timestamp(0), end: Timestamp(0) } } else { Interval::ALWAYS };
+        Self { window, step, zone, latest }
+    }
+
+    pub fn undated(&self) -> Timestamp {
+        if self.step.is_some() { Interval::ALWAYS.end } else { Interval::ALWAYS.start }
+    }
+
+    /// Calls `visit` with each period that `during` touches inside the window, and the time that they share.
+    pub fn split(&mut self, during: Interval, mut visit: impl FnMut(Timestamp, Interval)) {
+        let mut rest = during.overlap(self.window);
+        while let Some(Interval { start, end }) = rest {
+            let period = self.period_at(start);
+            visit(period.start, Interval { start, end: end.min(period.end) });
+            rest = (period.end < end).then_some(Interval { start: period.end, end });
+        }
+    }
+
+    pub fn name(&self, period: Timestamp) -> Option<String> {
+        let format = if self.step? == Step::Month { "%Y-%m" } else { "%F" };
+        Some(if period == self.undated() { "undated".into() } else { period.in_zone(&self.zone).strftime(format).to_string() })
+    }
+
+    fn period_at(&mut self, at: Timestamp) -> Interval {
+        if !(self.latest.start..self.latest.end).contains(&at) {
+            let day = at.in_zone(&self.zone).date();
+            let (first, length) = if self.step == Some(Step::Month) { (day.first_of_month(), 1.month()) } else { (day, 1.day()) };
+            let midnight = |day: jiff::civil::Date| day.to_zoned_datetime(self.zone.clone()).ok().map(Timestamp::from);
+            let end = midnight(first.saturating_add(length)).filter(|&end| end > at);
+            self.latest = Interval::between(midnight(first), end);
+        }
+        self.latest
+    }
+}

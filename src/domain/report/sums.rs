@@ -1,0 +1,153 @@
+//! The running sums behind one row, and behind one period of the nodes' books.
+
+use std::collections::BTreeMap;
+
+use super::{Amount, Books, BoundaryPart, CrSummary, Row, Usage, tidy};
+use crate::domain::energy::Sourced;
+use crate::domain::factors::{Footprint, Kind};
+
+#[derive(Clone, Default)]
+pub struct JobSums {
+    jobs: u64,
+    unknown: u64,
+    partial: u64,
+    pub footprint: Footprint,
+    /// Few, so a list is the quickest map.
+    boundaries: Vec<(String, Sourced<f64>)>,
+    failed: f64,
+    overkill: f64,
+    maybe_shared: f64,
+    pub booked: f64,
+    pub core_hours: f64,
+    /// By owner, unit and boundary, joined by NUL.
+    ratios: BTreeMap<String, Vec<f64>>,
+    pub spread: Option<Footprint>,
+}
+
+impl JobSums {
+    /// Adds part of a job: `share` is what one of its joules comes to within this row.
+    pub fn add(&mut self, job: &Usage<'_>, share: &Footprint) {
+        self.jobs += 1;
+        self.core_hours += job.core_hours * share.joules;
+        let Some(joules) = job.joules else {
+            self.unknown += 1;
+            return;
+        };
+        let part = joules.total() * share.joules;
+        self.footprint.add(share, joules.total());
+        *self.boundary(job.boundary) += joules.map(|joules| joules * share.joules);
+        self.partial += u64::from(job.partial);
+        self.failed += if job.failed { part } else { 0.0 };
+        self.maybe_shared += if job.maybe_shared { part } else { 0.0 };
+        self.overkill += job.overkill_joules * share.joules;
+        self.booked += job.booked_joules * share.joules;
+    }
+
+    pub fn add_ratio(&mut self, history: &str, cr: f64) {
+        match self.ratios.get_mut(history) {
+            Some(ratios) => ratios.push(cr),
+            None => drop(self.ratios.insert(history.into(), vec![cr])),
+        }
+    }
+
+    /// CR is left behind: it does not compare between apps.
+    pub fn merge(&mut self, other: &Self) {
+        self.jobs += other.jobs;
+        self.unknown += other.unknown;
+        self.partial += other.partial;
+        self.footprint.add(&other.footprint, 1.0);
+        other.boundaries.iter().for_each(|(name, joules)| *self.boundary(name) += *joules);
+        self.failed += other.failed;
+        self.overkill += other.overkill;
+        self.maybe_shared += other.maybe_shared;
+        if let Some(spread) = &other.spread {
+            self.spread.get_or_insert_default().add(spread, 1.0);
+        }
+    }
+
+    pub fn into_row(mut self, key: String, period: Option<String>) -> Row {
+        self.boundaries.sort_by(|(one, _), (other, _)| one.cmp(other));
+        let mut sources = Sourced::default();
+        self.boundaries.iter().for_each(|(_, joules)| sources += *joules);
+        let is_known = self.jobs == 0 || self.unknown < self.jobs;
+        let charged = self.spread.map(|mut charged| {
+            charged.add(&self.footprint, 1.0);
+            Amount::from(&charged)
+        });
+        let [no_carbon_j, no_price_j, no_pue_j] = Kind::ALL.map(|kind| tidy(self.footprint.uncovered_joules(kind)));
+        Row {
+            key,
+            period,
+            jobs: self.jobs,
+            unknown: self.unknown,
+            partial: self.partial,
+            amount: if is_known { Amount::from(&self.footprint) } else { Amount::default() },
+            sources: sources.into(),
+            boundaries: self.boundaries.into_iter().map(|(boundary, joules)| BoundaryPart { boundary, sources: joules.into() }).collect(),
+            failed_j: tidy(self.failed),
+            overkill_j: tidy(self.overkill),
+            maybe_shared_j: tidy(self.maybe_shared),
+            no_carbon_j,
+            no_price_j,
+            no_pue_j,
+            cr: self.ratios.into_iter().map(|(history, ratios)| summarise(&history, ratios)).collect(),
+            spread: self.spread.as_ref().map(Amount::from),
+            charged,
+        }
+    }
+
+    fn boundary(&mut self, name: &str) -> &mut Sourced<f64> {
+        let place = self.boundaries.iter().position(|(known, _)| known == name).unwrap_or_else(|| {
+            self.boundaries.push((name.into(), Sourced::default()));
+            self.boundaries.len() - 1
+        });
+        &mut self.boundaries[place].1
+    }
+}
+
+fn summarise(history: &str, mut ratios: Vec<f64>) -> CrSummary {
+    ratios.sort_by(f64::total_cmp);
+    let mut names = history.rsplitn(3, '\0').map(String::from);
+    let [boundary, unit, owner] = [(); 3].map(|()| names.next().unwrap_or_default());
+    let runs = ratios.len();
+    let [lowest, median, highest] = [ratios[0], ratios[(runs - 1) / 2].midpoint(ratios[runs / 2]), ratios[runs - 1]].map(tidy);
+    CrSummary { owner, unit, boundary, runs: runs as u64, lowest, median, highest }
+}
+
+#[derive(Clone, Default)]
+pub struct NodeSums {
+    pub sources: Sourced<f64>,
+    pub meter: Footprint,
+    pub jobs: f64,
+    pub idle: Footprint,
+    pub system: Footprint,
+}
+
+impl NodeSums {
+    pub fn merge(&mut self, other: &Self) {
+        self.sources += other.sources;
+        self.meter.add(&other.meter, 1.0);
+        self.jobs += other.jobs;
+        self.idle.add(&other.idle, 1.0);
+        self.system.add(&other.system, 1.0);
+    }
+
+    /// `rows` is the energy of the report's jobs over the same time, and `booked` their part of these books.
+    pub fn books(&self, period: Option<String>, rows: f64, booked: f64) -> Books {
+        // What is left of a difference between two long sums, below the last digit of either, is noise.
+        let difference = |one: f64, other: f64| Some(one - other).filter(|rest| rest.abs() > one.abs() * 1e-11).map_or(0.0, tidy);
+        Books {
+            period,
+            meter_j: tidy(self.meter.joules),
+            jobs_j: tidy(booked),
+            unsettled_j: difference(self.jobs, booked),
+            idle_j: tidy(self.idle.joules),
+            system_j: tidy(self.system.joules),
+            outside_j: difference(rows, booked),
+            meter: Amount::from(&self.meter),
+            idle: Amount::from(&self.idle),
+            system: Amount::from(&self.system),
+            sources: self.sources.into(),
+        }
+    }
+}
