@@ -80,8 +80,18 @@ impl FactorCommand {
                 let rows = list.factors.iter().map(|factor| {
                     let text = |text: &Option<String>| text.clone().unwrap_or("-".into());
                     let number = factor.number.unwrap_or_default().to_string();
-                    let [from, until, partition, added] = [&factor.from, &factor.until, &factor.partition, &factor.added].map(text);
-                    [number, factor.kind.to_string(), factor.quantity(), from, until, partition, added, factor.source.clone()]
+                    let [from, until, partition, added] =
+                        [&factor.from, &factor.until, &factor.partition, &factor.added].map(text);
+                    [
+                        number,
+                        factor.kind.to_string(),
+                        factor.quantity(),
+                        from,
+                        until,
+                        partition,
+                        added,
+                        factor.source.clone(),
+                    ]
                 });
                 output::table(&[">No.", "Kind", "Value", "From", "Until", "Partition", "Added", "Source"], rows)
             }),
@@ -94,10 +104,19 @@ impl Add {
         ensure!(self.currency.is_none() || self.kind == Kind::Price, "only a price has a --currency");
         let (source, spans) = self.read()?;
         let texts = [Some(&source), self.currency.as_ref(), self.partition.as_ref()];
-        ensure!(texts.into_iter().flatten().all(|text| text.len() <= MAX_SOURCE_BYTES), "a source or a name takes at most {MAX_SOURCE_BYTES} bytes");
+        ensure!(
+            texts.into_iter().flatten().all(|text| text.len() <= MAX_SOURCE_BYTES),
+            "a source or a name takes at most {MAX_SOURCE_BYTES} bytes"
+        );
         let now = clock::now().wall;
         let added = Some(now.in_zone(&TimeZone::UTC).date().to_string());
-        let factor = Factor { number: Some(u32::MAX), added, partition: self.partition, currency: self.currency, ..Factor::new(self.kind, source, &spans) };
+        let factor = Factor {
+            number: Some(u32::MAX),
+            added,
+            partition: self.partition,
+            currency: self.currency,
+            ..Factor::new(self.kind, source, &spans)
+        };
 
         let store = global.open_store(&global.config()?)?;
         store.write(|| {
@@ -130,9 +149,14 @@ impl Add {
         }
         let path = Path::new(&self.value);
         let series = series::read(Input::open(path)?, self.kind, self.basis, &self.time_zone)?;
-        let spans: Vec<_> = series.spans.iter().filter_map(|span| Some(Span { during: span.during.overlap(window)?, ..*span })).collect();
+        let spans: Vec<_> = series
+            .spans
+            .iter()
+            .filter_map(|span| Some(Span { during: span.during.overlap(window)?, ..*span }))
+            .collect();
         ensure!(!spans.is_empty(), "the file has no value between --from and --until");
-        let source = self.source.clone().unwrap_or_else(|| path.file_name().unwrap_or_default().to_string_lossy().into());
+        let source =
+            self.source.clone().unwrap_or_else(|| path.file_name().unwrap_or_default().to_string_lossy().into());
         Ok((series.nature.map_or(source.clone(), |nature| format!("{source}, {nature}")), spans))
     }
 }

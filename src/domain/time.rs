@@ -33,7 +33,9 @@ impl Timestamp {
     /// Held within the years that a calendar has.
     pub fn in_zone(self, zone: &TimeZone) -> ZonedDateTime {
         let [earliest, latest] = [jiff::Timestamp::MIN, jiff::Timestamp::MAX].map(|bound| bound.as_microsecond());
-        jiff::Timestamp::from_microsecond(self.0.clamp(earliest, latest)).unwrap_or_default().to_zoned_datetime(zone.clone())
+        jiff::Timestamp::from_microsecond(self.0.clamp(earliest, latest))
+            .unwrap_or_default()
+            .to_zoned_datetime(zone.clone())
     }
 
     /// As in `2025-01-31T14:30:00Z`.
@@ -107,7 +109,8 @@ impl Interval {
     }
 
     pub fn overlap(self, other: Self) -> Option<Self> {
-        Some(Self { start: self.start.max(other.start), end: self.end.min(other.end) }).filter(|both| both.start < both.end)
+        Some(Self { start: self.start.max(other.start), end: self.end.min(other.end) })
+            .filter(|both| both.start < both.end)
     }
 
     /// From 0 to 1.

@@ -82,21 +82,32 @@ impl Samples {
     }
 }
 
-fn read_table(input: Input, kind: Kind, basis: Option<Basis>, zone: &TimeZone, samples: &mut Samples) -> Result<Option<String>, InputError> {
+fn read_table(
+    input: Input,
+    kind: Kind,
+    basis: Option<Basis>,
+    zone: &TimeZone,
+    samples: &mut Samples,
+) -> Result<Option<String>, InputError> {
     let mut table = Table::new(input, &COLUMNS)?;
     let refuse = |problem| Err(table.input().error(problem));
     let column = match (basis, table.has("direct"), table.has("life-cycle")) {
         (.., true, _) | (.., true) if kind != Kind::Carbon => return refuse("it holds carbon intensities"),
         (Some(Basis::Direct), true, _) | (None, true, false) => "direct",
         (Some(Basis::LifeCycle), _, true) | (None, false, true) => "life-cycle",
-        (None, true, true) => return refuse("it has two intensities: choose with --basis direct or --basis life-cycle"),
+        (None, true, true) => {
+            return refuse("it has two intensities: choose with --basis direct or --basis life-cycle");
+        }
         (Some(_), ..) => return refuse("it has no column for that --basis"),
         (None, false, false) if table.has("value") => "value",
         (None, false, false) => return refuse("the header lacks the column value"),
     };
     let zone = if table.has("Datetime (UTC)") { &TimeZone::UTC } else { zone };
     while let Some(row) = table.next_row()? {
-        let value = row.number(column)?.map(|value| kind.check(value).map_err(|problem| row.bad(column, problem))).transpose()?;
+        let value = row
+            .number(column)?
+            .map(|value| kind.check(value).map_err(|problem| row.bad(column, problem)))
+            .transpose()?;
         let sample = Sample { from: start(&row, zone, samples)?, until: row.time("until", zone)?, value };
         samples.add(sample).map_err(|problem| row.error(problem))?;
     }
@@ -115,26 +126,36 @@ fn read_json(mut input: Input, kind: Kind, samples: &mut Samples) -> Result<Opti
     if bytes.len() as u64 > MAX_JSON_BYTES {
         return Err(input.error(format!("it is larger than {MAX_JSON_BYTES} bytes: add it in parts")));
     }
-    let document: Value = serde_json::from_str(&table::decode(&bytes)).map_err(|cause| input.error(format!("it is not JSON: {cause}")))?;
+    let document: Value = serde_json::from_str(&table::decode(&bytes))
+        .map_err(|cause| input.error(format!("it is not JSON: {cause}")))?;
     // National, one region by its postcode, and one region by its number.
     let lists = [&document["data"]["data"], &document["data"][0]["data"], &document["data"]];
-    let periods = lists.into_iter().filter_map(Value::as_array).find(|periods| periods.first().is_none_or(|first| first["intensity"].is_object()));
+    let periods = lists
+        .into_iter()
+        .filter_map(Value::as_array)
+        .find(|periods| periods.first().is_none_or(|first| first["intensity"].is_object()));
     let is_one_region = document["data"][1]["data"].is_null();
     let Some(periods) = periods.filter(|_| kind == Kind::Carbon && is_one_region) else {
-        return Err(input.error("the only JSON that is read is the carbon intensity of Great Britain or one of its regions"));
+        return Err(
+            input.error("the only JSON that is read is the carbon intensity of Great Britain or one of its regions")
+        );
     };
     let mut forecasts = 0;
     for (index, period) in periods.iter().enumerate() {
         let time = |key: &str| {
             let text = period[key].as_str().unwrap_or_default();
-            Written::parse(text, None).map(|written| written.instant(&TimeZone::UTC)).map_err(|problem| table::complaint(key, text, problem))
+            Written::parse(text, None)
+                .map(|written| written.instant(&TimeZone::UTC))
+                .map_err(|problem| table::complaint(key, text, problem))
         };
         let value = |key: &str| {
             let text = match &period["intensity"][key] {
                 Value::Null => return Ok(None),
                 other => other.as_str().map_or_else(|| other.to_string(), String::from),
             };
-            let value = number::parse(&text, Some(DecimalMark::Point)).map_err(String::from).and_then(|value| kind.check(value));
+            let value = number::parse(&text, Some(DecimalMark::Point))
+                .map_err(String::from)
+                .and_then(|value| kind.check(value));
             value.map(Some).map_err(|problem| table::complaint(key, &text, problem))
         };
         let mut add = || {
@@ -144,6 +165,7 @@ fn read_json(mut input: Input, kind: Kind, samples: &mut Samples) -> Result<Opti
         };
         add().map_err(|problem| input.error(format!("period {}: {problem}", index + 1)))?;
     }
-    let forecasts = if forecasts > 0 { format!(", {forecasts} of {} values forecast", periods.len()) } else { String::new() };
+    let forecasts =
+        if forecasts > 0 { format!(", {forecasts} of {} values forecast", periods.len()) } else { String::new() };
     Ok(Some(format!("CO2 of generation{forecasts}")))
 }

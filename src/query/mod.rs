@@ -1,9 +1,9 @@
 //! The questions that `sratio` asks, of the service or of a database file.
 
 pub mod ledger;
+pub mod report;
 pub mod show;
 pub mod status;
-pub mod report;
 mod viewer;
 
 use anyhow::{Context as _, bail};

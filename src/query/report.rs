@@ -53,8 +53,14 @@ impl Query for Report {
 
     fn run(&self, Context { store, viewer, .. }: &Context<'_>) -> anyhow::Result<Answer> {
         let (steps, keys): (Vec<_>, Vec<_>) = self.by.iter().copied().partition(|by| by.step().is_some());
-        ensure!(steps.len() < 2 && keys.len() < 2, "--by takes one grouping, or one with month or day, such as account,month");
-        ensure!(self.since.zip(self.until).is_none_or(|(since, until)| since < until), "--since must be before --until");
+        ensure!(
+            steps.len() < 2 && keys.len() < 2,
+            "--by takes one grouping, or one with month or day, such as account,month"
+        );
+        ensure!(
+            self.since.zip(self.until).is_none_or(|(since, until)| since < until),
+            "--since must be before --until"
+        );
         let (key, window) = (keys.first().copied(), Interval::between(self.since, self.until));
         let time_zone = self.time_zone.clone().unwrap_or("UTC".into());
         let zone = TimeZone::get(&time_zone).context("the time zone is not known here")?;
@@ -67,7 +73,8 @@ impl Query for Report {
         }
         let factors = Factors::new(factors);
 
-        let mut tally = Tally::new(&factors, Calendar::new(window, steps.first().and_then(|by| by.step()), zone.clone()));
+        let mut tally =
+            Tally::new(&factors, Calendar::new(window, steps.first().and_then(|by| by.step()), zone.clone()));
         let is_visible = |user: &str, account: &str| viewer.sees_job(user, account);
         let selection = Selection {
             window,
@@ -78,13 +85,20 @@ impl Query for Report {
             is_visible: viewer.jobs_hidden.then_some(&is_visible),
         };
         store.each_usage(&selection, |usage| tally.add_job(usage))?;
-        let has_all_jobs = self.filter == Filter::default() && !matches!(key, Some(By::Array | By::Rule | By::Workflow));
+        let has_all_jobs =
+            self.filter == Filter::default() && !matches!(key, Some(By::Array | By::Rule | By::Workflow));
         if has_all_jobs && !viewer.jobs_hidden && !viewer.nodes_hidden {
-            store.cluster_periods(window)?.iter().for_each(|(half_hour, accounts)| tally.add_books(*half_hour, accounts));
+            store
+                .cluster_periods(window)?
+                .iter()
+                .for_each(|(half_hour, accounts)| tally.add_books(*half_hour, accounts));
         }
-        let mut totals = tally.finish(self.spread, self.top.unwrap_or(MAX_KEYS).clamp(1, MAX_KEYS)).map_err(anyhow::Error::msg)?;
+        let mut totals =
+            tally.finish(self.spread, self.top.unwrap_or(MAX_KEYS).clamp(1, MAX_KEYS)).map_err(anyhow::Error::msg)?;
         if self.spread.is_some() && totals.cluster.is_none() {
-            bail!("--spread-idle needs the nodes' books: they come from the service, in a report on all of the cluster's jobs");
+            bail!(
+                "--spread-idle needs the nodes' books: they come from the service, in a report on all of the cluster's jobs"
+            );
         }
         if key.is_none() {
             totals.rows.iter_mut().for_each(|row| row.key = row.period.clone().unwrap_or_default());

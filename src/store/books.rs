@@ -50,7 +50,10 @@ impl Store {
     pub fn cluster_periods(&self, window: Interval) -> Result<Vec<(HalfHour, Accounts)>> {
         let sql = format!("SELECT {AMOUNTS}, half_hour FROM cluster_periods WHERE half_hour BETWEEN ? AND ?");
         let read = |row: &Row<'_>| Ok((HalfHour(row.get(6)?), accounts(row)?));
-        self.db.prepare_cached(&sql)?.query_and_then([window.start, window.end].map(|at| at.half_hour().0), read)?.collect()
+        self.db
+            .prepare_cached(&sql)?
+            .query_and_then([window.start, window.end].map(|at| at.half_hour().0), read)?
+            .collect()
     }
 
     pub(super) fn take_balance(&self, balance: &Balance, now: Timestamp) -> Result<()> {

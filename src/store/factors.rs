@@ -23,7 +23,10 @@ impl Store {
     /// Oldest first.
     pub fn listed_factors(&self) -> Result<Vec<Factor>> {
         let mut all = self.db.prepare_cached("SELECT number, factor FROM factors ORDER BY number")?;
-        all.query_and_then([], |row| Ok(Factor { number: row.get(0)?, ..serde_json::from_str(&row.get::<_, String>(1)?)? }))?.collect()
+        all.query_and_then([], |row| {
+            Ok(Factor { number: row.get(0)?, ..serde_json::from_str(&row.get::<_, String>(1)?)? })
+        })?
+        .collect()
     }
 
     /// The factors up to number `last`, each with its values `during` that time.

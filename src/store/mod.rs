@@ -17,9 +17,9 @@ use rusqlite::{Connection, OpenFlags};
 
 pub use self::books::NodeBooks;
 pub use self::jobs::JobKey;
-pub use self::usage::{Filter, JobTotal, Selection};
 pub use self::scoring::Scoring;
 pub use self::tasks::{Queue, Task};
+pub use self::usage::{Filter, JobTotal, Selection};
 
 /// The service's database, within its `state-dir`.
 pub const FILE_NAME: &str = "ratio.db";

@@ -69,7 +69,8 @@ impl Filter {
     /// Each column that it names, with the value wanted.
     pub fn given(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let Self { user, account, partition, app, workflow } = self;
-        let all = [("user", user), ("account", account), ("partition", partition), ("app", app), ("workflow", workflow)];
+        let all =
+            [("user", user), ("account", account), ("partition", partition), ("app", app), ("workflow", workflow)];
         all.into_iter().filter_map(|(column, value)| Some((column, value.as_deref()?)))
     }
 }
@@ -104,7 +105,19 @@ impl Store {
             Some(by @ (By::Account | By::User | By::App | By::Partition)) => (by.to_string(), None),
             Some(By::Month | By::Day) | None => ("NULL".into(), None),
         };
-        let mut columns = vec!["start", "end", "metered_j", "inferred_j", "assigned_j", "booked_j", "overkill_j", "marks", "boundary", "half_hours", &key];
+        let mut columns = vec![
+            "start",
+            "end",
+            "metered_j",
+            "inferred_j",
+            "assigned_j",
+            "booked_j",
+            "overkill_j",
+            "marks",
+            "boundary",
+            "half_hours",
+            &key,
+        ];
         let mut also = |is_wanted: bool, names: &[&'static str]| {
             is_wanted.then_some(columns.len()).inspect(|_| columns.extend(names))
         };
@@ -114,8 +127,10 @@ impl Store {
         let viewed = also(selection.is_visible.is_some(), &["user", "account"]).zip(selection.is_visible);
 
         let matches = selection.filter.given().map(|(column, _)| format!("{column} = ?"));
-        let conditions: Vec<_> = matches.chain(only.map(String::from)).chain([self.within(selection.window)?]).collect();
-        let mut jobs = self.db.prepare(&format!("SELECT {} FROM jobs WHERE {}", columns.join(", "), conditions.join(" AND ")))?;
+        let conditions: Vec<_> =
+            matches.chain(only.map(String::from)).chain([self.within(selection.window)?]).collect();
+        let mut jobs =
+            self.db.prepare(&format!("SELECT {} FROM jobs WHERE {}", columns.join(", "), conditions.join(" AND ")))?;
         let mut rows = jobs.query(params_from_iter(selection.filter.given().map(|(_, value)| value)))?;
         let mut by_half_hour = Vec::new();
         while let Some(row) = rows.next()? {
@@ -134,7 +149,11 @@ impl Store {
                 key: text(10),
                 partition: partition.map_or("", text),
                 during: time(0).zip(time(1)).map(|(start, end)| Interval::new(start, end)),
-                joules: real(2).zip(Some(others())).map(|(metered, (inferred, assigned))| Sourced { metered, inferred, assigned }),
+                joules: real(2).zip(Some(others())).map(|(metered, (inferred, assigned))| Sourced {
+                    metered,
+                    inferred,
+                    assigned,
+                }),
                 boundary: text(8),
                 by_half_hour: &by_half_hour,
                 booked_joules: real(5).unwrap_or(0.0),
@@ -164,7 +183,13 @@ impl Store {
         let mut totals = self.db.prepare_cached("SELECT * FROM job_totals WHERE jobs > 0")?;
         let total = |row: &Row<'_>| {
             let joules = Sourced { metered: row.get(4)?, inferred: row.get(5)?, assigned: row.get(6)? };
-            Ok(JobTotal { partition: row.get(0)?, account: row.get(1)?, jobs: row.get(2)?, unknown: row.get(3)?, joules })
+            Ok(JobTotal {
+                partition: row.get(0)?,
+                account: row.get(1)?,
+                jobs: row.get(2)?,
+                unknown: row.get(3)?,
+                joules,
+            })
         };
         totals.query_and_then([], total)?.collect()
     }

@@ -40,7 +40,11 @@ impl Kind {
             Self::Price => (-1e6..=1e6, " per kWh"),
             Self::Pue => (1.0..=10.0, ""),
         };
-        Some(value).filter(|value| range.contains(value)).ok_or(format!("must be from {} to {}{unit}", range.start(), range.end()))
+        Some(value).filter(|value| range.contains(value)).ok_or(format!(
+            "must be from {} to {}{unit}",
+            range.start(),
+            range.end()
+        ))
     }
 }
 
@@ -74,7 +78,10 @@ impl Factor {
     pub fn new(kind: Kind, source: String, spans: &[Span]) -> Self {
         let bound = |at: Timestamp| (at != Interval::ALWAYS.start && at != Interval::ALWAYS.end).then(|| at.utc());
         let value = spans.first().filter(|_| spans.len() == 1).map(|only| only.value);
-        let (from, until) = (spans.first().and_then(|first| bound(first.during.start)), spans.last().and_then(|last| bound(last.during.end)));
+        let (from, until) = (
+            spans.first().and_then(|first| bound(first.during.start)),
+            spans.last().and_then(|last| bound(last.during.end)),
+        );
         Self { number: None, kind, partition: None, source, added: None, value, currency: None, from, until }
     }
 
@@ -86,16 +93,28 @@ impl Factor {
             (Kind::Price, None) => " per kWh".into(),
             (Kind::Pue, _) => String::new(),
         };
-        self.value.map_or_else(|| format!("a series{}{unit}", if unit.contains('/') { " in" } else { "" }), |value| format!("{value}{unit}"))
+        self.value.map_or_else(
+            || format!("a series{}{unit}", if unit.contains('/') { " in" } else { "" }),
+            |value| format!("{value}{unit}"),
+        )
     }
 }
 
 impl fmt::Display for Factor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let part = |before: &str, text: &Option<String>| text.as_ref().map(|text| format!("{before}{text}")).unwrap_or_default();
+        let part = |before: &str, text: &Option<String>| {
+            text.as_ref().map(|text| format!("{before}{text}")).unwrap_or_default()
+        };
         let number = self.number.map(|number| format!("factor {number}, ")).unwrap_or_default();
         let scope = part(" in ", &self.partition) + &part(" from ", &self.from) + &part(" until ", &self.until);
-        write!(f, "{number}{}: {}{scope} ({}{})", self.kind, self.quantity(), self.source, part("; added ", &self.added))
+        write!(
+            f,
+            "{number}{}: {}{scope} ({}{})",
+            self.kind,
+            self.quantity(),
+            self.source,
+            part("; added ", &self.added)
+        )
     }
 }
 
@@ -136,7 +155,11 @@ impl Footprint {
     fn of_one_joule([carbon, price, pue]: [Option<f64>; 3]) -> Self {
         let kwh = pue.unwrap_or(1.0) / JOULES_PER_KWH;
         let parts = [carbon.map(|grams| grams * kwh), price.map(|price| price * kwh), pue];
-        Self { joules: 1.0, sums: parts.map(|part| part.unwrap_or(0.0)), uncovered: parts.map(|part| f64::from(part.is_none())) }
+        Self {
+            joules: 1.0,
+            sums: parts.map(|part| part.unwrap_or(0.0)),
+            uncovered: parts.map(|part| f64::from(part.is_none())),
+        }
     }
 }
 
@@ -158,7 +181,9 @@ impl Rates {
     /// Adds `joules`, used evenly `during` that time, to `sum`.
     pub fn charge(&self, joules: f64, during: Interval, sum: &mut Footprint) {
         let first = self.0.partition_point(|stretch| stretch.from <= during.start).saturating_sub(1);
-        for (index, stretch) in self.0.iter().enumerate().skip(first).take_while(|(_, stretch)| stretch.from < during.end) {
+        for (index, stretch) in
+            self.0.iter().enumerate().skip(first).take_while(|(_, stretch)| stretch.from < during.end)
+        {
             let end = self.0.get(index + 1).map_or(Interval::ALWAYS.end, |next| next.from);
             sum.add(&stretch.per_joule, joules * during.part_within(Interval { start: stretch.from, end }));
             stretch.is_used.set(true);
@@ -226,7 +251,8 @@ impl Factors {
     /// Those that anything has been charged by so far.
     pub fn used(&self) -> Vec<Factor> {
         let stretches = self.partitions.values().chain([&self.site]).flat_map(|rates| &rates.0);
-        let used: BTreeSet<_> = stretches.filter(|stretch| stretch.is_used.get()).flat_map(|stretch| stretch.factors).flatten().collect();
+        let used: BTreeSet<_> =
+            stretches.filter(|stretch| stretch.is_used.get()).flat_map(|stretch| stretch.factors).flatten().collect();
         used.into_iter().map(|index| self.listed[index].clone()).collect()
     }
 }
@@ -244,7 +270,8 @@ pub enum Effect {
 impl Effect {
     pub fn of_last(factors: &[(Factor, Vec<Span>)], now: Timestamp) -> Self {
         let Some(((new, _), earlier)) = factors.split_last() else { return Self::Nothing };
-        let [before, after] = [earlier, factors].map(|factors| Timeline::of(factors, new.kind, new.partition.as_deref()));
+        let [before, after] =
+            [earlier, factors].map(|factors| Timeline::of(factors, new.kind, new.partition.as_deref()));
         let value = |timeline: &Timeline, at| timeline.at(at).map(|(index, value)| (value, &factors[index].0.currency));
         let changes: BTreeSet<_> = before.changes().chain(after.changes()).collect();
         let mut changed = changes.into_iter().filter(|&at| value(&before, at) != value(&after, at)).peekable();

@@ -35,7 +35,10 @@ pub fn spans_of(samples: &[Sample], zone: &TimeZone) -> Vec<Span> {
             (Some(step), Some(next)) if next.seconds_since(sample.from) <= 1.5 * step => next,
             (Some(step), _) => sample.from.plus_seconds(step),
             (None, Some(next)) => next,
-            (None, None) => index.checked_sub(1).and_then(|before| one_more(samples[before].from, sample.from, zone)).unwrap_or(Interval::ALWAYS.end),
+            (None, None) => index
+                .checked_sub(1)
+                .and_then(|before| one_more(samples[before].from, sample.from, zone))
+                .unwrap_or(Interval::ALWAYS.end),
         };
         Some(Span { during: Interval::new(sample.from, sample.until.unwrap_or(implied)), value: sample.value? })
     };

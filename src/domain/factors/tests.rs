@@ -44,7 +44,10 @@ fn time_without_a_factor_makes_the_sum_unknown() {
 fn only_a_change_to_the_past_restates() {
     let now = hours(10, 10).start;
     let effect = |during, value| {
-        Effect::of_last(&[factor(1, Kind::Pue, None, hours(2, 20), 1.2), factor(2, Kind::Pue, None, during, value)], now)
+        Effect::of_last(
+            &[factor(1, Kind::Pue, None, hours(2, 20), 1.2), factor(2, Kind::Pue, None, during, value)],
+            now,
+        )
     };
     assert_eq!(effect(hours(3, 5), 1.2), Effect::Nothing);
     assert_eq!(effect(hours(0, 2), 1.3), Effect::Extends);
@@ -55,7 +58,8 @@ fn only_a_change_to_the_past_restates() {
 #[test]
 fn hourly_readings_have_gaps_and_a_tariff_has_none() {
     let spans = |starts: &[i64]| -> Vec<_> {
-        let samples = starts.iter().map(|&hour| Sample { from: hours(hour, hour).start, until: None, value: Some(1.0) });
+        let samples =
+            starts.iter().map(|&hour| Sample { from: hours(hour, hour).start, until: None, value: Some(1.0) });
         spans_of(&samples.collect::<Vec<_>>(), &TimeZone::UTC).iter().map(|span| span.during).collect()
     };
     assert_eq!(spans(&[0, 1, 5]), [hours(0, 1), hours(1, 2), hours(5, 6)]);

@@ -10,7 +10,9 @@ pub struct Timeline(BTreeMap<Timestamp, Option<(usize, f64)>>);
 
 impl Timeline {
     pub fn of(factors: &[(Factor, Vec<Span>)], kind: Kind, partition: Option<&str>) -> Self {
-        let applies = |factor: &Factor| factor.kind == kind && factor.partition.as_deref().is_none_or(|own| Some(own) == partition);
+        let applies = |factor: &Factor| {
+            factor.kind == kind && factor.partition.as_deref().is_none_or(|own| Some(own) == partition)
+        };
         let mut layers: Vec<_> = factors.iter().enumerate().filter(|(_, (factor, _))| applies(factor)).collect();
         layers.sort_by_key(|(_, (factor, _))| (factor.number.is_none(), factor.partition.is_some()));
         let mut timeline = Self([(Interval::ALWAYS.start, None)].into());

@@ -22,7 +22,8 @@ pub struct Calendar {
 
 impl Calendar {
     pub fn new(window: Interval, step: Option<Step>, zone: TimeZone) -> Self {
-        let latest = if step.is_some() { Interval { start: Timestamp(0), end: Timestamp(0) } } else { Interval::ALWAYS };
+        let latest =
+            if step.is_some() { Interval { start: Timestamp(0), end: Timestamp(0) } } else { Interval::ALWAYS };
         Self { window, step, zone, latest }
     }
 
@@ -42,13 +43,18 @@ impl Calendar {
 
     pub fn name(&self, period: Timestamp) -> Option<String> {
         let format = if self.step? == Step::Month { "%Y-%m" } else { "%F" };
-        Some(if period == self.undated() { "undated".into() } else { period.in_zone(&self.zone).strftime(format).to_string() })
+        Some(if period == self.undated() {
+            "undated".into()
+        } else {
+            period.in_zone(&self.zone).strftime(format).to_string()
+        })
     }
 
     fn period_at(&mut self, at: Timestamp) -> Interval {
         if !(self.latest.start..self.latest.end).contains(&at) {
             let day = at.in_zone(&self.zone).date();
-            let (first, length) = if self.step == Some(Step::Month) { (day.first_of_month(), 1.month()) } else { (day, 1.day()) };
+            let (first, length) =
+                if self.step == Some(Step::Month) { (day.first_of_month(), 1.month()) } else { (day, 1.day()) };
             let midnight = |day: jiff::civil::Date| day.to_zoned_datetime(self.zone.clone()).ok().map(Timestamp::from);
             let end = midnight(first.saturating_add(length)).filter(|&end| end > at);
             self.latest = Interval::between(midnight(first), end);

@@ -83,7 +83,11 @@ impl JobSums {
             partial: self.partial,
             amount: if is_known { Amount::from(&self.footprint) } else { Amount::default() },
             sources: sources.into(),
-            boundaries: self.boundaries.into_iter().map(|(boundary, joules)| BoundaryPart { boundary, sources: joules.into() }).collect(),
+            boundaries: self
+                .boundaries
+                .into_iter()
+                .map(|(boundary, joules)| BoundaryPart { boundary, sources: joules.into() })
+                .collect(),
             failed_j: tidy(self.failed),
             overkill_j: tidy(self.overkill),
             maybe_shared_j: tidy(self.maybe_shared),
@@ -110,7 +114,8 @@ fn summarise(history: &str, mut ratios: Vec<f64>) -> CrSummary {
     let mut names = history.rsplitn(3, '\0').map(String::from);
     let [boundary, unit, owner] = [(); 3].map(|()| names.next().unwrap_or_default());
     let runs = ratios.len();
-    let [lowest, median, highest] = [ratios[0], ratios[(runs - 1) / 2].midpoint(ratios[runs / 2]), ratios[runs - 1]].map(tidy);
+    let [lowest, median, highest] =
+        [ratios[0], ratios[(runs - 1) / 2].midpoint(ratios[runs / 2]), ratios[runs - 1]].map(tidy);
     CrSummary { owner, unit, boundary, runs: runs as u64, lowest, median, highest }
 }
 
@@ -135,7 +140,8 @@ impl NodeSums {
     /// `rows` is the energy of the report's jobs over the same time, and `booked` their part of these books.
     pub fn books(&self, period: Option<String>, rows: f64, booked: f64) -> Books {
         // What is left of a difference between two long sums, below the last digit of either, is noise.
-        let difference = |one: f64, other: f64| Some(one - other).filter(|rest| rest.abs() > one.abs() * 1e-11).map_or(0.0, tidy);
+        let difference =
+            |one: f64, other: f64| Some(one - other).filter(|rest| rest.abs() > one.abs() * 1e-11).map_or(0.0, tidy);
         Books {
             period,
             meter_j: tidy(self.meter.joules),

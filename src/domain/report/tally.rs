@@ -36,7 +36,8 @@ impl Usage<'_> {
     pub fn stretches(&self, during: Interval) -> impl Iterator<Item = (Interval, f64)> {
         let whole: f64 = self.by_half_hour.iter().map(|(_, joules)| joules).sum();
         let known = self.by_half_hour.iter().filter(move |(_, joules)| whole > 0.0 && *joules != 0.0);
-        let known = known.map(move |(at, joules)| (at.interval().overlap(during).unwrap_or(at.interval()), joules / whole));
+        let known =
+            known.map(move |(at, joules)| (at.interval().overlap(during).unwrap_or(at.interval()), joules / whole));
         known.chain((whole <= 0.0).then_some((during, 1.0)))
     }
 }
@@ -122,12 +123,14 @@ impl<'a> Tally<'a> {
 
     /// Rows come by period, and then largest first. Past the `top` largest keys, the rest are summed as one.
     pub fn finish(mut self, spread: Option<Spread>, top: usize) -> Result<Totals, String> {
-        let joules = |periods: &[(Timestamp, JobSums)]| periods.iter().map(|(_, sums)| sums.footprint.joules).sum::<f64>();
+        let joules =
+            |periods: &[(Timestamp, JobSums)]| periods.iter().map(|(_, sums)| sums.footprint.joules).sum::<f64>();
         let mut groups: Vec<_> = self.groups.drain().map(|(key, periods)| (joules(&periods), key, periods)).collect();
         groups.sort_by(|one, other| other.0.total_cmp(&one.0).then_with(|| one.1.cmp(&other.1)));
         let mut periods = BTreeMap::<Timestamp, Vec<(usize, String, JobSums)>>::new();
         for (rank, (_, key, sums)) in groups.into_iter().enumerate() {
-            sums.into_iter().for_each(|(period, sums)| periods.entry(period).or_default().push((rank, key.clone(), sums)));
+            sums.into_iter()
+                .for_each(|(period, sums)| periods.entry(period).or_default().push((rank, key.clone(), sums)));
         }
 
         let mut all_nodes = NodeSums::default();
@@ -136,22 +139,36 @@ impl<'a> Tally<'a> {
             let rows = periods.get_mut(&period).map_or(&mut [][..], Vec::as_mut_slice);
             let sum = |of: fn(&JobSums) -> f64| rows.iter().map(|(.., sums)| of(sums)).sum();
             let name = self.calendar.name(period);
-            cluster_periods.extend(name.map(|name| nodes.books(Some(name), sum(|sums| sums.footprint.joules), sum(|sums| sums.booked))));
+            cluster_periods.extend(
+                name.map(|name| nodes.books(Some(name), sum(|sums| sums.footprint.joules), sum(|sums| sums.booked))),
+            );
             all_nodes.merge(nodes);
             if let Some(spread) = spread {
                 spread_idle(spread, nodes, rows, &mut self.total);
             }
         }
-        let cluster = (!self.nodes.is_empty()).then(|| all_nodes.books(None, self.total.footprint.joules, self.total.booked));
+        let cluster =
+            (!self.nodes.is_empty()).then(|| all_nodes.books(None, self.total.footprint.joules, self.total.booked));
 
         let factors = self.factors.used();
-        let mut currencies = factors.iter().filter(|factor| factor.kind == Kind::Price).filter_map(|factor| factor.currency.clone());
+        let mut currencies =
+            factors.iter().filter(|factor| factor.kind == Kind::Price).filter_map(|factor| factor.currency.clone());
         let currency = currencies.next();
         if let Some((one, other)) = currency.as_ref().zip(currencies.find(|other| Some(other) != currency.as_ref())) {
-            return Err(format!("this time has prices in {one} and in {other}: report each part on its own, or give --price"));
+            return Err(format!(
+                "this time has prices in {one} and in {other}: report each part on its own, or give --price"
+            ));
         }
-        let rows = periods.into_iter().flat_map(|(period, rows)| finish_rows(rows, self.calendar.name(period), top)).collect();
-        Ok(Totals { rows, total: self.total.into_row("total".into(), None), cluster, cluster_periods, factors, currency })
+        let rows =
+            periods.into_iter().flat_map(|(period, rows)| finish_rows(rows, self.calendar.name(period), top)).collect();
+        Ok(Totals {
+            rows,
+            total: self.total.into_row("total".into(), None),
+            cluster,
+            cluster_periods,
+            factors,
+            currency,
+        })
     }
 }
 

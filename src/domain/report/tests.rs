@@ -35,7 +35,9 @@ fn spreading_idle_charges_the_rows_with_all_that_is_settled() {
     let joules = Microjoules::from_joules;
     let meter = Sourced { metered: joules(1000.0), ..Sourced::default() };
     let accounts = Accounts { meter, jobs: joules(500.0), idle: joules(520.0), system: joules(-20.0) };
-    for (spread, expected) in [(Spread::Energy, [675.0, 225.0]), (Spread::CoreHours, [400.0, 500.0]), (Spread::Equal, [550.0, 350.0])] {
+    for (spread, expected) in
+        [(Spread::Energy, [675.0, 225.0]), (Spread::CoreHours, [400.0, 500.0]), (Spread::Equal, [550.0, 350.0])]
+    {
         let totals = totals(Interval::ALWAYS, None, Some(spread), |tally| {
             tally.add_job(&Usage { core_hours: 1.0, ..job("a", 0, 60, 300.0) });
             tally.add_job(&Usage { core_hours: 4.0, ..job("b", 0, 60, 100.0) });
@@ -43,7 +45,10 @@ fn spreading_idle_charges_the_rows_with_all_that_is_settled() {
         });
         assert_eq!(totals.rows.iter().map(|row| row.charged.unwrap().joules.unwrap()).collect::<Vec<_>>(), expected);
         let books = totals.cluster.unwrap();
-        assert_eq!([books.jobs_j, books.unsettled_j, books.idle_j, books.system_j, books.meter_j], [400.0, 100.0, 520.0, -20.0, 1000.0]);
+        assert_eq!(
+            [books.jobs_j, books.unsettled_j, books.idle_j, books.system_j, books.meter_j],
+            [400.0, 100.0, 520.0, -20.0, 1000.0]
+        );
     }
 }
 
