@@ -1,21 +1,100 @@
 //! The service's side: keeps the snapshot in `state-dir` fresh.
 
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
+use anyhow::Context;
+use nix::unistd::User;
+
+use super::snapshot::{self, JournalWriter};
 use crate::config::Config;
-use crate::domain::advice::Partition;
+use crate::domain::advice::{Cluster, Owner, Partition};
 use crate::store::Store;
 
+/// Unchanged partitions are written again this often, to show that the service is alive.
+const HEARTBEAT: Duration = Duration::from_secs(30);
+
 #[derive(Debug)]
-pub struct Publisher {}
+pub struct Publisher {
+    state_dir: PathBuf,
+    /// With the revision of the histories that it holds. None after a failure, so that it is written anew.
+    journal: Option<(JournalWriter, i64)>,
+    cluster: Cluster,
+    cluster_written: Option<Instant>,
+    uids: HashMap<String, u32>,
+}
 
 impl Publisher {
-    pub fn new(_state_dir: &Path) -> Self {
-        Self {}
+    pub fn new(state_dir: &Path) -> Self {
+        Self {
+            state_dir: state_dir.into(),
+            journal: None,
+            cluster: Cluster::default(),
+            cluster_written: None,
+            uids: HashMap::new(),
+        }
     }
 
     /// Publishes what has changed since the last call, whoever wrote it. Cheap when nothing has.
-    pub fn publish(&mut self, _store: &Store, _config: &Config, _partitions: &[Partition]) -> anyhow::Result<()> {
+    pub fn publish(&mut self, store: &Store, config: &Config, partitions: &[Partition]) -> anyhow::Result<()> {
+        let outcome = self.publish_cluster(store, partitions).and(self.publish_histories(store, config));
+        outcome.with_context(|| format!("cannot publish advice in {}", self.state_dir.display()))
+    }
+
+    fn publish_cluster(&mut self, store: &Store, partitions: &[Partition]) -> anyhow::Result<()> {
+        let is_fresh = self.cluster_written.is_some_and(|written| written.elapsed() < HEARTBEAT);
+        if is_fresh && self.cluster.partitions.as_deref() == Some(partitions) {
+            return Ok(());
+        }
+        self.cluster_written = None;
+        let names = partitions.iter().map(|partition| partition.name.as_str());
+        self.cluster.carbon = carbon_factors(store, names)?;
+        self.cluster.partitions = Some(partitions.to_vec());
+        snapshot::write_cluster(&self.state_dir, &self.cluster)?;
+        self.cluster_written = Some(Instant::now());
         Ok(())
     }
+
+    fn publish_histories(&mut self, store: &Store, config: &Config) -> anyhow::Result<()> {
+        let (mut journal, published) = match self.journal.take().filter(|(journal, _)| journal.is_intact()) {
+            Some(kept) => kept,
+            None => (JournalWriter::create(&self.state_dir)?, 0),
+        };
+        let revision = store.read(|| {
+            // Unknown names are asked for again at the next call, since a directory may only be down.
+            let mut unknown = Vec::new();
+            for stored in store.histories_changed_since(published)? {
+                if let Some(owner) = self.owner(&stored.history.owner, &mut unknown) {
+                    journal.add(&store.catalogue_entry(&stored, owner, &config.metric)?)?;
+                }
+            }
+            anyhow::Ok(store.history_revision()?)
+        })?;
+        journal.commit()?;
+        self.journal = Some((journal, revision));
+        Ok(())
+    }
+
+    /// The hook knows a submitter by uid alone.
+    fn owner(&mut self, name: &str, unknown: &mut Vec<String>) -> Option<Owner> {
+        if name.is_empty() {
+            return Some(Owner::Site);
+        }
+        if !self.uids.contains_key(name) && !unknown.iter().any(|known| known == name) {
+            match User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or_else(|| name.parse().ok()) {
+                Some(uid) => drop(self.uids.insert(name.into(), uid)),
+                None => unknown.push(name.into()),
+            }
+        }
+        self.uids.get(name).copied().map(Owner::User)
+    }
+}
+
+/// Grams of CO2e a joule now, for those of `partitions` that have a factor.
+pub fn carbon_factors<'a>(
+    _store: &Store,
+    _partitions: impl Iterator<Item = &'a str>,
+) -> anyhow::Result<BTreeMap<String, f64>> {
+    Ok(BTreeMap::new())
 }

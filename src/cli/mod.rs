@@ -1,16 +1,20 @@
 //! The `sratio` command line: one file a command.
 
+mod advise;
 mod ask;
 mod factor;
+mod backtest;
 mod generate;
 mod import;
 mod ledger;
 pub mod output;
 mod replay;
+mod rescore;
 mod serve;
 mod show;
 mod status;
 mod tag;
+mod tradeoff;
 
 use std::io;
 use std::path::PathBuf;
@@ -57,6 +61,14 @@ enum Command {
     /// Store or list the carbon, price and PUE factors that reports use
     #[command(subcommand)]
     Factor(factor::FactorCommand),
+    /// Predict a job's energy, time and CR on each partition
+    Advise(advise::Args),
+    /// Show an app's accuracy against energy, its scaling, and its best operating point
+    Tradeoff(tradeoff::Args),
+    /// Replay the stored history to see what the advisor would have saved
+    Backtest(backtest::Args),
+    /// Score stored jobs again, after naming a reference or changing the metric's settings
+    Rescore(rescore::Args),
     /// Print completions for a shell
     Completions(generate::Completions),
     #[command(hide = true)]
@@ -74,6 +86,10 @@ impl Command {
             Self::Replay(command) => command.run(global),
             Self::Factor(command) => command.run(global),
             Self::Import(command) => command.run(global),
+            Self::Advise(command) => command.run(global),
+            Self::Tradeoff(command) => command.run(global),
+            Self::Backtest(command) => command.run(global),
+            Self::Rescore(command) => command.run(global),
             Self::Completions(command) => command.run(),
             Self::ManPages(command) => command.run(),
         }

@@ -1,5 +1,6 @@
 //! The questions that `sratio` asks, of the service or of a database file.
 
+pub mod advice;
 pub mod ledger;
 pub mod report;
 pub mod show;
@@ -47,6 +48,9 @@ type Handler = fn(Value, &Context<'_>) -> anyhow::Result<Value>;
 
 /// Every query that the service answers.
 const QUERIES: &[(&str, Handler)] = &[
+    entry::<advice::Advise>(),
+    entry::<advice::Tradeoff>(),
+    entry::<advice::Backtest>(),
     // One `entry::<Q>()` a line.
     entry::<ledger::Ledger>(),
     entry::<show::Show>(),

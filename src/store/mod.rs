@@ -2,6 +2,7 @@
 
 mod books;
 mod factors;
+mod histories;
 mod identity;
 mod jobs;
 mod receipts;
@@ -16,6 +17,7 @@ use std::time::Duration;
 use rusqlite::{Connection, OpenFlags};
 
 pub use self::books::NodeBooks;
+pub use self::histories::StoredHistory;
 pub use self::jobs::JobKey;
 pub use self::scoring::Scoring;
 pub use self::tasks::{Queue, Task};

@@ -1,16 +1,31 @@
 //! Scores jobs against their references as they are saved.
 
+use std::collections::BTreeMap;
+
 use rusqlite::{OptionalExtension, params};
 
-use super::{JobKey, Result, Store};
+use super::histories::StoredHistory;
+use super::{JobKey, Result, Store, StoreError};
+use crate::domain::advice::{Digest, MAX_RUNS, Run};
 use crate::domain::job::Job;
-use crate::domain::metric::{self, MetricSettings, Reference, References, Score};
+use crate::domain::metric::{self, History, MetricSettings, Reference, References, Score};
+use crate::domain::record;
+
+/// How many runs a partition are read to judge one job's overkill, so that a burst of job ends stays cheap.
+const RUNS_A_JOB: usize = 128;
+/// Few enough that the service never waits long for the database.
+const RESCORED_AT_ONCE: usize = 2000;
 
 /// Scores many jobs, oldest first, inside one [`Store::write`].
 pub struct Scoring<'a> {
     store: &'a Store,
     site: &'a MetricSettings,
+    /// The jobs that went beyond their RA, by history. They are judged last, when the whole curve is known.
+    overshot: BTreeMap<u32, (History, Vec<JobKey>)>,
 }
+
+/// A reference as it is stored, with the job that it was taken from.
+struct Fixed(Option<Reference>, Option<i64>);
 
 impl Store {
     /// Fills in `job.score` and saves the job, as [`Store::save_job`] does. Scoring a job again is harmless.
@@ -18,28 +33,156 @@ impl Store {
         self.write(|| {
             let mut scoring = self.scoring(site);
             let key = scoring.save(job)?;
-            scoring.finish()?;
+            if !scoring.overshot.is_empty() {
+                scoring.finish()?;
+                job.score = self.job(key)?.and_then(|saved| saved.score);
+            }
             Ok(key)
         })
     }
 
     pub fn scoring<'a>(&'a self, site: &'a MetricSettings) -> Scoring<'a> {
-        Scoring { store: self, site }
+        Scoring { store: self, site, overshot: BTreeMap::new() }
+    }
+
+    /// Scores the stored jobs of `app`, or all, under today's settings. Counts them, and those whose score changed.
+    pub fn rescore(&self, app: Option<&str>, site: &MetricSettings) -> Result<(usize, usize)> {
+        let mut keys = Vec::new();
+        self.each_job(|key, job| {
+            let apps = [site.history(&job), job.score.and_then(|score| score.history)];
+            if app.is_none_or(|app| apps.iter().flatten().any(|history| history.app == app)) {
+                keys.push(key);
+            }
+            Ok::<_, StoreError>(())
+        })?;
+        let mut changed = 0;
+        for batch in keys.chunks(RESCORED_AT_ONCE) {
+            changed += self.write(|| self.rescore_batch(batch, site))?;
+        }
+        Ok((keys.len(), changed))
+    }
+
+    fn rescore_batch(&self, keys: &[JobKey], site: &MetricSettings) -> Result<usize> {
+        let (mut scoring, mut before) = (self.scoring(site), Vec::new());
+        for &key in keys {
+            if let Some(mut job) = self.job(key)? {
+                before.push((key, record::line(&job)));
+                scoring.put(Some(key), &mut job)?;
+            }
+        }
+        scoring.finish()?;
+        let mut changed = 0;
+        for (key, line) in before {
+            if self.job(key)?.is_some_and(|job| record::line(&job) != line) {
+                changed += 1;
+                self.queue_record(key)?;
+            }
+        }
+        Ok(changed)
+    }
+
+    /// Makes a stored job the reference of `history`, for the jobs that are scored from now on.
+    pub fn name_reference(&self, history: &History, key: JobKey, job: &Job) -> Result<()> {
+        let reference = Reference { named: true, ..Reference::of(job) };
+        self.write(|| self.fix_app_reference(self.touch_history(history)?, Some(&reference), key))
+    }
+
+    fn fix_app_reference(&self, history: u32, reference: Option<&Reference>, key: JobKey) -> Result<()> {
+        let sql = "UPDATE histories SET reference = ?2, reference_key = ?3 WHERE id = ?1";
+        self.db.prepare_cached(sql)?.execute(params![history, encode(reference)?, key.0])?;
+        Ok(())
+    }
+
+    fn fixed(&self, sql: &str, values: impl rusqlite::Params) -> Result<Fixed> {
+        let row = self.db.prepare_cached(sql)?.query_row(values, |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
+        let (reference, key) = row.unwrap_or_default();
+        Ok(Fixed(decode(reference)?, key))
+    }
+}
+
+impl Fixed {
+    /// The reference once `job` is counted, and whether that changes it. A reference stays fixed, except that it
+    /// follows its own job when that is scored again with late news.
+    fn with(self, job: &Job, key: Option<JobKey>, good: bool) -> (Option<Reference>, bool) {
+        match self.0 {
+            Some(fixed) if key.is_none_or(|key| self.1 != Some(key.0)) => (Some(fixed), false),
+            earlier => {
+                let named = earlier.as_ref().is_some_and(|earlier| earlier.named);
+                let now = good.then(|| Reference { named, ..Reference::of(job) });
+                let changed = now != earlier;
+                (now, changed)
+            }
+        }
     }
 }
 
 impl Scoring<'_> {
+    /// Scores `job` and stores it, over the one with the same `id` and `start`.
     pub fn save(&mut self, job: &mut Job) -> Result<JobKey> {
-        let mut same = self.store.db.prepare_cached("SELECT key FROM jobs WHERE id = ?1 AND start = ?2")?;
-        let key = same.query_row(params![job.id, job.start.map(|at| at.0)], |row| row.get(0)).optional()?;
-        let _: Option<i64> = key;
-        metric::assign_cryogenic(job, self.site);
-        let references = References { app: Reference::of(job), partition: None };
-        job.score = Some(Score::alone(job, self.site).against(job, references, self.site));
-        self.store.save_job(job)
+        self.put(self.store.stored_as(job)?.map(|stored| stored.key), job)
     }
 
+    /// Marks overkill among the saved jobs.
     pub fn finish(self) -> Result<()> {
+        for (id, (history, keys)) in self.overshot {
+            let limit = (keys.len() * RUNS_A_JOB).min(MAX_RUNS);
+            let digest = Digest::of(&self.store.newest_evidence(&StoredHistory { id, history }, self.site, limit)?);
+            for key in keys {
+                let Some(mut job) = self.store.job(key)? else { continue };
+                let wasted = |run: Run| Some(run.joules * digest.overkill(&job.partition, &run)?.saving);
+                if let (Some(joules), Some(score)) = (Run::of(&job).and_then(wasted), &mut job.score) {
+                    score.mark_overkill(joules);
+                    self.store.replace_job(key, &job)?;
+                }
+            }
+        }
         Ok(())
     }
+
+    fn put(&mut self, earlier: Option<JobKey>, job: &mut Job) -> Result<JobKey> {
+        let store = self.store;
+        metric::assign_cryogenic(job, self.site);
+        let score = Score::alone(job, self.site);
+        if let Some(key) = earlier {
+            store.forget_evidence(key)?;
+        }
+        let Some(history) = score.history.clone() else {
+            job.score = Some(score);
+            return store.put_job(earlier, job);
+        };
+
+        let id = store.touch_history(&history)?;
+        let app = store.fixed("SELECT reference, reference_key FROM histories WHERE id = ?1", [id])?;
+        let (app, app_changed) = app.with(job, earlier, score.is_good());
+        let sql = "SELECT reference, reference_key FROM places WHERE history = ?1 AND partition = ?2";
+        let (first, first_changed) = store.fixed(sql, params![id, job.partition])?.with(job, earlier, score.is_good());
+        job.score = Some(match self.site.reference(&history).or_else(|| app.clone()) {
+            Some(app) => score.against(job, References { app, partition: first.clone() }, self.site),
+            None => score,
+        });
+
+        let key = store.put_job(earlier, job)?;
+        if app_changed {
+            store.fix_app_reference(id, app.as_ref(), key)?;
+        }
+        if first_changed {
+            let mut fix = store.db.prepare_cached("REPLACE INTO places VALUES (?, ?, ?, ?)")?;
+            fix.execute(params![id, job.partition, encode(first.as_ref())?, key.0])?;
+        }
+        if let Some(run) = Run::of(job) {
+            store.add_evidence(key, id, &job.partition, &run)?;
+            if run.overshot() {
+                self.overshot.entry(id).or_insert_with(|| (history, Vec::new())).1.push(key);
+            }
+        }
+        Ok(key)
+    }
+}
+
+fn encode(reference: Option<&Reference>) -> Result<Option<String>> {
+    Ok(reference.map(serde_json::to_string).transpose()?)
+}
+
+pub(super) fn decode(json: Option<String>) -> Result<Option<Reference>> {
+    Ok(json.as_deref().map(serde_json::from_str).transpose()?)
 }

@@ -1,11 +1,37 @@
 //! Where a job would run best, for the accuracy that it needs.
+//!
+//! An app's [`Run`]s are boiled down to a [`Digest`], and the digests gathered in a [`Catalogue`]. A [`Question`]
+//! put to the catalogue gives an [`Assessment`] of each partition. The submit hook, `advise` and `backtest` all ask so.
 
+mod admission;
+mod assessment;
+pub mod backtest;
+mod catalogue;
+mod curve;
+mod digest;
+mod features;
+mod forecast;
 mod partition;
+mod place;
 mod request;
 mod run;
 mod settings;
+mod similar;
+mod stats;
+pub mod tradeoff;
+mod verdict;
 
-pub use self::partition::{Gres, Group, NodeShape, Partition};
+pub use self::admission::Bar;
+pub use self::assessment::{Assessment, Question};
+pub use self::catalogue::{Catalogue, Entry, Owner, Update};
+pub use self::digest::{Digest, Evidence, MAX_RUNS, Runs};
+pub use self::forecast::{Basis, Forecast};
+pub use self::partition::{Cluster, Defaults, Gres, Group, NodeShape, Partition};
+pub use self::place::Overkill;
 pub use self::request::{Memory, Request, Verdict};
-pub use self::run::{Run, Size};
+pub use self::run::{MAX_ARRAY_TASKS, Run};
 pub use self::settings::{AdviceSettings, Objective};
+pub use self::verdict::comparison;
+
+/// Runs on a partition, or similar apps, that are enough to speak from.
+pub const ENOUGH: u32 = 3;

@@ -1,6 +1,35 @@
 //! What slurmctld says of a partition.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+
+/// The facts that advice needs beside the history.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cluster {
+    /// None away from a cluster: then every partition in the history counts as open.
+    pub partitions: Option<Vec<Partition>>,
+    /// Grams of CO2e for a joule used on each partition now, PUE included.
+    pub carbon: BTreeMap<String, f64>,
+    /// What Slurm gives a job that names no account or QOS, by uid.
+    pub defaults: BTreeMap<u32, Defaults>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Defaults {
+    pub account: String,
+    pub qos: String,
+}
+
+impl Cluster {
+    pub fn partition(&self, name: &str) -> Option<&Partition> {
+        self.partitions.as_ref()?.iter().find(|partition| partition.name == name)
+    }
+
+    pub fn default_partition(&self) -> Option<&str> {
+        Some(&self.partitions.as_ref()?.iter().find(|partition| partition.is_default)?.name)
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Partition {
@@ -53,6 +82,10 @@ pub struct Gres {
 }
 
 impl Gres {
+    pub fn is_gpu(&self) -> bool {
+        self.name == "gpu"
+    }
+
     /// Reads a node's `gpu:a100:4(S:0-1),nic:2` and a job's `gres:gpu:2` or `gres/gpu:a100=2` alike.
     pub fn parse_list(text: &str) -> Vec<Self> {
         // What is left of `(S:0,1)` after splitting at its comma ends in a parenthesis and has no opening one.

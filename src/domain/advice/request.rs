@@ -1,6 +1,7 @@
 //! What a job asks for at submit, and what the advisor answers.
 
-use super::Gres;
+use super::{Cluster, Gres};
+use crate::domain::metric::Size;
 use crate::domain::tags::Tags;
 
 /// Empty strings, zeroes and None stand for what the job left unsaid.
@@ -29,6 +30,27 @@ pub struct Request {
     pub time_limit_minutes: Option<u32>,
     /// Tied to its place by `--nodelist` or `--reservation`.
     pub pinned: bool,
+}
+
+impl Request {
+    /// Where the job would go unadvised: the first partition that it names, else the default one.
+    pub fn current<'a>(&'a self, cluster: &'a Cluster) -> Option<&'a str> {
+        self.partition.split(',').find(|name| !name.is_empty()).or_else(|| cluster.default_partition())
+    }
+
+    pub fn size(&self) -> Size {
+        let gpus = |list: &[Gres]| {
+            list.iter().filter(|gres| gres.is_gpu()).map(|gres| gres.count).fold(0, u64::saturating_add)
+        };
+        let gpus = gpus(&self.gres_per_node).saturating_mul(self.nodes.max(1).into()).max(gpus(&self.gres_per_job));
+        Size { gpus: u32::try_from(gpus).unwrap_or(u32::MAX), cores: self.cpus, nodes: self.nodes }
+    }
+
+    /// A request that says nothing but its size, for questions asked away from a submit.
+    pub fn of_size(size: Size) -> Self {
+        let gpus = (size.gpus > 0).then(|| Gres { name: "gpu".into(), kind: String::new(), count: size.gpus.into() });
+        Self { gres_per_job: gpus.into_iter().collect(), cpus: size.cores, nodes: size.nodes, ..Self::default() }
+    }
 }
 
 /// In MB.

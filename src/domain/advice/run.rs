@@ -1,10 +1,12 @@
 //! One piece of evidence.
 
-use serde::{Deserialize, Serialize};
-
 use crate::domain::energy::Boundary;
 use crate::domain::job::Job;
+use crate::domain::metric::Size;
 use crate::domain::time::Timestamp;
+
+/// An array with no `work` tag is one piece of evidence, and this many of its tasks are enough to find it.
+pub const MAX_ARRAY_TASKS: u32 = 15;
 
 /// What advice keeps of a completed job.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,18 +40,14 @@ impl Run {
             work,
             seconds: job.seconds,
             joules: energy.joules.total(),
-            size: Size { gpus: job.gpus, cores: job.cores, nodes: job.nodes },
+            size: Size::of(job),
             accuracy: job.tags.acc,
             ra: score.ra.declared(),
             latency_seconds: job.tags.latency_seconds,
         })
     }
-}
 
-/// Over all nodes; 0 is unknown or none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Size {
-    pub gpus: u32,
-    pub cores: u32,
-    pub nodes: u32,
+    pub fn amount(&self) -> f64 {
+        self.work.unwrap_or(1.0)
+    }
 }

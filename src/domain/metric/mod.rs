@@ -3,13 +3,15 @@
 mod performance;
 pub mod quantum;
 mod site;
+mod size;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::performance::{Performance, Reference, References, Weights};
+pub use self::performance::{Performance, Reference, References, Weights, scalability};
 pub use self::site::{AppSettings, History, MetricSettings, Module};
+pub use self::size::{Measure, Size};
 use super::energy::JOULES_PER_WATT_HOUR;
 use super::job::{Job, JobEnergy, Outcome};
 use super::tags::{Channel, Key, Tags, Work};

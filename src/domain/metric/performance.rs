@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Size;
 use crate::domain::job::Job;
 
 /// What `a` needs to know of a run.
@@ -13,9 +14,7 @@ pub struct Reference {
     pub work: f64,
     pub seconds: f64,
     pub latency_seconds: Option<f64>,
-    pub gpus: u32,
-    pub cores: u32,
-    pub nodes: u32,
+    pub size: Size,
     /// Chosen by the site, and not merely the first good run.
     pub named: bool,
 }
@@ -28,9 +27,7 @@ impl Reference {
             work: job.tags.work.as_ref().map_or(1.0, |work| work.amount),
             seconds: job.seconds,
             latency_seconds: job.tags.latency_seconds,
-            gpus: job.gpus,
-            cores: job.cores,
-            nodes: job.nodes,
+            size: Size::of(job),
             named: false,
         }
     }
@@ -38,13 +35,11 @@ impl Reference {
     pub fn throughput(&self) -> f64 {
         self.work / self.seconds
     }
+}
 
-    /// How many times the size of `other` this run is: in GPUs if both have any, else cores, else nodes.
-    fn size_over(&self, other: &Self) -> f64 {
-        let sizes = [(self.gpus, other.gpus), (self.cores, other.cores), (self.nodes, other.nodes)];
-        let known = sizes.into_iter().find(|&(own, other)| own > 0 && other > 0);
-        known.map_or(1.0, |(own, other)| f64::from(own) / f64::from(other))
-    }
+/// Parallel efficiency: the gain in throughput over the gain in size, at most 1.
+pub fn scalability(speedup: f64, size: Size, first: Size) -> f64 {
+    (speedup / size.over(first)).min(1.0)
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,7 +68,7 @@ impl Performance {
     pub fn of(run: &Reference, references: References, weights: Weights) -> Self {
         let throughput = run.throughput() / references.app.throughput();
         let tagged = references.app.latency_seconds.zip(run.latency_seconds).map(|(reference, own)| reference / own);
-        let efficiency = |first: &Reference| (run.throughput() / first.throughput() / run.size_over(first)).min(1.0);
+        let efficiency = |first: &Reference| scalability(run.throughput() / first.throughput(), run.size, first.size);
         Self {
             throughput,
             latency: tagged.unwrap_or(throughput),

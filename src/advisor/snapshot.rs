@@ -1,0 +1,187 @@
+//! The two files in `state-dir` through which the service feeds the submit hook.
+//!
+//! `advice` is a journal of catalogue entries: a later one replaces an earlier one of its history, so publishing and
+//! reloading cost only what changed. `partitions` is small, and is replaced whole. The service rebuilds both when it
+//! starts, so a reader simply ignores a version that it does not know.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::domain::advice::{Cluster, Entry};
+use crate::files;
+
+const JOURNAL: &str = "advice";
+const CLUSTER: &str = "partitions";
+const HEADER: &[u8] = b"slurm-ratio advice 1\n";
+const MODE: u32 = 0o600;
+/// A frame is its length and its CRC, then the entry.
+const FRAME_HEAD: usize = 8;
+const MAX_ENTRY_BYTES: usize = 4 << 20;
+const MAX_CLUSTER_BYTES: u64 = 64 << 20;
+/// A journal is compacted when it is twice its live entries and this much more.
+const SLACK_BYTES: u64 = 1 << 20;
+/// Older facts might send a job to a partition that has since been closed.
+const MAX_CLUSTER_AGE: Duration = Duration::from_secs(300);
+
+pub fn write_cluster(state_dir: &Path, cluster: &Cluster) -> io::Result<()> {
+    let path = state_dir.join(CLUSTER);
+    files::replace(&path, &postcard::to_extend(cluster, HEADER.to_vec()).map_err(io::Error::other)?, MODE)?;
+    give_to_folder_owner(&path)
+}
+
+/// When the partitions were last written. An error if that is too long ago to trust.
+pub fn cluster_stamp(state_dir: &Path) -> io::Result<(u64, i64, i64)> {
+    let metadata = fs::metadata(state_dir.join(CLUSTER))?;
+    if metadata.modified()?.elapsed().is_ok_and(|age| age > MAX_CLUSTER_AGE) {
+        return Err(io::Error::other("the service has not described the partitions for five minutes"));
+    }
+    Ok((metadata.ino(), metadata.mtime(), metadata.mtime_nsec()))
+}
+
+pub fn read_cluster(state_dir: &Path) -> io::Result<Cluster> {
+    let bytes = files::read_limited(&state_dir.join(CLUSTER), MAX_CLUSTER_BYTES)?;
+    postcard::from_bytes(bytes.strip_prefix(HEADER).ok_or_else(other_version)?).map_err(|_| damaged())
+}
+
+/// A service run as root must still leave files that slurmctld, as SlurmUser, can read.
+fn give_to_folder_owner(path: &Path) -> io::Result<()> {
+    match path.parent().filter(|_| nix::unistd::geteuid().is_root()) {
+        Some(folder) => std::os::unix::fs::lchown(path, Some(fs::metadata(folder)?.uid()), None),
+        None => Ok(()),
+    }
+}
+
+fn other_version() -> io::Error {
+    io::Error::other("the service is of another release than this plugin")
+}
+
+fn damaged() -> io::Error {
+    io::Error::other("the snapshot is damaged; restart the service, which writes it anew")
+}
+
+#[derive(Debug)]
+pub struct JournalWriter {
+    path: PathBuf,
+    file: BufWriter<File>,
+    /// Until the first commit the journal is a draft, and readers keep the one before it.
+    draft: Option<PathBuf>,
+    length: u64,
+    /// Where each history's latest frame starts, and its length.
+    live: BTreeMap<u32, (u64, usize)>,
+    live_bytes: u64,
+}
+
+impl JournalWriter {
+    pub fn create(state_dir: &Path) -> io::Result<Self> {
+        let path = state_dir.join(JOURNAL);
+        let draft = path.with_extension("draft");
+        let _ = fs::remove_file(&draft);
+        let mut file =
+            BufWriter::new(OpenOptions::new().read(true).write(true).create_new(true).mode(MODE).open(&draft)?);
+        give_to_folder_owner(&draft)?;
+        file.write_all(HEADER)?;
+        Ok(Self { path, file, draft: Some(draft), length: HEADER.len() as u64, live: BTreeMap::new(), live_bytes: 0 })
+    }
+
+    pub fn add(&mut self, entry: &Entry) -> io::Result<()> {
+        let bytes = entry.encode();
+        if bytes.len() > MAX_ENTRY_BYTES {
+            log::warn!("{:?} has run on too many partitions to get advice", entry.app);
+            return Ok(());
+        }
+        let head = [(bytes.len() as u32).to_le_bytes(), crc32fast::hash(&bytes).to_le_bytes()];
+        self.add_frame(entry.id, &[head.as_flattened(), &bytes].concat())
+    }
+
+    /// Shows readers all that was added.
+    pub fn commit(&mut self) -> io::Result<()> {
+        self.file.flush()?;
+        if let Some(draft) = self.draft.take() {
+            return fs::rename(draft, &self.path);
+        }
+        if self.length > 2 * self.live_bytes + SLACK_BYTES {
+            let mut compact = Self::create(self.path.parent().unwrap_or(&self.path))?;
+            let mut frame = Vec::new();
+            for (&id, &(start, length)) in &self.live {
+                frame.resize(length, 0);
+                self.file.get_ref().read_exact_at(&mut frame, start)?;
+                compact.add_frame(id, &frame)?;
+            }
+            compact.commit()?;
+            *self = compact;
+        }
+        Ok(())
+    }
+
+    /// False once somebody has removed, replaced or cut the file.
+    pub fn is_intact(&self) -> bool {
+        is_at(self.file.get_ref(), &self.path) && self.path.metadata().is_ok_and(|file| file.len() == self.length)
+    }
+
+    fn add_frame(&mut self, id: u32, frame: &[u8]) -> io::Result<()> {
+        self.file.write_all(frame)?;
+        let replaced = self.live.insert(id, (self.length, frame.len())).map_or(0, |(_, length)| length as u64);
+        self.live_bytes = self.live_bytes - replaced + frame.len() as u64;
+        self.length += frame.len() as u64;
+        Ok(())
+    }
+}
+
+#[derive(Debug)]
+pub struct JournalReader {
+    path: PathBuf,
+    file: File,
+    position: u64,
+}
+
+impl JournalReader {
+    pub fn open(state_dir: &Path) -> io::Result<Self> {
+        let path = state_dir.join(JOURNAL);
+        let mut file = File::open(&path)?;
+        let mut header = [0; HEADER.len()];
+        file.read_exact(&mut header).map_err(|_| damaged())?;
+        if header == HEADER { Ok(Self { path, file, position: HEADER.len() as u64 }) } else { Err(other_version()) }
+    }
+
+    pub fn is_current(&self, state_dir: &Path) -> bool {
+        self.path.parent() == Some(state_dir) && is_at(&self.file, &self.path)
+    }
+
+    pub fn has_more(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| file.len() > self.position)
+    }
+
+    /// Hands over each whole entry not yet read. One that is still being written is left for the next call.
+    pub fn read(&mut self, mut take: impl FnMut(&[u8]) -> postcard::Result<()>) -> io::Result<()> {
+        let end = self.file.metadata()?.len();
+        let mut input = BufReader::with_capacity(1 << 16, &self.file);
+        input.seek(SeekFrom::Start(self.position))?;
+        let (mut head, mut entry) = ([[0; 4]; 2], Vec::new());
+        while self.position + FRAME_HEAD as u64 <= end {
+            input.read_exact(head.as_flattened_mut())?;
+            let [length, crc] = head.map(u32::from_le_bytes);
+            let next = self.position + FRAME_HEAD as u64 + u64::from(length);
+            if length as usize > MAX_ENTRY_BYTES {
+                return Err(damaged());
+            } else if next > end {
+                break;
+            }
+            entry.resize(length as usize, 0);
+            input.read_exact(&mut entry)?;
+            if crc32fast::hash(&entry) != crc || take(&entry).is_err() {
+                return Err(damaged());
+            }
+            self.position = next;
+        }
+        Ok(())
+    }
+}
+
+fn is_at(file: &File, path: &Path) -> bool {
+    let identity = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|file| (file.dev(), file.ino()));
+    identity(path.metadata()).is_some_and(|named| Some(named) == identity(file.metadata()))
+}

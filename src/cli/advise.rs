@@ -1,0 +1,128 @@
+//! `sratio advise`.
+
+use std::fmt::Write;
+
+use anyhow::Context;
+use nix::unistd::{User, getgid, getuid};
+
+use super::Global;
+use super::output::table;
+use crate::domain::advice::Basis;
+use crate::domain::metric::{Measure, Size};
+use crate::domain::record::accuracy;
+use crate::domain::text::{printable, significant};
+use crate::query::advice::{Advice, Advise, PartitionAdvice, Preferences};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The job's tags, such as app:lstm ra:0.98 work:5000MB
+    tags: Vec<String>,
+    /// Where the job would go [default: the cluster's default partition]
+    #[arg(short, long)]
+    partition: Option<String>,
+    #[command(flatten)]
+    preferences: Preferences,
+    /// The job's nodes [default: as in past runs]
+    #[arg(short = 'N', long, value_name = "N")]
+    nodes: Option<u32>,
+    /// The job's cores, over all nodes
+    #[arg(long, value_name = "N")]
+    cores: Option<u32>,
+    /// The job's GPUs, over all nodes
+    #[arg(short = 'G', long, value_name = "N")]
+    gpus: Option<u32>,
+    /// The job's account
+    #[arg(short = 'A', long)]
+    account: Option<String>,
+    /// The job's QOS
+    #[arg(short, long)]
+    qos: Option<String>,
+    /// Advise this user, from their history
+    #[arg(short, long)]
+    user: Option<String>,
+}
+
+impl Args {
+    pub fn run(self, global: &Global) -> anyhow::Result<()> {
+        let submitter = match (&global.db, &self.user) {
+            (Some(_), _) => None,
+            (None, None) => Some((getuid().as_raw(), getgid().as_raw())),
+            (None, Some(name)) => {
+                let user = User::from_name(name)?.with_context(|| format!("there is no user named {name:?}"))?;
+                Some((user.uid.as_raw(), user.gid.as_raw()))
+            }
+        };
+        let [gpus, cores, nodes] = [self.gpus, self.cores, self.nodes].map(Option::unwrap_or_default);
+        let query = Advise {
+            tags: self.tags.join(" "),
+            partition: self.partition.unwrap_or_default(),
+            size: Size { gpus, cores, nodes },
+            account: self.account.unwrap_or_default(),
+            qos: self.qos.unwrap_or_default(),
+            preferences: self.preferences,
+            user: self.user,
+            submitter,
+        };
+        global.report(&global.ask(&query)?, readable)
+    }
+}
+
+fn readable(advice: &Advice) -> String {
+    let (Some(app), Some(work), Some(unit)) = (&advice.app, advice.work, &advice.unit) else {
+        return printable(&format!("No advice: {}.", advice.reason));
+    };
+    let ra = advice.ra.map(|ra| format!(" at ra {}", accuracy(ra))).unwrap_or_default();
+    let mut text = printable(&format!("{app}: {} {unit}{ra}, objective {}", significant(work), advice.objective));
+    let headings = [
+        "PARTITION",
+        ">CR",
+        ">EDP (J s)",
+        ">ENERGY (J)",
+        "90% RANGE",
+        ">TIME (s)",
+        "90% RANGE",
+        "BOX",
+        "EVIDENCE",
+        "NOTE",
+    ];
+    let _ = write!(text, "\n\n{}\n\n", table(&headings, advice.partitions.iter().map(|row| cells(row, advice))));
+    text += &printable(&match (&advice.best, &advice.current) {
+        (Some(best), _) => format!("Best: {best}: {}.", advice.reason),
+        (None, Some(current)) => format!("Stay on {current}: {}.", advice.reason),
+        (None, None) => format!("No advice: {}.", advice.reason),
+    });
+    if let Some(overkill) = advice.overkill {
+        let _ = write!(text, "\nOverkill: {overkill}.");
+    }
+    text
+}
+
+fn cells(row: &PartitionAdvice, advice: &Advice) -> [String; 10] {
+    let range = |[low, high]: [f64; 2]| format!("{} to {}", significant(low), significant(high));
+    let runs = format!("{} run{}", row.runs, if row.runs == 1 { "" } else { "s" });
+    let evidence = match (row.basis, row.similar_apps) {
+        (Basis::SimilarApps, apps) => format!("{apps} similar apps"),
+        (Basis::OwnRuns, 0) => runs,
+        (Basis::OwnRuns, apps) => format!("{runs}, {apps} similar apps"),
+    };
+    let notes = [
+        (advice.current.as_ref() == Some(&row.name)).then(|| "current".into()),
+        (advice.best.as_ref() == Some(&row.name)).then(|| "best".into()),
+        row.out.map(|bar| bar.to_string()),
+        (row.size.gpus > 0).then(|| Measure::Gpus.count(row.size.gpus)),
+        row.co2e_g.map(|grams| format!("{} g CO2e", significant(grams))),
+        row.wait_seconds.filter(|&wait| wait >= 60.0).map(|wait| format!("waits {:.0} min", wait / 60.0)),
+    ];
+    [
+        row.name.clone(),
+        significant(row.cr),
+        significant(row.edp),
+        significant(row.joules),
+        range(row.joules_range),
+        significant(row.seconds),
+        range(row.seconds_range),
+        row.boundary.to_string(),
+        evidence,
+        notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
+    ]
+}

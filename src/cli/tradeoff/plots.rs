@@ -1,0 +1,98 @@
+//! Which plots an app's trade-offs make.
+
+use std::collections::BTreeSet;
+
+use super::axis::Axis;
+use super::operating_point;
+use super::svg::{self, Bar, Lines, Series};
+use crate::domain::advice::tradeoff::{AccuracyPoint, OperatingPoint, ScalingPoint, Tradeoff};
+use crate::domain::energy::Boundary;
+use crate::domain::record::accuracy;
+
+/// Each plot's file name and content. A plot with no data is left out.
+pub fn all(tradeoff: &Tradeoff) -> Vec<(&'static str, String)> {
+    let mut plots = Vec::new();
+    if !tradeoff.accuracy.is_empty() {
+        plots.push(("accuracy.svg", accuracy_plot(tradeoff)));
+    }
+    if !tradeoff.scaling.is_empty() {
+        let axis = Axis::amounts(tradeoff.scaling.iter().map(|point| point.throughput));
+        let label = format!("throughput ({}/s)", tradeoff.unit);
+        plots.push(("throughput.svg", size_plot(tradeoff, "throughput", (axis, &label), |point| point.throughput)));
+        let axis = (Axis::linear(0.0, 1.0), "parallel efficiency");
+        plots.push(("scalability.svg", size_plot(tradeoff, "scalability", axis, |point| point.scalability)));
+    }
+    plots.push(("partitions.svg", partition_plot(tradeoff)));
+    plots
+}
+
+/// The boundary, if all figures have the same one.
+fn sole_boundary<'a>(mut boundaries: impl Iterator<Item = &'a Boundary>) -> Option<&'a Boundary> {
+    boundaries.next().filter(|&first| boundaries.all(|other| other == first))
+}
+
+fn named(name: &str, boundary: &Boundary, sole: Option<&Boundary>) -> String {
+    if sole.is_some() { name.into() } else { format!("{name} ({boundary})") }
+}
+
+fn accuracy_plot(tradeoff: &Tradeoff) -> String {
+    let points = &tradeoff.accuracy;
+    let sole = sole_boundary(points.iter().map(|point| &point.boundary));
+    let series = |curve: &[AccuracyPoint]| Series {
+        name: named(&curve[0].partition, &curve[0].boundary, sole),
+        points: curve.iter().map(|point| (point.accuracy, point.joules)).collect(),
+    };
+    let energy =
+        sole.map_or("energy (J), at unlike boundaries".into(), |boundary| format!("energy (J), box={boundary}"));
+    let plot = Lines {
+        title: format!("{}: accuracy against energy", tradeoff.app),
+        x: (Axis::spanning(points.iter().map(|point| point.accuracy).chain(tradeoff.ra)), "accuracy reached"),
+        y: (Axis::amounts(points.iter().map(|point| point.joules)), &energy),
+        series: points.chunk_by(AccuracyPoint::same_curve).map(series).collect(),
+        mark: tradeoff.ra.map(|ra| (ra, format!("ra {}", accuracy(ra)))),
+    };
+    plot.draw()
+}
+
+fn size_plot(tradeoff: &Tradeoff, what: &str, y: (Axis, &str), value: fn(&ScalingPoint) -> f64) -> String {
+    let points = &tradeoff.scaling;
+    let measures: BTreeSet<String> = points.iter().map(|point| point.measure.to_string()).collect();
+    let series = |curve: &[ScalingPoint]| Series {
+        name: curve[0].partition.clone()
+            + &if measures.len() > 1 { format!(" ({})", curve[0].measure) } else { String::new() },
+        points: curve.iter().map(|point| (point.size.into(), value(point))).collect(),
+    };
+    let size = format!("job size ({})", measures.iter().cloned().collect::<Vec<_>>().join(" or "));
+    let plot = Lines {
+        title: format!("{}: {what} against job size", tradeoff.app),
+        x: (Axis::sizes(points.iter().map(|point| point.size.into())), &size),
+        y,
+        series: points.chunk_by(ScalingPoint::same_curve).map(series).collect(),
+        mark: None,
+    };
+    plot.draw()
+}
+
+fn partition_plot(tradeoff: &Tradeoff) -> String {
+    let sole = sole_boundary(tradeoff.partitions.iter().map(|point| &point.boundary));
+    let bar = |point: &OperatingPoint| Bar {
+        name: named(&operating_point(point), &point.boundary, sole),
+        values: vec![point.eerc, point.cr, point.seconds],
+        highlighted: tradeoff.best.as_ref().is_some_and(|best| best.partition == point.partition),
+        faded: point.out.is_some(),
+    };
+    let ra = tradeoff.ra.map(|ra| format!(" at ra {}", accuracy(ra))).unwrap_or_default();
+    let best = tradeoff
+        .best
+        .as_ref()
+        .map(|best| format!("Green: best by {}, {}. ", tradeoff.objective, operating_point(best)));
+    let faded = tradeoff.partitions.iter().any(|point| point.out.is_some()).then(|| "Grey: not advised. ".to_owned());
+    let footnote: String =
+        [best, faded, sole.map(|boundary| format!("Energy at box={boundary}."))].into_iter().flatten().collect();
+    svg::bars(
+        &format!("{}: efficiency by partition{ra}", tradeoff.app),
+        &[format!("EERC ({}/Wh)", tradeoff.unit), "CR".into(), "time (s)".into()],
+        &tradeoff.partitions.iter().map(bar).collect::<Vec<_>>(),
+        &footnote,
+    )
+}

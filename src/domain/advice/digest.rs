@@ -1,0 +1,123 @@
+//! One history, boiled down to what a prediction needs.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::place::{Overkill, Place, overshoots};
+use super::{ENOUGH, Run};
+use crate::domain::metric::{Reference, Size};
+
+/// Only an app's newest runs on a partition are learned from.
+pub const MAX_RUNS: usize = 1024;
+
+/// All that is known of one history.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    pub reference: Option<Reference>,
+    pub partitions: BTreeMap<String, Runs>,
+    /// Rises with each new run, so that the unit of work in use can be told from an abandoned one.
+    pub latest: i64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Runs {
+    /// The first good run on the partition.
+    pub first: Option<Reference>,
+    pub oldest_first: Vec<Run>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Digest {
+    pub(super) latest: i64,
+    pub(super) reference: Option<Pace>,
+    /// Within a partition, the one used last comes first.
+    pub(super) places: Vec<Place>,
+}
+
+/// The part of a [`Reference`] that a predicted `a` needs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pace {
+    pub throughput: f32,
+    pub latency_seconds: Option<f32>,
+    pub size: Size,
+}
+
+impl From<&Reference> for Pace {
+    fn from(run: &Reference) -> Self {
+        let latency_seconds = run.latency_seconds.map(|seconds| seconds as f32);
+        Self { throughput: run.throughput() as f32, latency_seconds, size: run.size }
+    }
+}
+
+impl Digest {
+    pub fn of(evidence: &Evidence) -> Self {
+        let mut places = Vec::new();
+        for (partition, runs) in &evidence.partitions {
+            let first = runs.first.as_ref().map(Pace::from);
+            places.extend(runs.comparable().iter().map(|runs| Place::fit(partition, runs, first)));
+        }
+        Self { latest: evidence.latest, reference: evidence.reference.as_ref().map(Pace::from), places }
+    }
+
+    /// What `run` spent on accuracy beyond its RA, by the curve of its own partition or else of the best known one.
+    pub fn overkill(&self, partition: &str, run: &Run) -> Option<Overkill> {
+        let known = self.places.iter().filter(|place| place.is_enough() && place.accuracy.is_some());
+        let place = known.max_by_key(|place| (place.partition == partition, place.runs))?;
+        place.overkill(run.ra?, run.accuracy?)
+    }
+}
+
+impl Run {
+    pub fn overshot(&self) -> bool {
+        self.ra.zip(self.accuracy).is_some_and(|(required, reached)| overshoots(required, reached))
+    }
+}
+
+impl Runs {
+    /// The pieces of evidence, newest first, in sets of one boundary that all used GPUs or all did not.
+    pub(super) fn comparable(&self) -> Vec<Vec<&Run>> {
+        let mut sets: Vec<Vec<&Run>> = Vec::new();
+        for run in self.oldest_first.iter().rev().take(MAX_RUNS) {
+            let alike = |other: &Run| other.boundary == run.boundary && (other.size.gpus > 0) == (run.size.gpus > 0);
+            match sets.iter_mut().find(|set| alike(set[0])) {
+                Some(set) => set.push(run),
+                None => sets.push(vec![run]),
+            }
+        }
+        for set in &mut sets {
+            keep_one_task_an_array(set);
+            keep_a_fair_share_a_user(set);
+        }
+        sets
+    }
+}
+
+fn keep_one_task_an_array(runs: &mut Vec<&Run>) {
+    let mut arrays: BTreeMap<u32, Vec<&Run>> = BTreeMap::new();
+    for &run in runs.iter() {
+        if let Some(array) = run.array {
+            arrays.entry(array).or_default().push(run);
+        }
+    }
+    arrays.values_mut().for_each(|tasks| tasks.sort_by(|left, right| left.joules.total_cmp(&right.joules)));
+    let middle = |array| arrays.get(&array).map(|tasks: &Vec<&Run>| tasks[tasks.len() / 2]);
+    runs.retain(|&run| run.array.and_then(middle).is_none_or(|middle| std::ptr::eq(middle, run)));
+}
+
+/// In a shared history no user has more runs than the median user, so that nobody outvotes the rest by volume.
+fn keep_a_fair_share_a_user(runs: &mut Vec<&Run>) {
+    let mut counts: BTreeMap<&str, u32> = BTreeMap::new();
+    for &run in runs.iter() {
+        *counts.entry(&run.user).or_default() += 1;
+    }
+    let mut sorted: Vec<u32> = counts.values().copied().collect();
+    sorted.sort_unstable();
+    let share = sorted[(sorted.len() - 1) / 2].max(ENOUGH);
+    counts.clear();
+    runs.retain(|&run| {
+        let count = counts.entry(&run.user).or_default();
+        *count += 1;
+        *count <= share
+    });
+}

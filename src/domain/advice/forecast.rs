@@ -1,0 +1,145 @@
+//! What one job would cost on one partition, and how that is judged.
+
+use serde::{Deserialize, Serialize};
+
+use super::digest::Pace;
+use super::place::{Demand, Estimate, Place};
+use super::{Bar, Objective};
+use crate::domain::metric::{self, Size, Weights};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Basis {
+    OwnRuns,
+    SimilarApps,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Forecast<'a> {
+    pub partition: &'a str,
+    pub(super) energy: Estimate,
+    pub(super) time: Estimate,
+    pub cr: f64,
+    /// The app's own runs there, and the similar apps that were heard.
+    pub runs: u32,
+    pub similar_apps: u32,
+    pub size: Size,
+    pub(super) scalability: f64,
+    pub(super) latency_seconds: Option<f64>,
+    /// By the objective; lower is better.
+    pub cost: f64,
+    /// Why the evidence does not support a move there.
+    pub(super) doubt: Option<Bar>,
+    /// The index of the app's place there.
+    pub(super) place: Option<usize>,
+}
+
+impl Forecast<'_> {
+    pub fn joules(&self) -> f64 {
+        self.energy.value
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.time.value
+    }
+
+    /// Nine runs in ten should fall within the ranges.
+    pub fn joules_range(&self) -> [f64; 2] {
+        range(self.energy.value, self.energy.margin)
+    }
+
+    pub fn seconds_range(&self) -> [f64; 2] {
+        range(self.time.value, self.time.margin)
+    }
+
+    /// Energy and time err together, so their margins add.
+    pub fn cr_range(&self) -> [f64; 2] {
+        range(self.cr, self.energy.margin + self.time.margin)
+    }
+
+    pub fn basis(&self) -> Basis {
+        if self.runs > 0 { Basis::OwnRuns } else { Basis::SimilarApps }
+    }
+}
+
+fn range(value: f64, margin: f64) -> [f64; 2] {
+    [value * (-margin).exp(), value * margin.exp()]
+}
+
+/// A job's demand, and all that turns its energy and time into a CR and a cost.
+#[derive(Clone, Copy, Debug)]
+pub struct Goal {
+    pub objective: Objective,
+    pub demand: Demand,
+    pub reference: Pace,
+    pub weights: Weights,
+    pub edge_beta: f64,
+    pub cf: f64,
+    pub ra: f64,
+}
+
+impl Goal {
+    /// From the app's own runs at `place`, which is its `index`th.
+    pub fn forecast<'a>(&self, partition: &'a str, index: usize, place: &Place, carbon: f64) -> Forecast<'a> {
+        let (time, size) = (place.seconds(&self.demand), place.size_for(&self.demand));
+        let throughput = self.demand.work / time.value;
+        let efficiency = |first: Pace| metric::scalability(throughput / f64::from(first.throughput), size, first.size);
+        let unjudged = Forecast {
+            partition,
+            energy: place.joules(&self.demand),
+            time,
+            cr: 0.0,
+            runs: place.runs,
+            similar_apps: 0,
+            size,
+            scalability: place.first.map_or(1.0, efficiency),
+            latency_seconds: place.latency_seconds.map(f64::from),
+            cost: 0.0,
+            doubt: None,
+            place: Some(index),
+        };
+        self.judge(unjudged, carbon)
+    }
+
+    /// `here` with another energy and time. Latency goes with time, and scalability is taken to stay.
+    pub fn moved<'a>(&self, here: &Forecast<'a>, energy: Estimate, time: Estimate, carbon: f64) -> Forecast<'a> {
+        let latency_seconds = here.latency_seconds.map(|latency| latency * time.value / here.time.value);
+        self.judge(Forecast { energy, time, latency_seconds, runs: 0, doubt: None, place: None, ..*here }, carbon)
+    }
+
+    /// The cost of `here` if its energy and time were multiplied by these factors.
+    pub fn cost_scaled(&self, here: &Forecast<'_>, energy: f64, time: f64, carbon: f64) -> f64 {
+        let (joules, seconds) = (here.joules() * energy, here.seconds() * time);
+        match self.objective {
+            Objective::Cr => {
+                self.cr(joules, seconds, here.latency_seconds.map(|own| own * time), here.scalability).recip()
+            }
+            Objective::Energy => joules,
+            Objective::Time => seconds,
+            Objective::Carbon => joules * carbon,
+        }
+    }
+
+    /// The spread of the logarithm of the cost from run to run.
+    pub fn spread(&self, place: &Place) -> f64 {
+        let (energy, time) = (f64::from(place.energy.spread), f64::from(place.time.spread));
+        match self.objective {
+            Objective::Cr => energy + time * (self.weights.throughput + self.weights.latency),
+            Objective::Energy | Objective::Carbon => energy,
+            Objective::Time => time,
+        }
+    }
+
+    fn judge<'a>(&self, forecast: Forecast<'a>, carbon: f64) -> Forecast<'a> {
+        let cr = self.cr(forecast.joules(), forecast.seconds(), forecast.latency_seconds, forecast.scalability);
+        Forecast { cr, cost: self.cost_scaled(&forecast, 1.0, 1.0, carbon), ..forecast }
+    }
+
+    fn cr(&self, joules: f64, seconds: f64, latency: Option<f64>, scalability: f64) -> f64 {
+        let throughput = self.demand.work / (seconds * f64::from(self.reference.throughput));
+        let tagged = self.reference.latency_seconds.zip(latency).map(|(reference, own)| f64::from(reference) / own);
+        let a = self.weights.a(throughput, tagged.unwrap_or(throughput), scalability);
+        let eerc = metric::eerc(self.demand.work, joules, seconds, self.edge_beta * latency.unwrap_or(0.0));
+        metric::ratio(a, eerc, self.cf, self.ra)
+    }
+}

@@ -1,0 +1,241 @@
+//! An app on one partition: what a run costs there, by accuracy, work and size.
+
+use serde::{Deserialize, Serialize};
+
+use super::curve::{Curve, log_odds};
+use super::digest::Pace;
+use super::stats::{self, RECENT, median, some_median};
+use super::{ENOUGH, Run};
+use crate::domain::energy::Boundary;
+use crate::domain::metric::{Measure, Size};
+
+/// A smaller saving is not called overkill, nor is a smaller overshoot in log-odds: no job stops exactly at its RA.
+const LEAST_OVERKILL: f64 = 0.05;
+const LEAST_OVERSHOOT: f64 = 0.05;
+/// Sizes further than this factor from any seen are predicted as if they were at it.
+const MAX_RESIZE: f64 = 8.0;
+
+/// Runs of one boundary, all with GPUs or all without.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub partition: String,
+    pub boundary: Boundary,
+    pub runs: u32,
+    /// The runs may be of unlike sizes: they have no `work` tag, or come from several users.
+    pub unlike: bool,
+    /// The typical size, for which the curves hold.
+    pub size: Size,
+    sizes: Option<Sizes>,
+    /// The typical amount of work, for which `energy` and `time` hold. It may itself grow with accuracy.
+    work: Curve,
+    pub energy: Cost,
+    pub time: Cost,
+    pub accuracy: Option<Accuracy>,
+    pub latency_seconds: Option<f32>,
+    /// The app's first good run on the partition.
+    pub first: Option<Pace>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Sizes {
+    measure: Measure,
+    least: u32,
+    most: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Accuracy {
+    pub best: f64,
+    pub typical: f64,
+    /// What the latest runs reached, unless they stopped at their own RA.
+    unchecked: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    curve: Curve,
+    /// The cost goes as size to this power. None where one size was seen.
+    exponent: Option<f32>,
+    /// The standard deviation of the logarithm from run to run.
+    pub spread: f32,
+    margin: f32,
+}
+
+/// What a job asks of a place. Zeroes in `size` stand for the typical.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Demand {
+    pub accuracy: Option<f64>,
+    pub work: f64,
+    pub size: Size,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Estimate {
+    pub value: f64,
+    /// Half the width of the 90% range, as a logarithm.
+    pub margin: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overkill {
+    pub required: f64,
+    pub reached: f64,
+    /// The part of the energy that stopping at `required` would have saved.
+    pub saving: f64,
+}
+
+/// One run as a fit sees it: log-odds, the logarithm of its size over the typical, and the logarithm of a cost.
+type Point = (Option<f64>, f64, f64);
+
+impl Place {
+    /// `runs` are not empty, and newest first.
+    pub fn fit(partition: &str, runs: &[&Run], first: Option<Pace>) -> Self {
+        let typical = |measure| {
+            let mut sizes: Vec<u32> = runs.iter().map(|run| run.size.get(measure)).collect();
+            *sizes.select_nth_unstable(runs.len() / 2).1
+        };
+        let size =
+            Size { gpus: typical(Measure::Gpus), cores: typical(Measure::Cores), nodes: typical(Measure::Nodes) };
+        let sizes = Measure::common(runs.iter().map(|run| run.size)).map(|measure| {
+            let all = runs.iter().map(|run| run.size.get(measure));
+            Sizes { measure, least: all.clone().min().unwrap_or(1), most: all.max().unwrap_or(1) }
+        });
+        let resize = |run: &Run| sizes.map_or(0.0, |sizes| ratio(run.size, size, sizes.measure).ln());
+        let odds: Vec<_> = runs.iter().map(|run| run.accuracy.map(log_odds)).collect();
+        let work = Curve::fit(runs.iter().zip(&odds).map(|(run, &x)| (x, run.amount().ln())));
+        // Without dates, or with one date for all, the order of the runs says nothing about drift.
+        let dated = runs[0].end.is_some() && runs[0].end != runs[runs.len() - 1].end;
+        let cost = |of: fn(&Run) -> f64| {
+            let point = |(run, &x): (&&Run, _)| (x, resize(run), (of(run) / run.amount() * work.at(x)).ln());
+            Cost::fit(&runs.iter().zip(&odds).map(point).collect::<Vec<_>>(), dated)
+        };
+        let present = if dated { &runs[..runs.len().min(RECENT)] } else { runs };
+        Self {
+            partition: partition.into(),
+            boundary: runs[0].boundary.clone(),
+            runs: runs.len() as u32,
+            unlike: runs.iter().any(|run| run.work.is_none() || run.user != runs[0].user),
+            size,
+            sizes,
+            energy: cost(|run| run.joules),
+            time: cost(|run| run.seconds),
+            work,
+            accuracy: Accuracy::of(runs, present),
+            latency_seconds: some_median(present.iter().filter_map(|run| run.latency_seconds)).map(|s| s as f32),
+            first,
+        }
+    }
+
+    pub fn is_enough(&self) -> bool {
+        self.runs >= ENOUGH
+    }
+
+    /// The least size seen, in cores, where cores are the measure.
+    pub fn least_cores(&self) -> Option<u32> {
+        self.sizes.filter(|sizes| sizes.measure == Measure::Cores).map(|sizes| sizes.least)
+    }
+
+    /// The demand that a typical run makes at `accuracy`.
+    pub fn typical(&self, accuracy: Option<f64>) -> Demand {
+        let accuracy = accuracy.or(self.accuracy.map(|accuracy| accuracy.typical));
+        Demand { accuracy, work: self.work.at(accuracy.map(log_odds)), size: Size::default() }
+    }
+
+    /// The size at which `demand` would run here.
+    pub fn size_for(&self, demand: &Demand) -> Size {
+        let asked = self.sizes.is_some_and(|sizes| demand.size.get(sizes.measure) > 0);
+        if asked { demand.size } else { self.size }
+    }
+
+    pub fn joules(&self, demand: &Demand) -> Estimate {
+        self.estimate(&self.energy, 0.0, demand)
+    }
+
+    pub fn seconds(&self, demand: &Demand) -> Estimate {
+        self.estimate(&self.time, -1.0, demand)
+    }
+
+    /// Mean power a node, by which apps are found to be alike.
+    pub fn watts(&self) -> f64 {
+        let typical = self.typical(None);
+        self.joules(&typical).value / self.seconds(&typical).value / f64::from(self.size.nodes.max(1))
+    }
+
+    pub fn overkill(&self, required: f64, reached: f64) -> Option<Overkill> {
+        let joules = |accuracy| self.energy.curve.at(Some(log_odds(accuracy)));
+        let saving = 1.0 - joules(required) / joules(reached);
+        (overshoots(required, reached) && saving >= LEAST_OVERKILL).then_some(Overkill { required, reached, saving })
+    }
+
+    /// What the app's habit of running on would waste for a job that needs only `required`.
+    pub fn usual_overkill(&self, required: f64) -> Option<Overkill> {
+        self.overkill(required, self.accuracy?.unchecked?)
+    }
+
+    /// Where only one size was seen, the `ideal` exponent holds, and the range widens.
+    fn estimate(&self, cost: &Cost, ideal: f64, demand: &Demand) -> Estimate {
+        let x = demand.accuracy.map(log_odds);
+        let mut value = cost.curve.at(x) * demand.work / self.work.at(x);
+        let mut guessed = cost.curve.extrapolated(x);
+        if let Some(Sizes { measure, least, most }) = self.sizes.filter(|sizes| demand.size.get(sizes.measure) > 0) {
+            let (least, most) = (f64::from(least), f64::from(most));
+            let asked = f64::from(demand.size.get(measure)).clamp(least / MAX_RESIZE, most * MAX_RESIZE);
+            value *= (asked / f64::from(self.size.get(measure))).powf(cost.exponent.map_or(ideal, f64::from));
+            guessed += (asked / asked.clamp(least, most)).ln().abs() / 2.0;
+        }
+        Estimate { value, margin: f64::from(cost.margin).hypot(guessed) }
+    }
+}
+
+fn ratio(size: Size, typical: Size, measure: Measure) -> f64 {
+    f64::from(size.get(measure)) / f64::from(typical.get(measure))
+}
+
+pub fn overshoots(required: f64, reached: f64) -> bool {
+    log_odds(reached) - log_odds(required) >= LEAST_OVERSHOOT
+}
+
+impl Accuracy {
+    fn of(runs: &[&Run], present: &[&Run]) -> Option<Self> {
+        let reached = || runs.iter().filter_map(|run| run.accuracy);
+        let ran_on = |run: &&Run| run.accuracy.filter(|&reached| run.ra.is_none_or(|ra| overshoots(ra, reached)));
+        let unchecked: Vec<f64> = present.iter().filter_map(ran_on).collect();
+        Some(Self {
+            best: reached().reduce(f64::max)?,
+            typical: median(reached()),
+            unchecked: (unchecked.len() * 2 >= present.len()).then(|| median(unchecked)),
+        })
+    }
+}
+
+impl Cost {
+    /// Fits size and accuracy in turn, then moves the result to the level of the recent runs.
+    fn fit(points: &[Point], dated: bool) -> Self {
+        let exponent_beside = |curve: Option<&Curve>| {
+            let rest = |&(x, size, y): &Point| (size, y - curve.map_or(0.0, |curve| curve.at(x).ln()));
+            stats::slope(points.iter().map(rest).collect()).map(|exponent| exponent.clamp(-1.5, 2.0))
+        };
+        let curve_beside = |exponent: Option<f64>| {
+            Curve::fit(points.iter().map(|&(x, size, y)| (x, y - exponent.unwrap_or(0.0) * size)))
+        };
+        let mut exponent = exponent_beside(None);
+        let mut curve = curve_beside(exponent);
+        if exponent.is_some() && curve.parameters() > 1 {
+            exponent = exponent_beside(Some(&curve));
+            curve = curve_beside(exponent);
+        }
+        let residual = |&(x, size, y): &Point| y - exponent.unwrap_or(0.0) * size - curve.at(x).ln();
+        let mut residuals: Vec<f64> = points.iter().map(residual).collect();
+        let steady = if dated { stats::steady(&residuals) } else { points.len() };
+        let mut parameters = curve.parameters() + usize::from(exponent.is_some());
+        if steady < points.len() {
+            residuals.truncate(steady);
+            let drift = median(residuals.iter().copied());
+            residuals.iter_mut().for_each(|residual| *residual -= drift);
+            curve.shift(drift);
+            parameters = 1;
+        }
+        let (spread, margin) = stats::spread_and_margin(&residuals, steady.saturating_sub(parameters));
+        Self { curve, exponent: exponent.map(|exponent| exponent as f32), spread: spread as f32, margin: margin as f32 }
+    }
+}

@@ -1,0 +1,127 @@
+//! The little statistics that advice needs. Costs vary by factors, so callers pass logarithms.
+
+/// Makes a median absolute deviation comparable with a standard deviation.
+const MAD_TO_SIGMA: f64 = 1.4826;
+/// No two runs are taken to repeat more closely than this.
+const LEAST_NOISE: f64 = 0.01;
+/// The spread assumed before any is seen. It counts as one observation.
+const PRIOR_SPREAD: f64 = 0.1;
+/// The fewest recent runs from which a change is believed; most of them must show it.
+pub const RECENT: usize = 5;
+
+/// 0 for no values.
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    let (count, middle) = (values.len(), values.len() / 2);
+    if count == 0 {
+        return 0.0;
+    }
+    let (below, &mut upper, _) = values.select_nth_unstable_by(middle, f64::total_cmp);
+    if count % 2 == 1 { upper } else { upper.midpoint(below.iter().copied().fold(f64::MIN, f64::max)) }
+}
+
+pub fn some_median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut values = values.into_iter().peekable();
+    values.peek().is_some().then(|| median(values))
+}
+
+/// The standard deviation of residuals about zero, in which an outlier counts as only three deviations; and the
+/// [`margin`] that they call for.
+pub fn spread_and_margin(residuals: &[f64], freedom: usize) -> (f64, f64) {
+    let mut sizes: Vec<f64> = residuals.iter().map(|residual| residual.abs()).collect();
+    sizes.sort_by(f64::total_cmp);
+    // A median leaves a residual of zero for each value that it fits.
+    let free = &sizes[sizes.len().saturating_sub(freedom + 1)..];
+    let limit = 3.0 * (MAD_TO_SIGMA * median(free.iter().copied())).max(LEAST_NOISE);
+    let spread = (sizes.iter().map(|size| size.min(limit).powi(2)).sum::<f64>() / freedom.max(1) as f64).sqrt();
+    // Where more than one run in ten is far off, those are no outliers: the range must hold them.
+    let seen = if free.len() >= 10 { free[(free.len() * 9).div_ceil(10) - 1] } else { 0.0 };
+    (spread, margin(spread, freedom as f64).max(seen))
+}
+
+/// Half the width of the interval that holds nine in ten further observations.
+pub fn margin(spread: f64, freedom: f64) -> f64 {
+    let variance = (spread * spread * freedom + PRIOR_SPREAD * PRIOR_SPREAD) / (freedom + 1.0);
+    student_95(freedom + 1.0) * (variance * (1.0 + 1.0 / (freedom + 1.0))).sqrt()
+}
+
+/// The 95th percentile of Student's t: within 3% from two degrees of freedom, and two's value below that.
+fn student_95(freedom: f64) -> f64 {
+    let freedom = freedom.max(2.0);
+    1.645 + 1.524 / freedom + 2.0 / (freedom * freedom)
+}
+
+/// How many of `values`, newest first, describe the present: the window doubles for as long as its median
+/// agrees with that of every shorter one.
+pub fn steady(values: &[f64]) -> usize {
+    // Differences of neighbours measure the noise whether or not the level drifts.
+    let steps = values.windows(2).map(|pair| (pair[0] - pair[1]).abs());
+    let noise = (MAD_TO_SIGMA * median(steps) / 2f64.sqrt()).max(LEAST_NOISE);
+    let (mut low, mut high) = (f64::MIN, f64::MAX);
+    let (mut accepted, mut window) = (0, RECENT.min(values.len()));
+    while window > accepted {
+        let level = median(values[..window].iter().copied());
+        if !(low..=high).contains(&level) {
+            break;
+        }
+        let allowance = 3.5 * noise / (window as f64).sqrt();
+        (low, high) = (low.max(level - allowance), high.min(level + allowance));
+        (accepted, window) = (window, (window * 2).min(values.len()));
+    }
+    accepted
+}
+
+/// Whether y rises with x by more than chance would give, in value or in rank.
+pub fn rises(points: &[(f64, f64)]) -> bool {
+    let (xs, ys): (Vec<f64>, Vec<f64>) = points.iter().copied().unzip();
+    let needed = (2.5 / (points.len() as f64 - 1.0).sqrt()).min(0.8);
+    points.len() >= 3 && (correlation(&xs, &ys) >= needed || correlation(&ranks(&xs), &ranks(&ys)) >= needed)
+}
+
+/// 0 where either side is constant.
+fn correlation(xs: &[f64], ys: &[f64]) -> f64 {
+    let centred = |values: &[f64]| {
+        let mean = values.iter().sum::<f64>() / values.len() as f64;
+        values.iter().map(|value| value - mean).collect::<Vec<_>>()
+    };
+    let dot = |left: &[f64], right: &[f64]| left.iter().zip(right).map(|(left, right)| left * right).sum::<f64>();
+    let (xs, ys) = (centred(xs), centred(ys));
+    let (x_square, y_square) = (dot(&xs, &xs), dot(&ys, &ys));
+    if x_square.min(y_square) < 1e-12 { 0.0 } else { dot(&xs, &ys) / (x_square * y_square).sqrt() }
+}
+
+/// Ties share their mean rank.
+fn ranks(values: &[f64]) -> Vec<f64> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let rank = |&value: &f64| sorted.partition_point(|&v| v < value) + sorted.partition_point(|&v| v <= value);
+    values.iter().map(|value| rank(value) as f64).collect()
+}
+
+/// Each group's median, pooled with its neighbours' wherever the medians would otherwise fall.
+pub fn rising_medians(groups: Vec<Vec<f64>>) -> Vec<f64> {
+    let mut pools: Vec<(f64, usize, Vec<f64>)> = Vec::new();
+    for mut values in groups {
+        let (mut level, mut width) = (median(values.iter().copied()), 1);
+        while let Some((_, earlier_width, earlier)) = pools.pop_if(|(earlier, ..)| *earlier > level) {
+            values.extend(earlier);
+            (level, width) = (median(values.iter().copied()), width + earlier_width);
+        }
+        pools.push((level, width, values));
+    }
+    pools.into_iter().flat_map(|(level, width, _)| std::iter::repeat_n(level, width)).collect()
+}
+
+/// The median slope between the medians of y at each x (after Theil and Sen). None with a single x.
+pub fn slope(mut points: Vec<(f64, f64)>) -> Option<f64> {
+    const MAX_LEVELS: usize = 32;
+    points.sort_by(|left, right| left.0.total_cmp(&right.0));
+    let level = |same: &[(f64, f64)]| (same[0].0, median(same.iter().map(|point| point.1)));
+    let levels: Vec<_> = points.chunk_by(|left, right| left.0 == right.0).map(level).collect();
+    let levels: Vec<_> = levels.iter().step_by(levels.len().div_ceil(MAX_LEVELS).max(1)).collect();
+    let from = |index: usize| {
+        let (x, y) = *levels[index];
+        levels[..index].iter().map(move |earlier| (y - earlier.1) / (x - earlier.0))
+    };
+    some_median((0..levels.len()).flat_map(from))
+}

@@ -1,0 +1,180 @@
+//! One app's measured trade-offs: accuracy against energy, size against throughput, and the best operating point.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::curve::{levels, log_odds};
+use super::place::Place;
+use super::stats::median;
+use super::{Assessment, Bar, Entry, Evidence, Forecast, Objective, Overkill, Question, Request, Run};
+use crate::domain::energy::Boundary;
+use crate::domain::metric::{self, Measure, Size};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tradeoff {
+    pub app: String,
+    pub unit: String,
+    pub objective: Objective,
+    pub ra: Option<f64>,
+    /// The amount of work that `partitions` and `best` are for.
+    pub work: f64,
+    pub accuracy: Vec<AccuracyPoint>,
+    pub scaling: Vec<ScalingPoint>,
+    /// Each at its typical size.
+    pub partitions: Vec<OperatingPoint>,
+    /// None where no partition has enough runs and has reached `ra`.
+    pub best: Option<OperatingPoint>,
+    pub overkill: Option<Overkill>,
+}
+
+/// The median of the runs that reached about one accuracy, each scaled to the typical work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AccuracyPoint {
+    pub partition: String,
+    #[serde(rename = "box")]
+    pub boundary: Boundary,
+    pub accuracy: f64,
+    pub joules: f64,
+    pub seconds: f64,
+    pub runs: usize,
+}
+
+/// The median of the runs of one size.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScalingPoint {
+    pub partition: String,
+    #[serde(rename = "box")]
+    pub boundary: Boundary,
+    pub measure: Measure,
+    pub size: u32,
+    /// Work a second.
+    pub throughput: f64,
+    /// Parallel efficiency against the smallest size.
+    pub scalability: f64,
+    pub eerc: f64,
+    pub runs: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OperatingPoint {
+    pub partition: String,
+    #[serde(rename = "box")]
+    pub boundary: Boundary,
+    pub size: Size,
+    pub cr: f64,
+    pub eerc: f64,
+    pub edp: f64,
+    pub joules: f64,
+    pub seconds: f64,
+    pub runs: u32,
+    pub out: Option<Bar>,
+}
+
+impl Tradeoff {
+    /// `question` names no partition, and `entry` is the digest of `evidence`. None if that holds no run.
+    pub fn of(question: Question<'_>, entry: &Entry, evidence: &Evidence) -> Option<Self> {
+        let entries = std::slice::from_ref(entry);
+        let typical = question.assess(entries)?;
+        let sets = evidence.partitions.values().flat_map(|runs| runs.comparable());
+        let (mut accuracy, mut scaling, mut sizes) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for (place, runs) in entry.digest.places.iter().zip(sets) {
+            accuracy.extend(by_accuracy(place, &runs, &entry.digest.places[typical.forecasts[0].place?]));
+            scaling.extend(by_size(place, &runs));
+            sizes.extend(runs.iter().map(|run| (run.size, &place.partition)));
+        }
+        let candidates = sizes.into_iter().filter_map(|(size, partition)| {
+            let request = Request { tags: question.request.tags.clone(), ..Request::of_size(size) };
+            let assessment = Question { request: &request, ..question }.assess(entries)?;
+            let there = assessment.forecasts.iter().find(|there| there.partition == partition)?;
+            let point = OperatingPoint::of(&assessment, there);
+            point.out.is_none().then_some((there.cost, point))
+        });
+        let best = candidates.min_by(|left, right| left.0.total_cmp(&right.0)).map(|(_, point)| point);
+        let mut forecasts = typical.forecasts.clone();
+        forecasts.sort_by(|left, right| left.cost.total_cmp(&right.cost));
+        Some(Self {
+            app: entry.app.clone(),
+            unit: entry.unit.clone(),
+            objective: question.advice.objective,
+            ra: question.request.tags.ra,
+            work: typical.work(),
+            accuracy,
+            scaling,
+            partitions: forecasts.iter().map(|forecast| OperatingPoint::of(&typical, forecast)).collect(),
+            best,
+            overkill: typical.overkill(),
+        })
+    }
+}
+
+impl AccuracyPoint {
+    pub fn same_curve(&self, next: &Self) -> bool {
+        self.partition == next.partition && self.boundary == next.boundary && self.accuracy < next.accuracy
+    }
+}
+
+impl ScalingPoint {
+    pub fn same_curve(&self, next: &Self) -> bool {
+        (&self.partition, &self.boundary, self.measure) == (&next.partition, &next.boundary, next.measure)
+    }
+}
+
+impl OperatingPoint {
+    fn of(assessment: &Assessment<'_>, forecast: &Forecast<'_>) -> Self {
+        let (joules, seconds) = (forecast.joules(), forecast.seconds());
+        Self {
+            partition: forecast.partition.into(),
+            boundary: assessment.boundary(forecast).clone(),
+            size: forecast.size,
+            cr: forecast.cr,
+            eerc: metric::eerc(assessment.work(), joules, seconds, 0.0),
+            edp: joules * seconds,
+            joules,
+            seconds,
+            runs: forecast.runs,
+            out: assessment.bar(forecast),
+        }
+    }
+}
+
+/// Work is that of the `anchor`, so that the partitions' curves compare.
+fn by_accuracy(place: &Place, runs: &[&Run], anchor: &Place) -> Vec<AccuracyPoint> {
+    let mut reported: Vec<(f64, &Run)> = runs.iter().filter_map(|&run| Some((log_odds(run.accuracy?), run))).collect();
+    reported.sort_by(|left, right| left.0.total_cmp(&right.0));
+    let point = |level: &[(f64, &Run)]| {
+        let accuracy = median(level.iter().filter_map(|(_, run)| run.accuracy));
+        let work = anchor.typical(Some(accuracy)).work;
+        AccuracyPoint {
+            partition: place.partition.clone(),
+            boundary: place.boundary.clone(),
+            accuracy,
+            joules: work * median(level.iter().map(|(_, run)| run.joules / run.amount())),
+            seconds: work * median(level.iter().map(|(_, run)| run.seconds / run.amount())),
+            runs: level.len(),
+        }
+    };
+    levels(&reported).into_iter().map(point).collect()
+}
+
+fn by_size(place: &Place, runs: &[&Run]) -> Vec<ScalingPoint> {
+    let Some(measure) = Measure::common(runs.iter().map(|run| run.size)) else { return Vec::new() };
+    let mut sizes: BTreeMap<u32, Vec<&Run>> = BTreeMap::new();
+    runs.iter().for_each(|&run| sizes.entry(run.size.get(measure)).or_default().push(run));
+    let mut smallest = None;
+    let point = |(size, runs): (u32, Vec<&Run>)| {
+        let throughput = median(runs.iter().map(|run| run.amount() / run.seconds));
+        let (first_throughput, first_size) = *smallest.get_or_insert((throughput, runs[0].size));
+        ScalingPoint {
+            partition: place.partition.clone(),
+            boundary: place.boundary.clone(),
+            measure,
+            size,
+            throughput,
+            scalability: metric::scalability(throughput / first_throughput, runs[0].size, first_size),
+            eerc: median(runs.iter().map(|run| metric::eerc(run.amount(), run.joules, run.seconds, 0.0))),
+            runs: runs.len(),
+        }
+    };
+    sizes.into_iter().map(point).collect()
+}

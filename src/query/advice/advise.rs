@@ -1,0 +1,204 @@
+//! The table behind a suggestion.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context as _, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{Preferences, owner, recorded_cluster, subject, tidy};
+use crate::advisor::published_cluster;
+use crate::domain::advice::{
+    Assessment, Bar, Basis, Catalogue, Forecast, Objective, Overkill, Question, Request, comparison,
+};
+use crate::domain::energy::Boundary;
+use crate::domain::metric::Size;
+use crate::domain::tags::{Channel, Tags};
+use crate::query::{Context, Query};
+
+const APPS_LISTED: u32 = 20;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Advise {
+    pub tags: String,
+    pub partition: String,
+    pub size: Size,
+    pub account: String,
+    pub qos: String,
+    pub preferences: Preferences,
+    pub user: Option<String>,
+    /// The uid and gid to try against the cluster's partitions. None takes the partitions in the history instead.
+    pub submitter: Option<(u32, u32)>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Advice {
+    pub app: Option<String>,
+    pub objective: Objective,
+    /// Where the job would go unadvised.
+    pub current: Option<String>,
+    /// None is: stay.
+    pub best: Option<String>,
+    /// The gain of `best`, or why there is none.
+    pub reason: String,
+    /// What the figures are for.
+    pub work: Option<f64>,
+    pub unit: Option<String>,
+    pub ra: Option<f64>,
+    /// Best first.
+    pub partitions: Vec<PartitionAdvice>,
+    pub overkill: Option<Overkill>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PartitionAdvice {
+    pub name: String,
+    pub cr: f64,
+    pub joules: f64,
+    pub seconds: f64,
+    /// The app's own runs there.
+    pub runs: u32,
+    pub similar_apps: u32,
+    pub basis: Basis,
+    pub cr_range: [f64; 2],
+    pub joules_range: [f64; 2],
+    pub seconds_range: [f64; 2],
+    /// The energy-delay product, in joule-seconds.
+    pub edp: f64,
+    pub co2e_g: Option<f64>,
+    #[serde(rename = "box")]
+    pub boundary: Boundary,
+    pub size: Size,
+    pub wait_seconds: Option<f64>,
+    /// Why the partition is not advised, whatever its figures.
+    pub out: Option<Bar>,
+}
+
+impl Query for Advise {
+    const NAME: &'static str = "advise";
+    type Answer = Advice;
+
+    fn run(&self, context: &Context<'_>) -> anyhow::Result<Advice> {
+        let (store, config) = (context.store, context.config);
+        let (user, settings) = (subject(self.user.as_deref(), context)?, self.preferences.settings(context)?);
+        let (uid, gid) = self.submitter.unwrap_or_default();
+        let request = Request {
+            uid,
+            gid,
+            account: self.account.clone(),
+            qos: self.qos.clone(),
+            partition: self.partition.clone(),
+            tags: Tags::parse_strictly(&self.tags, Channel::Option)?,
+            ..Request::of_size(self.size)
+        };
+        let mut advice = Advice {
+            app: request.tags.app.clone(),
+            objective: settings.objective,
+            ra: request.tags.ra,
+            ..Advice::default()
+        };
+        let Some(app) = &request.tags.app else {
+            return Ok(Advice { reason: known_apps("name an app, as in app:lstm", user, context)?, ..advice });
+        };
+
+        // The app's own histories, and every other that could be similar to them.
+        let (mut wanted, mut own_partitions) = (BTreeMap::new(), BTreeSet::new());
+        for stored in store.histories_of(app, user)? {
+            own_partitions.extend(store.partitions_of(stored.id)?);
+            wanted.insert(stored.id, stored);
+        }
+        let cluster = match self.submitter {
+            Some(_) => {
+                published_cluster(&config.service.state_dir).context("the service does not know the partitions yet")?
+            }
+            None => recorded_cluster(store.partitions_with_history()?.iter().map(String::as_str), context)?,
+        };
+        let current = request.current(&cluster);
+        if let Some(unknown) = current.filter(|&name| cluster.partitions.is_some() && cluster.partition(name).is_none())
+        {
+            bail!("the cluster has no partition named {unknown:?}");
+        }
+        for partition in own_partitions.iter().filter(|&partition| current.is_none_or(|current| current == partition)) {
+            wanted.extend(store.histories_on(partition, user)?.into_iter().map(|stored| (stored.id, stored)));
+        }
+        let mut update = Catalogue::default().update();
+        for stored in wanted.values() {
+            update.put_entry(&store.catalogue_entry(stored, owner(stored, uid), &config.metric)?);
+        }
+
+        let catalogue = update.finish();
+        let question = Question {
+            request: &request,
+            catalogue: &catalogue,
+            cluster: &cluster,
+            metric: &config.metric,
+            advice: &settings,
+        };
+        let histories = question.histories();
+        advice.current = current.map(Into::into);
+        let Some(assessment) = question.assess(&histories) else {
+            let unit =
+                request.tags.work.as_ref().map(|work| format!(" with work in {}", work.unit)).unwrap_or_default();
+            return Ok(Advice {
+                reason: known_apps(&format!("{user} has no completed run of {app}{unit}"), user, context)?,
+                ..advice
+            });
+        };
+        let best = assessment.best(|_| true);
+        let mut forecasts: Vec<_> = assessment.forecasts.iter().collect();
+        forecasts.sort_by(|left, right| left.cost.total_cmp(&right.cost));
+        Ok(Advice {
+            best: best.map(|best| best.partition.into()),
+            reason: reason(&assessment, best, current),
+            work: Some(tidy(assessment.work())),
+            unit: Some(assessment.entry.unit.clone()),
+            partitions: forecasts.into_iter().map(|forecast| row(question, &assessment, forecast)).collect(),
+            overkill: assessment.overkill(),
+            ..advice
+        })
+    }
+}
+
+pub(super) fn known_apps(lead: &str, user: &str, context: &Context<'_>) -> anyhow::Result<String> {
+    let apps = context.store.recent_apps(user, APPS_LISTED)?;
+    let hint = if context.viewer.jobs_hidden { "" } else { " (--user reads another user's history)" };
+    Ok(if apps.is_empty() {
+        format!("{lead}{hint}")
+    } else {
+        format!("{lead}; apps with runs: {}{hint}", apps.join(", "))
+    })
+}
+
+fn reason(assessment: &Assessment<'_>, best: Option<&Forecast<'_>>, current: Option<&str>) -> String {
+    match (best, current, assessment.here(), assessment.unfit_here()) {
+        (Some(best), _, here, _) => comparison(here, best),
+        (None, Some(current), _, Some(bar)) => format!("{current}: {bar}; and no other partition is known to"),
+        (None, Some(current), None, None) => {
+            format!("the app has not run on {current}, so there is nothing to compare with")
+        }
+        (None, _, Some(_), None) if assessment.forecasts.len() > 1 => {
+            "no usable partition is known to be better".into()
+        }
+        (None, ..) => "too few runs and similar apps to compare partitions".into(),
+    }
+}
+
+fn row(question: Question<'_>, assessment: &Assessment<'_>, forecast: &Forecast<'_>) -> PartitionAdvice {
+    PartitionAdvice {
+        name: forecast.partition.into(),
+        cr: tidy(forecast.cr),
+        joules: tidy(forecast.joules()),
+        seconds: tidy(forecast.seconds()),
+        runs: forecast.runs,
+        similar_apps: forecast.similar_apps,
+        basis: forecast.basis(),
+        cr_range: forecast.cr_range().map(tidy),
+        joules_range: forecast.joules_range().map(tidy),
+        seconds_range: forecast.seconds_range().map(tidy),
+        edp: tidy(forecast.joules() * forecast.seconds()),
+        co2e_g: question.cluster.carbon.get(forecast.partition).map(|grams| tidy(grams * forecast.joules())),
+        boundary: assessment.boundary(forecast).clone(),
+        size: forecast.size,
+        wait_seconds: question.cluster.partition(forecast.partition).and_then(|live| live.typical_wait_seconds),
+        out: assessment.bar(forecast),
+    }
+}

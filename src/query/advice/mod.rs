@@ -1,0 +1,61 @@
+//! The questions put to the advisor: `advise`, `tradeoff` and `backtest`.
+
+mod advise;
+mod backtest;
+mod tradeoff;
+
+use anyhow::ensure;
+use serde::{Deserialize, Serialize};
+
+pub use self::advise::{Advice, Advise, PartitionAdvice};
+pub use self::backtest::Backtest;
+pub use self::tradeoff::Tradeoff;
+use super::Context;
+use crate::advisor::carbon_factors;
+use crate::domain::advice::{AdviceSettings, Cluster, Objective, Owner};
+use crate::store::StoredHistory;
+
+/// What the caller wants in place of the site's settings.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+pub struct Preferences {
+    /// What to optimise [default: the site's, else cr]
+    #[arg(long)]
+    pub objective: Option<Objective>,
+    /// Advise nothing that takes more than this many times as long
+    #[arg(long, value_name = "FACTOR")]
+    pub max_slowdown: Option<f64>,
+}
+
+impl Preferences {
+    fn settings(&self, context: &Context<'_>) -> anyhow::Result<AdviceSettings> {
+        ensure!(self.max_slowdown.is_none_or(|cap| cap >= 1.0), "--max-slowdown must be 1 or above, such as 1.5");
+        let site = context.config.advice.clone();
+        Ok(AdviceSettings {
+            objective: self.objective.unwrap_or(site.objective),
+            max_slowdown: self.max_slowdown.or(site.max_slowdown),
+            ..site
+        })
+    }
+}
+
+/// Whose history is read: the caller's, or that of a user whose every job the caller may see.
+fn subject<'a>(user: Option<&'a str>, context: &Context<'a>) -> anyhow::Result<&'a str> {
+    let user = user.unwrap_or(&context.viewer.user);
+    ensure!(context.viewer.sees_job(user, ""), "other users' jobs are private on this cluster");
+    Ok(user)
+}
+
+/// A catalogue made for one question holds one user's histories and the site's.
+fn owner(stored: &StoredHistory, uid: u32) -> Owner {
+    if stored.history.owner.is_empty() { Owner::Site } else { Owner::User(uid) }
+}
+
+/// Away from a cluster, all that is known of `partitions` is their carbon.
+fn recorded_cluster<'a>(partitions: impl Iterator<Item = &'a str>, context: &Context<'_>) -> anyhow::Result<Cluster> {
+    Ok(Cluster { carbon: carbon_factors(context.store, partitions)?, ..Cluster::default() })
+}
+
+/// Forecasts are kept to seven digits, and more would be noise.
+fn tidy(value: f64) -> f64 {
+    format!("{value:.5e}").parse().unwrap_or(value)
+}

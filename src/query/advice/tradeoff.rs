@@ -1,0 +1,49 @@
+//! One app's trade-offs.
+
+use anyhow::{Context as _, bail};
+use serde::{Deserialize, Serialize};
+
+use super::advise::known_apps;
+use super::{Preferences, owner, recorded_cluster, subject};
+use crate::domain::advice::{Catalogue, Entry, Question, Request, tradeoff};
+use crate::domain::tags::{Channel, Key, Tags};
+use crate::query::{Context, Query};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Tradeoff {
+    pub app: String,
+    pub tags: String,
+    pub preferences: Preferences,
+    pub user: Option<String>,
+}
+
+impl Query for Tradeoff {
+    const NAME: &'static str = "tradeoff";
+    type Answer = tradeoff::Tradeoff;
+
+    fn run(&self, context: &Context<'_>) -> anyhow::Result<Self::Answer> {
+        let (store, metric) = (context.store, &context.config.metric);
+        let (user, advice) = (subject(self.user.as_deref(), context)?, self.preferences.settings(context)?);
+        let mut tags = Tags::parse_strictly(&self.tags, Channel::Option)?;
+        tags.set(Key::App, &self.app, Channel::Option)?;
+        let app = tags.app.clone().unwrap_or_default();
+        let request = Request { tags, ..Request::default() };
+
+        let stored = store.histories_of(&app, user)?;
+        let entries: Vec<Entry> = stored
+            .iter()
+            .map(|stored| store.catalogue_entry(stored, owner(stored, 0), metric))
+            .collect::<Result<_, _>>()?;
+        let mut update = Catalogue::default().update();
+        entries.iter().for_each(|entry| update.put_entry(entry));
+        let cluster = recorded_cluster(store.partitions_with_history()?.iter().map(String::as_str), context)?;
+        let question =
+            Question { request: &request, catalogue: &update.finish(), cluster: &cluster, metric, advice: &advice };
+        let histories = question.histories();
+        let Some(entry) = question.assess(&histories).map(|assessment| assessment.entry) else {
+            bail!(known_apps(&format!("{user} has no completed run of {app}"), user, context)?);
+        };
+        let stored = stored.iter().find(|stored| stored.id == entry.id).context("the history is gone")?;
+        tradeoff::Tradeoff::of(question, entry, &store.evidence(stored, metric)?).context("the history has no runs")
+    }
+}
