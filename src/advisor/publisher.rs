@@ -8,8 +8,10 @@ use anyhow::Context;
 use nix::unistd::User;
 
 use super::snapshot::{self, JournalWriter};
+use crate::clock;
 use crate::config::Config;
 use crate::domain::advice::{Cluster, Owner, Partition};
+use crate::domain::time::Interval;
 use crate::store::Store;
 
 /// Unchanged partitions are written again this often, to show that the service is alive.
@@ -93,8 +95,10 @@ impl Publisher {
 
 /// Grams of CO2e a joule now, for those of `partitions` that have a factor.
 pub fn carbon_factors<'a>(
-    _store: &Store,
-    _partitions: impl Iterator<Item = &'a str>,
+    store: &Store,
+    partitions: impl Iterator<Item = &'a str>,
 ) -> anyhow::Result<BTreeMap<String, f64>> {
-    Ok(BTreeMap::new())
+    let now = clock::now().wall;
+    let factors = store.factors(Interval::new(now, now.plus_seconds(1.0)))?;
+    Ok(partitions.filter_map(|name| Some((name.into(), factors.grams_per_joule(name, now)?))).collect())
 }

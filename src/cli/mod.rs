@@ -2,8 +2,8 @@
 
 mod advise;
 mod ask;
-mod factor;
 mod backtest;
+mod factor;
 mod generate;
 mod import;
 mod ledger;
