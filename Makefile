@@ -7,7 +7,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env)
 AS_ROOT := $(if $(SUDO),--config "target.'cfg(unix)'.runner='$(SUDO)'")
 SCRIPTS = $(shell grep -rlE '^\#!.*\b(ba)?sh$$|^\# shellcheck shell=' .ci tools slurm-conf tests $(wildcard benches packaging))
 
-.PHONY: all help setup demo shell install deb rpm test test-versions test-packages lint licences bench
+.PHONY: all help setup demo shell install deb rpm test test-versions test-workflows test-valgrind test-packages lint licences bench
 
 all: ## Build target/release/libslurm_ratio.so and target/release/sratio
 	@tools/setup build
@@ -44,6 +44,16 @@ test: ## Run the unit, property, offline and cluster tests
 test-versions: ## Run the cluster tests on Slurm 22.05, 24.11 and 26.05
 	@tools/setup build versions
 	status=0; for suite in bookworm trixie forky; do tools/test-version $$suite || status=1; done; exit $$status
+
+test-workflows: setup ## Run Snakemake and submitit, from PyPI, on a private cluster
+	@tools/setup cluster-test python
+	tools=$$(mktemp -d) && trap 'rm -rf $$tools' EXIT && chmod 755 $$tools && /usr/bin/python3 -m venv $$tools && \
+	$$tools/bin/pip install --quiet snakemake snakemake-executor-plugin-slurm submitit && \
+	RATIO_WORKFLOW_TOOLS=$$tools/bin $(CARGO) test --locked --test cluster $(AS_ROOT) -- --ignored snakemake
+
+test-valgrind: setup ## Run the hooks in slurmctld, slurmd and slurmstepd under valgrind
+	@tools/setup cluster-test valgrind
+	$(CARGO) test --locked --test cluster $(AS_ROOT) -- --ignored valgrind
 
 test-packages: setup deb rpm ## Follow the README and docs/install.md on clean Debian systems
 	@tools/setup versions

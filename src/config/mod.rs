@@ -88,6 +88,20 @@ impl Config {
         }
     }
 
+    /// Salvaged even from a bad file: the last good one is kept there, and the default might be another database.
+    pub fn state_dir(path: &Path) -> Result<PathBuf, ConfigError> {
+        let text = read(path)?;
+        let salvage = || {
+            let mut settings = text.lines().filter_map(|line| line.split_once('='));
+            let (_, value) = settings
+                .find(|(key, _)| ["state-dir", "service.state-dir"].contains(&key.trim().replace('_', "-").as_str()))?;
+            let value = value.split('#').next()?.trim().trim_matches(['"', '\'']);
+            value.starts_with('/').then(|| value.into())
+        };
+        let usual = || ServiceSettings::default().state_dir;
+        Ok(Self::parse(&text, path).map_or_else(|_| salvage().unwrap_or_else(usual), |config| config.service.state_dir))
+    }
+
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
         let invalid = |error: toml::de::Error| {
             let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();

@@ -52,6 +52,13 @@ fn a_bad_file_gives_way_to_the_last_good_one() {
 }
 
 #[test]
+fn the_state_dir_is_found_in_a_bad_file() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "[service\n# state-dir = \"/old\"\nstate_dir = \"/srv/ratio\" # fast disk\n").unwrap();
+    assert_eq!(Config::state_dir(file.path()).unwrap(), Path::new("/srv/ratio"));
+}
+
+#[test]
 fn slurm_conf_is_read_with_includes_and_node_defaults() {
     let folder = tempfile::tempdir().unwrap();
     let main = "clustername=Big # name\nSlurmctldHost=ctl(10.0.0.1)\nSlurmctldHost=spare\n\

@@ -27,6 +27,8 @@ const MAX_BODY_BYTES: u64 = 64 << 20;
 const RESERVED_BYTES: i64 = 512 << 10;
 /// A holder needs the lock for about a millisecond.
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+/// Once nobody has saved for that long, the holder is likely stopped, and no hook should wait it out again.
+const STALE_LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Header {
@@ -69,19 +71,24 @@ impl<S> LedgerFile<S> {
         if self.file.metadata().is_ok_and(|file| file.nlink() == 0) {
             self.file = open(&self.path)?;
         }
-        let deadline = Instant::now() + LOCK_PATIENCE;
+        let began = Instant::now();
         let mut pause = Duration::from_micros(100);
         loop {
             match self.file.try_lock() {
                 Ok(()) => return Ok(Locked { ledger: self, current: Slot::default() }),
                 Err(TryLockError::Error(cause)) => return Err(NodeError::at(&self.path)(cause)),
-                Err(TryLockError::WouldBlock) if Instant::now() > deadline => {
-                    return Err(NodeError::Locked { path: self.path.clone(), seconds: LOCK_PATIENCE.as_secs() });
+                Err(TryLockError::WouldBlock) if self.has_waited_enough(began.elapsed()) => {
+                    return Err(NodeError::Locked { path: self.path.clone() });
                 }
                 Err(TryLockError::WouldBlock) => sleep(pause),
             }
             pause = (pause * 2).min(Duration::from_millis(10));
         }
+    }
+
+    fn has_waited_enough(&self, waited: Duration) -> bool {
+        let unsaved_for = || self.file.metadata().ok()?.modified().ok()?.elapsed().ok();
+        waited > LOCK_PATIENCE || (waited > STALE_LOCK_PATIENCE && unsaved_for() > Some(LOCK_PATIENCE))
     }
 }
 

@@ -44,8 +44,8 @@ const STEPLESS_SECONDS: f64 = 300.0;
 pub enum NodeError {
     #[error("cannot use {}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
-    #[error("another process has held {} locked for {seconds} s: is it stopped? `lslocks` names it", path.display())]
-    Locked { path: PathBuf, seconds: u64 },
+    #[error("another process keeps {} locked: is it stopped? `lslocks` names it", path.display())]
+    Locked { path: PathBuf },
     #[error("{} has format {version}, from a later release: upgrade, or remove it to begin anew", path.display())]
     Newer { path: PathBuf, version: u32 },
     #[error(transparent)]

@@ -1,12 +1,18 @@
 //! One step, as its slurmstepd sees it.
 
 use std::path::PathBuf;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use super::{Complaint, Node, NodeError, results};
 use crate::domain::energy::{Microjoules, Rule};
-use crate::domain::ledger::{Ledger, StepStart};
+use crate::domain::ledger::{Entry, Ledger, StepKind, StepStart};
 use crate::domain::receipt::Share;
 use crate::domain::tags::{Channels, JobNames, Tags, site_tags};
+
+/// Above Slurm's default `KillWait`, and below its `UnkillableStepTimeout`.
+const OTHER_STEPS_PATIENCE: Duration = Duration::from_secs(40);
 
 pub struct RunningStep {
     node: Node,
@@ -70,8 +76,27 @@ impl RunningStep {
     }
 
     pub fn end(mut self) -> Result<(), NodeError> {
-        let StepStart { job, pid, .. } = self.start;
-        self.node.sample(Some(job), |ledger| ledger.step_ended(job, pid, self.told.map(|(share, _)| share)))
+        let StepStart { job, pid, kind, .. } = self.start;
+        let others: Vec<u32> = self.node.sample(Some(job), |ledger| {
+            ledger.step_ended(job, pid, self.told.map(|(share, _)| share));
+            ledger.job(job).into_iter().flat_map(Entry::stepds).filter(|&other| other != pid).collect()
+        })?;
+        if kind == StepKind::Extern {
+            outlast(&others);
+        }
+        Ok(())
+    }
+}
+
+/// Before 24.05, a cancelled job's extern step may end ahead of its batch step, and Slurm then never
+/// stores the job's energy. Waiting costs nothing, since the job holds the node until all have ended.
+fn outlast(stepds: &[u32]) {
+    let deadline = Instant::now() + OTHER_STEPS_PATIENCE;
+    let own_program = env::current_exe().ok();
+    let is_running =
+        |pid: &u32| fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|program| Some(program) == own_program);
+    while stepds.iter().any(is_running) && Instant::now() < deadline {
+        sleep(Duration::from_millis(5));
     }
 }
 

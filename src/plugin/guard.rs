@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 
+use super::{Host, host};
 use crate::slurm::host::SlurmLog;
 
 #[cfg(panic = "abort")]
@@ -20,9 +21,16 @@ pub fn guard<T>(hook: &str, fallback: T, work: impl FnOnce() -> T) -> T {
     let guarded = panic::catch_unwind(AssertUnwindSafe(|| {
         SET_UP.call_once(|| {
             // This library has its own copy of std and of log, so neither affects another plugin.
-            let _ = log::set_logger(&SlurmLog);
+            let in_step = host() == Host::Slurmstepd;
+            let _ = log::set_logger(if in_step {
+                &SlurmLog { errors_as_info: true }
+            } else {
+                &SlurmLog { errors_as_info: false }
+            });
             log::set_max_level(log::LevelFilter::Debug);
-            panic::set_hook(Box::new(|panic| log::error!("internal error, please report it: {panic}")));
+            panic::set_hook(Box::new(|panic| {
+                log::error!("internal error, please report it: {}", panic.to_string().replace('\n', " "))
+            }));
         });
         #[cfg(debug_assertions)]
         panic_on_request(hook);

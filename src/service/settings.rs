@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use crate::config::slurm_conf::{self, SlurmConf};
-use crate::config::{Config, RecordField, ServiceSettings};
+use crate::config::{Config, RecordField};
 use crate::domain::settlement::SlurmFigure;
 use crate::slurm::libslurm::Field;
 use crate::wire::Seal;
@@ -26,16 +26,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// With a bad ratio.toml only the usual state-dir can be searched for the last good one.
     pub fn first() -> anyhow::Result<Self> {
-        let state_dir = match Config::load(&Config::path()) {
-            Ok(config) => config.service.state_dir,
-            Err(_) if ServiceSettings::default().state_dir.join(LAST_GOOD).exists() => {
-                ServiceSettings::default().state_dir
-            }
-            // The defaults might name another database than the site's.
-            Err(error) => return Err(error.into()),
-        };
+        let state_dir = Config::state_dir(&Config::path())?;
         let made = DirBuilder::new().recursive(true).mode(0o755).create(&state_dir);
         made.with_context(|| {
             format!("cannot make the state-dir {}: make it, owned by SlurmUser", state_dir.display())

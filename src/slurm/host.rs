@@ -23,7 +23,10 @@ unsafe extern "C" {
 }
 
 /// Sends the `log` crate's records to Slurm's log.
-pub struct SlurmLog;
+pub struct SlurmLog {
+    /// slurmstepd copies its errors into the job's output, where ours do not belong.
+    pub errors_as_info: bool,
+}
 
 impl log::Log for SlurmLog {
     fn enabled(&self, _: &log::Metadata<'_>) -> bool {
@@ -31,14 +34,15 @@ impl log::Log for SlurmLog {
     }
 
     fn log(&self, record: &log::Record<'_>) {
-        let write = match record.level() {
-            log::Level::Error | log::Level::Warn => sys::slurm_error,
-            log::Level::Info => sys::slurm_info,
-            log::Level::Debug | log::Level::Trace => sys::slurm_debug,
+        let (write, format): (unsafe extern "C" fn(*const c_char, ...), _) = match record.level() {
+            log::Level::Error | log::Level::Warn if self.errors_as_info => (sys::slurm_info, c"error: ratio: %s"),
+            log::Level::Error | log::Level::Warn => (sys::slurm_error, c"ratio: %s"),
+            log::Level::Info => (sys::slurm_info, c"ratio: %s"),
+            log::Level::Debug | log::Level::Trace => (sys::slurm_debug, c"ratio: %s"),
         };
         let line = c_string(&crate::domain::text::printable(&record.args().to_string()));
         // SAFETY: the format takes exactly the one NUL-terminated string that is passed.
-        unsafe { write(c"ratio: %s".as_ptr(), line.as_ptr()) };
+        unsafe { write(format.as_ptr(), line.as_ptr()) };
     }
 
     fn flush(&self) {}

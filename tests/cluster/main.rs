@@ -2,4 +2,9 @@
 
 mod harness;
 
+mod job_shapes;
 mod launcher;
+mod main_job;
+mod node_faults;
+mod submit_neighbours;
+mod tags;

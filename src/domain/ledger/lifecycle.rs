@@ -9,6 +9,7 @@ use crate::domain::tags::Channels;
 use crate::domain::time::Clock;
 
 const LATELY_CLOSED_KEPT: usize = 64;
+const LEAVING_KEPT: usize = 16;
 /// Slurm's last poll comes moments before a step's end. An older one was not meant as the last.
 const LAST_POLL_SECONDS: f64 = 60.0;
 
@@ -73,6 +74,8 @@ impl Ledger {
         let Some(entry) = self.jobs.get_mut(&job) else { return };
         let was_extern = entry.step(pid).is_some_and(|step| step.kind == StepKind::Extern);
         entry.steps.retain(|step| step.pid != pid);
+        entry.leaving.truncate(LEAVING_KEPT - 1);
+        entry.leaving.insert(0, pid);
         entry.stepless_since = self.now.uptime;
         if !was_extern || entry.stage != Stage::Charged {
             return;
@@ -99,6 +102,7 @@ impl Ledger {
     pub fn drop_dead_steps(&mut self, is_alive: impl Fn(u32) -> bool) {
         for entry in self.jobs.values_mut().filter(|entry| !entry.steps.is_empty()) {
             entry.steps.retain(|step| is_alive(step.pid));
+            entry.leaving.retain(|&pid| is_alive(pid));
             entry.stepless_since = self.now.uptime;
         }
     }
@@ -146,6 +150,7 @@ impl Ledger {
             attempt: Attempt::default(),
             stage: Stage::Announced,
             steps: Vec::new(),
+            leaving: Vec::new(),
             stepless_since: self.now.uptime,
             share: Share::default(),
         })

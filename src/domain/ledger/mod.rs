@@ -49,6 +49,8 @@ pub struct Entry {
     pub attempt: Attempt,
     stage: Stage,
     pub steps: Vec<Step>,
+    /// The slurmstepds of steps that have ended here, but may not have told slurmctld yet.
+    leaving: Vec<u32>,
     /// The uptime at which the job last had a step here.
     stepless_since: Duration,
     pub share: Share,
@@ -144,6 +146,11 @@ impl Ledger {
 impl Entry {
     pub fn is_charged(&self) -> bool {
         self.stage == Stage::Charged
+    }
+
+    /// Every slurmstepd of the job that may still be running.
+    pub fn stepds(&self) -> impl Iterator<Item = u32> {
+        self.steps.iter().map(|step| step.pid).chain(self.leaving.iter().copied())
     }
 
     pub fn step(&self, pid: u32) -> Option<&Step> {

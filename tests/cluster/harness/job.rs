@@ -2,7 +2,7 @@ use super::{Cluster, wait_for, wait_until};
 
 /// A job, an array task, a heterogeneous component or a step.
 pub struct Job<'a> {
-    cluster: &'a Cluster,
+    pub(super) cluster: &'a Cluster,
     /// As sacct's JobID column shows it.
     pub id: String,
     /// What sbatch wrote to standard error.

@@ -16,6 +16,7 @@
 // Each program that includes the harness uses a different part of it.
 #![allow(dead_code, unused_imports)]
 
+mod books;
 mod builder;
 mod cluster;
 mod job;
@@ -35,3 +36,6 @@ pub fn assert_near(actual: f64, expected: f64, fraction: f64) {
         fraction * 100.0
     );
 }
+
+/// Settings under which a job's share depends on its cores alone, not on what else this machine runs.
+pub const RESERVED: &str = "[attribution]\nrule = \"reserved\"\n";

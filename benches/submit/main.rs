@@ -1,0 +1,80 @@
+//! What a submit costs: the whole sbatch against a cluster with no plugin, and the hook against Lua.
+
+#![allow(clippy::unwrap_used)]
+
+#[path = "../../tests/cluster/harness/mod.rs"]
+mod harness;
+
+use harness::{Cluster, wait_until};
+
+const SBATCH: &str = "sbatch --hold -p fast --comment=ra:0.98,cf:n2,app:solver,work:5000MB --wrap true";
+const ROUNDS: usize = 40;
+const SUBMITS_A_ROUND: usize = 25;
+
+fn main() {
+    let (ours, bare) = (with_history(Cluster::start()), Cluster::builder().stock_plugin().start());
+    // Short rounds in turn, so that both see the same machine.
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..ROUNDS {
+        for (cluster, times) in [&ours, &bare].into_iter().zip(&mut times) {
+            times.extend(submit_seconds(cluster));
+        }
+    }
+    let [with, without] = times.map(|times| quantile(times, 0.5) * 1e3);
+    println!(
+        "tagged sbatch with advice {with:.2} ms, with no plugin {without:.2} ms: {:.3} x (target: at most 1.05)",
+        with / without
+    );
+    drop((ours, bare));
+
+    // Each goes first in one cluster, since the second finds the job's text in the cache.
+    let (mut hook, mut lua) = (Vec::new(), Vec::new());
+    for (order, ours_first) in [("t0,lua,t1,ratio,t2", false), ("t0,ratio,t1,lua,t2", true)] {
+        let cluster = with_history(timed_cluster(order));
+        (0..ROUNDS / 2).for_each(|_| drop(submit_seconds(&cluster)));
+        for line in cluster.read("log/times").lines().rev().take(ROUNDS / 2 * SUBMITS_A_ROUND) {
+            let [first, second] = [0, 1].map(|at| line.split(' ').nth(at).unwrap().parse::<f64>().unwrap() / 1e3);
+            hook.push(if ours_first { first } else { second });
+            lua.push(if ours_first { second } else { first });
+        }
+    }
+    let [p50, p99, lua_p50, lua_p99] =
+        [(&hook, 0.5), (&hook, 0.99), (&lua, 0.5), (&lua, 0.99)].map(|(times, q)| quantile(times.clone(), q));
+    println!(
+        "submit hook with advice {p50:.1} us (p99 {p99:.1}), job_submit.lua {lua_p50:.1} us (p99 {lua_p99:.1}): {:.2} x (target: at most 0.5)",
+        p50 / lua_p50
+    );
+}
+
+fn timed_cluster(plugins: &str) -> Cluster {
+    let build = format!(
+        "cc -O2 -shared -fPIC -I{}/include -DTIMES_FILE='\"{{dir}}/log/times\"' -o {{dir}}/lib/stopwatch.so {{dir}}/etc/stopwatch.c\n\
+         for name in t0 t1 t2; do ln -sf stopwatch.so {{dir}}/lib/job_submit_$name.so; done",
+        env!("SLURM_PREFIX")
+    );
+    Cluster::builder()
+        .file("stopwatch.c", include_str!("stopwatch.c"))
+        .file("job_submit.lua", include_str!("job_submit.lua"))
+        .before_daemon("slurmctld", &build)
+        .set("JobSubmitPlugins", plugins)
+        .start()
+}
+
+/// Gives the app a history in which `lean` is better, and waits until a submit is told so.
+fn with_history(cluster: Cluster) -> Cluster {
+    let runs = "solver,fast,100,40000,5000,MB\nsolver,lean,110,11000,5000,MB\n".repeat(5);
+    cluster.write("work/runs.csv", &format!("app,partition,elapsed_s,energy_j,work,unit\n{runs}"));
+    cluster.run("root", "sratio import runs.csv").ok();
+    wait_until("advice", || cluster.run("alice", SBATCH).stderr.contains("lean"));
+    cluster
+}
+
+fn submit_seconds(cluster: &Cluster) -> Vec<f64> {
+    let timed = cluster.run("alice", &format!("hyperfine -N --style none --warmup 2 --runs {SUBMITS_A_ROUND} --export-json times.json '{SBATCH}' 2>/dev/null; cat times.json"));
+    timed.json()["results"][0]["times"].as_array().unwrap().iter().map(|time| time.as_f64().unwrap()).collect()
+}
+
+fn quantile(mut values: Vec<f64>, q: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[((values.len() - 1) as f64 * q) as usize]
+}
