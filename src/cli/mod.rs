@@ -10,6 +10,7 @@ mod ledger;
 pub mod output;
 mod replay;
 mod rescore;
+mod sensors;
 mod serve;
 mod show;
 mod status;
@@ -69,6 +70,10 @@ enum Command {
     Backtest(backtest::Args),
     /// Score stored jobs again, after naming a reference or changing the metric's settings
     Rescore(rescore::Args),
+    /// Measure this node for about a second, and say which sensors count and why
+    Sensors(sensors::Sensors),
+    #[command(name = crate::sensor::process::COMMAND, hide = true)]
+    SensorProcess(sensors::SensorProcess),
     /// Print completions for a shell
     Completions(generate::Completions),
     #[command(hide = true)]
@@ -90,6 +95,8 @@ impl Command {
             Self::Tradeoff(command) => command.run(global),
             Self::Backtest(command) => command.run(global),
             Self::Rescore(command) => command.run(global),
+            Self::Sensors(command) => command.run(global),
+            Self::SensorProcess(command) => command.run(),
             Self::Completions(command) => command.run(),
             Self::ManPages(command) => command.run(),
         }

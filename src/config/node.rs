@@ -76,7 +76,7 @@ impl Config {
                 overlay(&mut merged, table);
             }
         }
-        merged.try_into().unwrap_or_else(|error| {
+        let mut settings = merged.try_into().unwrap_or_else(|error| {
             log::error!("the [[node]] settings for {name} do not fit together ({error}); using those for all nodes");
             NodeSettings {
                 attribution: self.attribution.clone(),
@@ -84,7 +84,9 @@ impl Config {
                 sensors: self.sensors.clone(),
                 spool: self.spool.clone(),
             }
-        })
+        });
+        settings.sensors.name_node(name);
+        settings
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Measurement {
     pub gpus: Vec<GpuEnergy>,
     /// `energy` holds a GPU that has no reading of its own, so CPU time cannot explain it.
     pub unmetered_gpus: bool,
+    /// `energy` holds all the node's GPUs, also those of which no sensor knows.
+    pub encloses_gpus: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

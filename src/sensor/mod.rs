@@ -1,72 +1,99 @@
 //! Finds and reads a node's energy sensors.
+//!
+//! RAPL and Cray counters cannot block, so whoever measures reads them. Every other source can, and
+//! has a process of its own: `supervisor` keeps it running, `process` is its body, and `feed` is the
+//! file through which its readings come.
 
+mod cray;
+mod feed;
 pub mod gpus;
+mod hwmon;
+pub mod ipmi;
+mod nvml;
+pub mod process;
+mod rapl;
+mod redfish;
+pub mod site;
+mod source;
+mod supervisor;
+mod survey;
+mod sysfs;
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use nix::unistd::Uid;
+
+use self::feed::FeedReader;
+use self::source::{Host, Source};
+pub use self::supervisor::Supervisor;
+pub use self::survey::survey;
+use crate::clock::now;
 use crate::config::SensorSettings;
-use crate::domain::energy::{Boundary, Microjoules, Sourced};
 use crate::domain::measurement::Measurement;
 pub use crate::domain::meter::MeterState;
+use crate::domain::meter::{Observation, Setup};
 use crate::domain::time::Clock;
 
-pub struct Sensors {
-    /// Each counter's file, microjoules a count, and range.
-    counters: Vec<(PathBuf, u64, u64)>,
-    meter: &'static str,
-    boundary: Boundary,
-}
+/// Drivers can be loaded after slurmd starts.
+const SEARCH_EVERY: Duration = Duration::from_secs(60);
 
-fn number(path: &Path) -> Option<u64> {
-    fs::read_to_string(path).ok()?.split_whitespace().next()?.parse().ok()
+pub struct Sensors {
+    host: Host,
+    setup: Setup,
+    feed_dir: PathBuf,
+    direct: Vec<Box<dyn Source + Send>>,
+    feeds: Vec<FeedReader>,
+    /// When the sensors were looked for, and as whom.
+    searched: (Duration, Uid),
 }
 
 impl Sensors {
-    pub fn open(_settings: &SensorSettings, _state_dir: &Path) -> Self {
-        let cray = PathBuf::from("/sys/cray/pm_counters/energy");
-        if cray.exists() {
-            return Self { counters: vec![(cray, 1_000_000, 0)], meter: "cray:energy", boundary: Boundary::NODE };
-        }
-        let zones = (0..8).map(|zone| PathBuf::from(format!("/sys/class/powercap/intel-rapl:{zone}")));
-        let counters =
-            zones.filter_map(|zone| Some((zone.join("energy_uj"), 1, number(&zone.join("max_energy_range_uj"))?)));
-        Self { counters: counters.collect(), meter: "rapl:package-0", boundary: "cpu".parse().unwrap_or_default() }
+    /// Call it as root. The files stay open, for the moments in which slurmstepd is someone else.
+    pub fn open(settings: &SensorSettings, feed_dir: &Path) -> Self {
+        Self::on(Host::this_node(settings), feed_dir)
+    }
+
+    fn on(host: Host, feed_dir: &Path) -> Self {
+        let mut sensors = Self {
+            setup: host.settings.setup(),
+            host,
+            feed_dir: feed_dir.into(),
+            direct: Vec::new(),
+            feeds: Vec::new(),
+            searched: (now().uptime, Uid::effective()),
+        };
+        sensors.search();
+        sensors
     }
 
     /// None where the node has no usable sensor. The first call on a fresh state is a baseline.
-    pub fn measure(&mut self, state: &mut MeterState, _now: Clock) -> Option<Measurement> {
-        self.counters.first()?;
-        let mut metered = Microjoules::ZERO;
-        for (index, (path, unit, range)) in self.counters.iter().enumerate() {
-            let Some(now) = number(path).map(|count| count * unit) else { continue };
-            match state.last.get_mut(index) {
-                Some(last) => {
-                    metered +=
-                        Microjoules(now.checked_sub(*last).unwrap_or((range + now).saturating_sub(*last)) as i64);
-                    *last = now;
-                }
-                None => state.last.push(now),
-            }
+    pub fn measure(&mut self, state: &mut MeterState, now: Clock) -> Option<Measurement> {
+        let seen = self.observe(now);
+        state.advance(&seen, &self.setup, now)
+    }
+
+    /// True while a slow meter has nothing new, so that a sample on the timer is better left out.
+    pub fn awaits_refresh(&mut self, state: &MeterState, now: Clock) -> bool {
+        state.is_slow() && state.awaits(&self.observe(now), now)
+    }
+
+    fn search(&mut self) {
+        self.direct = [cray::find(&self.host.root), rapl::find(&self.host.root)].into_iter().flatten().collect();
+        let wanted = source::isolated(&self.host);
+        self.feeds = wanted.iter().map(|plan| FeedReader::open(&self.feed_dir, &plan.name)).collect();
+    }
+
+    fn observe(&mut self, now: Clock) -> Vec<Observation> {
+        let (searched_at, searcher) = self.searched;
+        if now.uptime > searched_at + SEARCH_EVERY && Uid::effective() == searcher {
+            self.searched.0 = now.uptime;
+            self.search();
         }
-        let energy = Sourced { metered, ..Sourced::default() };
-        Some(Measurement {
-            meter: self.meter.into(),
-            boundary: self.boundary.clone(),
-            energy,
-            ..Measurement::default()
-        })
+        let mut seen: Vec<_> = self.direct.iter_mut().flat_map(|source| source.read().unwrap_or_default()).collect();
+        seen.iter_mut().for_each(|observation| observation.at = now.uptime);
+        seen.extend(self.feeds.iter_mut().filter_map(FeedReader::latest).flat_map(|feed| feed.observations));
+        site::place(&self.host, &mut seen);
+        seen
     }
-}
-
-/// Keeps the sensor process running on a node that needs one, and ends it on drop.
-pub struct Supervisor;
-
-impl Supervisor {
-    /// Create it on the thread that calls [`tend`](Self::tend): the child ends with that thread.
-    pub fn new(_settings: &SensorSettings, _state_dir: &Path) -> Self {
-        Self
-    }
-
-    pub fn tend(&mut self) {}
 }

@@ -124,10 +124,12 @@ impl Posting<'_> {
         let energy = measured.energy.total();
         let gpus = measured.gpus.iter().map(|gpu| gpu.energy).sum::<Microjoules>().min(energy);
         idle.observe(quiet, self.seconds, energy + measured.correction - gpus, gpus);
+        let mut held = self.jobs.iter().flat_map(|(entry, _)| &entry.share.held.gpus);
+        let holds_unseen_card = held.any(|claim| measured.gpus.iter().all(|gpu| gpu.card != claim.card));
         let interval = Interval {
             energy,
             gpus: &measured.gpus,
-            unmetered_gpus: measured.unmetered_gpus,
+            unmetered_gpus: measured.unmetered_gpus || (measured.encloses_gpus && holds_unseen_card),
             idle_allowance: idle.allowance(terms.idle_watts, self.seconds, energy - gpus),
             node_cores: terms.node_cores,
             system_cpu_micros,

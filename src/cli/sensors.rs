@@ -1,0 +1,85 @@
+//! `sratio sensors`, and the hidden command that is a sensor process.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use clap::Args;
+
+use super::Global;
+use super::output::table;
+use crate::domain::energy::Boundary;
+use crate::domain::meter::{Explanation, Verdict};
+use crate::domain::text::significant;
+use crate::sensor;
+
+#[derive(Debug, Args)]
+pub struct Sensors {
+    /// Read the sensors under this folder, which holds sys/
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    root: PathBuf,
+    /// Ask the BMC at this address, with the login and trust of [sensors.redfish]
+    #[arg(long, value_name = "URL")]
+    redfish: Option<String>,
+    /// Use this node's settings [default: $SLURMD_NODENAME, else the host's name]
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+}
+
+impl Sensors {
+    pub fn run(self, global: &Global) -> anyhow::Result<()> {
+        let has_sensors = self.root.join("sys").is_dir() || (self.root.is_dir() && self.redfish.is_some());
+        ensure!(has_sensors, "{:?} holds no sys/; --root takes the folder above it", self.root);
+        let node = self.node.or_else(|| env::var("SLURMD_NODENAME").ok()).unwrap_or_else(|| {
+            let host = nix::unistd::gethostname().unwrap_or_default();
+            host.to_string_lossy().split('.').next().unwrap_or_default().into()
+        });
+        let mut settings = global.config()?.node(&node).sensors;
+        if let Some(url) = self.redfish {
+            if url.starts_with("http://") {
+                (settings.redfish.user, settings.redfish.password_file) = (None, None);
+            }
+            settings.redfish.url = Some(url);
+        }
+        global.report(&sensor::survey(&settings, &self.root).context("cannot survey the sensors")?, readable)
+    }
+}
+
+fn readable(node: &Explanation) -> String {
+    let watts = |watts: Option<f64>| watts.map_or("-".into(), significant);
+    let mut lines = vec![match node.watts {
+        _ if node.boundary == Boundary::MODEL => {
+            "No sensor can be used, so jobs here are modelled: box=model src=inferred".into()
+        }
+        Some(watts) => format!("{} W, box={} src={}", significant(watts), node.boundary, node.source),
+        None => format!("No watts, as a counted sensor did not move: box={} src={}", node.boundary, node.source),
+    }];
+    lines.extend(
+        node.declared_watts.map(|declared| format!("{} W of it is declared, not measured.", significant(declared))),
+    );
+    lines.extend(node.warnings.iter().cloned());
+    if !node.sensors.is_empty() {
+        let row = |sensor: &Verdict| {
+            let counted = if sensor.counted { "yes" } else { "no" };
+            let id = format!("{}{}", "  ".repeat(sensor.depth), sensor.id);
+            [id, sensor.boundary.clone(), watts(sensor.watts), counted.into(), sensor.why.clone()]
+        };
+        lines.extend([
+            String::new(),
+            table(&["SENSOR", "BOX", ">WATTS", "COUNTED", "WHY"], node.sensors.iter().map(row)),
+        ]);
+    }
+    lines.join("\n")
+}
+
+#[derive(Debug, Args)]
+pub struct SensorProcess {
+    /// Only for whoever reads the list of processes; the task comes in the environment.
+    source: String,
+}
+
+impl SensorProcess {
+    pub fn run(self) -> anyhow::Result<()> {
+        sensor::process::run().with_context(|| format!("the process for {:?}", self.source))
+    }
+}

@@ -1,0 +1,104 @@
+//! The file in which a sensor process leaves its latest readings, for root's eyes only.
+//!
+//! It is overwritten in place, several times a second, which needs no free space and no journal
+//! entry. A checksum tells a reader that came in the middle of a write to try again.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::gpus::Device;
+use super::sysfs::Attribute;
+use crate::domain::meter::Observation;
+
+/// The format's name and version; then come the body's length and checksum.
+const MAGIC: [u8; 4] = *b"SRF1";
+const HEADER_BYTES: usize = 12;
+const MAX_BYTES: usize = 1 << 16;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Feed {
+    /// The uptime at which its process last showed life.
+    pub written: Duration,
+    pub observations: Vec<Observation>,
+    pub devices: Vec<Device>,
+}
+
+pub(super) struct FeedWriter(File);
+
+impl FeedWriter {
+    pub fn open(folder: &Path, name: &str) -> io::Result<Self> {
+        let mut options = OpenOptions::new();
+        options.write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
+        options.open(folder.join(name)).map(Self)
+    }
+
+    pub fn write(&self, feed: &Feed) -> io::Result<()> {
+        let body = postcard::to_stdvec(feed).map_err(io::Error::other)?;
+        if HEADER_BYTES + body.len() > MAX_BYTES {
+            return Err(io::Error::other("the readings are larger than 64 kB"));
+        }
+        let header = [MAGIC, (body.len() as u32).to_le_bytes(), crc32fast::hash(&body).to_le_bytes()];
+        self.0.write_all_at(&[header.as_flattened(), &body].concat(), 0)
+    }
+}
+
+pub(super) struct FeedReader {
+    file: Attribute,
+    buffer: Vec<u8>,
+}
+
+impl FeedReader {
+    pub fn open(folder: &Path, name: &str) -> Self {
+        Self { file: Attribute::open(folder.join(name)), buffer: vec![0; 2048] }
+    }
+
+    pub fn latest(&mut self) -> Option<Feed> {
+        for _ in 0..3 {
+            let length = self.file.read_into(&mut self.buffer).ok()?;
+            if let Some(feed) = decode(&self.buffer[..length]) {
+                return Some(feed);
+            }
+            if length == self.buffer.len() {
+                self.buffer.resize(MAX_BYTES, 0);
+            }
+        }
+        None
+    }
+}
+
+fn decode(bytes: &[u8]) -> Option<Feed> {
+    let (header, rest) = bytes.split_at_checked(HEADER_BYTES)?;
+    let &[MAGIC, length, checksum] = header.as_chunks().0 else { return None };
+    let body = rest.get(..u32::from_le_bytes(length) as usize)?;
+    (crc32fast::hash(body).to_le_bytes() == checksum).then(|| postcard::from_bytes(body).ok())?
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_feed_may_grow_and_shrink_and_damage_is_no_reading() {
+        let dir = tempfile::tempdir().unwrap();
+        let feed =
+            |length| Feed { observations: vec![Observation::failure("ipmi", "x".repeat(length))], ..Feed::default() };
+        let mut reader = FeedReader::open(dir.path(), "ipmi");
+        assert_eq!(reader.latest(), None);
+        let writer = FeedWriter::open(dir.path(), "ipmi").unwrap();
+        for length in [10, 9000, 10] {
+            writer.write(&feed(length)).unwrap();
+            assert_eq!(reader.latest(), Some(feed(length)));
+        }
+        let mut bytes = fs::read(dir.path().join("ipmi")).unwrap();
+        bytes[HEADER_BYTES + 4] ^= 1;
+        fs::write(dir.path().join("ipmi"), bytes).unwrap();
+        assert_eq!(reader.latest(), None);
+    }
+}

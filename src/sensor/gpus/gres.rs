@@ -1,0 +1,103 @@
+//! What gres.conf says of one node's GPUs.
+
+use super::{Device, MAX_DEVICES};
+use crate::config::slurm_conf::{Line, SlurmConf};
+use crate::domain::hostlist;
+use crate::sensor::sysfs::natural;
+
+#[derive(Debug, Default)]
+pub(super) struct Gres {
+    autodetect: bool,
+    /// In the order of their files, as Slurm sorts them.
+    gpus: Vec<Listed>,
+    /// Shards by the file of their card; those without one are spread over all cards.
+    shards: Vec<(Option<String>, u32)>,
+}
+
+#[derive(Debug)]
+struct Listed {
+    file: String,
+    /// The compute slices of a MIG instance.
+    slices: Option<u32>,
+}
+
+impl Gres {
+    pub fn of_node(conf: &SlurmConf, node: &str) -> Self {
+        let mut gres = Self::default();
+        let applies = |line: &&Line| line.get("NodeName").is_none_or(|names| hostlist::contains(names, node));
+        let mut lines: Vec<_> = conf.lines.iter().filter(applies).collect();
+        // A node's own AutoDetect overrides the one for all.
+        lines.sort_by_key(|line| line.get("NodeName").is_some());
+        for line in lines {
+            gres.autodetect = line.get("AutoDetect").map_or(gres.autodetect, |way| !way.eq_ignore_ascii_case("off"));
+            let files = files(line);
+            match line.get("Name").map(str::to_lowercase).as_deref() {
+                Some("gpu") => {
+                    let slices = line.get("Type").and_then(mig_slices);
+                    gres.gpus.extend(files.into_iter().map(|file| Listed { file, slices }));
+                }
+                Some("shard") => {
+                    let count: u32 = line.get("Count").and_then(|count| count.parse().ok()).unwrap_or(0);
+                    let each = count / files.len().max(1) as u32;
+                    gres.shards.extend(files.is_empty().then_some((None, count)));
+                    gres.shards.extend(files.into_iter().map(|file| (Some(file), each)));
+                }
+                _ => {}
+            }
+        }
+        gres.gpus.truncate(MAX_DEVICES);
+        gres.gpus.sort_by_cached_key(|gpu| natural(&gpu.file));
+        gres
+    }
+
+    /// In the order of Slurm's indices.
+    pub fn devices(&self, detected: &[Device]) -> Vec<Device> {
+        let cards: Vec<_> = (0..).zip(&self.gpus).map(|(place, gpu)| device(&gpu.file, place, detected)).collect();
+        if cards.is_empty() || (self.autodetect && !detected.is_empty()) {
+            let listed = |found: &&Device| cards.is_empty() || cards.iter().any(|listed| listed.card == found.card);
+            return detected.iter().filter(listed).cloned().collect();
+        }
+        let both = || self.gpus.iter().zip(&cards);
+        let sized = |(gpu, device): (&Listed, &Device)| {
+            let on_card = both().filter(|(_, other)| other.card == device.card).map(|(gpu, _)| gpu.slices.unwrap_or(1));
+            Device {
+                parts: gpu.slices.unwrap_or(1),
+                of: on_card.fold(0, u32::saturating_add).max(device.of),
+                ..device.clone()
+            }
+        };
+        both().map(sized).collect()
+    }
+
+    /// The shards of the GPU at Slurm's index `place`, among `gpus`.
+    pub fn shards_on(&self, place: usize, gpus: usize) -> Option<u32> {
+        let file = self.gpus.get(place).map(|gpu| &gpu.file);
+        let count = |(on, count): &(Option<String>, u32)| match on {
+            Some(on) => (Some(on) == file).then_some(*count),
+            None => Some(count / gpus.max(1) as u32),
+        };
+        self.shards.iter().find_map(count).filter(|&count| count > 0)
+    }
+}
+
+/// A GPU with several files goes by the first, which is its card's.
+fn files(line: &Line) -> Vec<String> {
+    let expand = |key| line.get(key).and_then(|list| hostlist::expand(list).ok()).unwrap_or_default();
+    let mut files = expand("File");
+    files.extend(expand("MultipleFiles").into_iter().next());
+    files
+}
+
+/// `3g.20gb` and `a100_3g.20gb` have three; `1c.3g.20gb` has one of those three.
+fn mig_slices(kind: &str) -> Option<u32> {
+    let words = kind.contains("g.").then(|| kind.split(['.', '_', '-']))?;
+    words.filter_map(|word| word.strip_suffix(['c', 'g'])?.parse().ok()).find(|slices| (1..=8).contains(slices))
+}
+
+/// A file that is no GPU's own, as where a site fakes its GRES, stands for the card at its place.
+fn device(file: &str, place: u32, detected: &[Device]) -> Device {
+    let name = file.rsplit('/').next().unwrap_or(file);
+    let minor = name.strip_prefix("nvidia").or(name.strip_prefix("renderD")).and_then(|minor| minor.parse().ok());
+    let known = detected.iter().find(|device| device.files.iter().any(|own| own == name));
+    known.cloned().unwrap_or_else(|| Device::whole(minor.unwrap_or(place)))
+}

@@ -1,0 +1,81 @@
+//! Which part of which card a job holds.
+//!
+//! Slurm names a job's GPUs by their places in its own list, which follows the driver's order where
+//! it detects them and gres.conf's files where it does not. Sensors know a card by its minor number.
+
+mod gres;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use self::gres::Gres;
+use super::feed::FeedReader;
+use super::sysfs;
+use crate::config::slurm_conf::{self, SlurmConf};
+use crate::domain::receipt::GpuClaim;
+
+/// More than any node has, MIG slices included.
+const MAX_DEVICES: usize = 1024;
+
+/// What Slurm hands out as one GPU: `parts` of the `of` parts of a card.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Device {
+    pub card: u32,
+    pub parts: u32,
+    pub of: u32,
+    pub uuid: Option<String>,
+    /// The names of its files under /dev/dri.
+    pub files: Vec<String>,
+}
+
+impl Device {
+    pub fn whole(card: u32) -> Self {
+        Self { card, parts: 1, of: 1, uuid: None, files: Vec::new() }
+    }
+}
+
+/// `variable` looks a name up in the job's environment; `feed_dir` is that of [`Sensors`](super::Sensors).
+pub fn claims(variable: impl Fn(&str) -> Option<String>, node: &str, feed_dir: &Path) -> Vec<GpuClaim> {
+    if variable("SLURM_JOB_GPUS").is_none() {
+        return Vec::new();
+    }
+    let feeds = sysfs::names(feed_dir).into_iter().filter_map(|name| FeedReader::open(feed_dir, &name).latest());
+    // A graphics chip on the processor is not what Slurm hands out where there are NVIDIA cards.
+    let (nvidia, others): (Vec<_>, Vec<_>) = feeds.flat_map(|feed| feed.devices).partition(|found| found.card < 128);
+    let detected = [nvidia, others].concat();
+    let gres_conf = SlurmConf::load(&slurm_conf::path().with_file_name("gres.conf")).unwrap_or_default();
+    resolve(&variable, &Gres::of_node(&gres_conf, node), &detected)
+}
+
+fn resolve(variable: &impl Fn(&str) -> Option<String>, gres: &Gres, detected: &[Device]) -> Vec<GpuClaim> {
+    let devices = gres.devices(detected);
+    let [places, names] = ["SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES"].map(|name| variable(name).unwrap_or_default());
+    let names = names.split(',').map(Some).chain(std::iter::repeat(None));
+    let mut claims: Vec<GpuClaim> = Vec::new();
+    for (place, name) in places.split(',').zip(names).take(MAX_DEVICES) {
+        let Ok(place) = place.trim().parse::<u32>() else { continue };
+        let named = detected.iter().find(|device| name.is_some() && device.uuid.as_deref() == name);
+        let Device { card, parts, of, .. } =
+            named.or(devices.get(place as usize)).cloned().unwrap_or(Device::whole(place));
+        match claims.iter_mut().find(|claim| claim.card == card) {
+            Some(claim) => claim.parts = claim.parts.saturating_add(parts).min(claim.of),
+            None => claims.push(GpuClaim { card, parts, of }),
+        }
+    }
+    let count = |name| variable(name)?.trim().parse::<u32>().ok().filter(|&count| count > 0);
+    let shards = count("SLURM_SHARDS_ON_NODE").and_then(|held| {
+        let first = places.split(',').next()?.trim().parse().ok()?;
+        // Slurm does not say how many lie on which card.
+        let cards = places.split(',').count() as u32;
+        Some((held, gres.shards_on(first, devices.len())?.saturating_mul(cards)))
+    });
+    if let Some((held, all)) = shards.or(count("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE").map(|percent| (percent, 100))) {
+        for claim in &mut claims {
+            (claim.parts, claim.of) = (claim.parts.saturating_mul(held.min(all)), claim.of.saturating_mul(all));
+        }
+    }
+    claims
+}

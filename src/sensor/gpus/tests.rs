@@ -1,0 +1,63 @@
+use std::fs;
+
+use super::*;
+
+fn claims(gres_conf: &str, detected: &[Device], environment: &str) -> Vec<(u32, u32, u32)> {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("gres.conf"), gres_conf).unwrap();
+    let gres = Gres::of_node(&SlurmConf::load(&dir.path().join("gres.conf")).unwrap(), "n1");
+    let variable = |name: &str| {
+        environment.split(' ').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+    };
+    resolve(&variable, &gres, detected).iter().map(|claim| (claim.card, claim.parts, claim.of)).collect()
+}
+
+fn mig_slices() -> Vec<Device> {
+    let slice = |parts| Device { parts, of: 7, uuid: Some(format!("MIG-{parts}c89-92ef")), ..Device::whole(1) };
+    vec![Device::whole(0), slice(4), slice(2), slice(1)]
+}
+
+#[test]
+fn an_index_counts_the_nodes_own_files() {
+    let conf = "NodeName=n2 Name=gpu File=/dev/nvidia[0-7]\nNodeName=n1 Name=gpu File=/dev/nvidia[10,2-3]\n";
+    assert_eq!(claims(conf, &[], "SLURM_JOB_GPUS=0,2"), [(2, 1, 1), (10, 1, 1)]);
+    assert_eq!(claims("Name=gpu File=/dev/tty[10-11]", &[], "SLURM_JOB_GPUS=1"), [(1, 1, 1)]);
+    assert_eq!(claims("", &[], "SLURM_JOB_GPUS=3,x,"), [(3, 1, 1)]);
+}
+
+#[test]
+fn with_autodetect_an_index_counts_in_the_drivers_order() {
+    let by_bus = [2, 3, 0, 1].map(Device::whole);
+    assert_eq!(claims("AutoDetect=nvml", &by_bus, "SLURM_JOB_GPUS=0"), [(2, 1, 1)]);
+    let listed = "AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-2]\n";
+    assert_eq!(claims(listed, &by_bus, "SLURM_JOB_GPUS=1"), [(0, 1, 1)]);
+    assert_eq!(claims(&format!("NodeName=n1 AutoDetect=off\n{listed}"), &by_bus, "SLURM_JOB_GPUS=1"), [(1, 1, 1)]);
+}
+
+#[test]
+fn a_mig_slice_is_its_part_of_the_card() {
+    assert_eq!(claims("AutoDetect=nvml", &mig_slices(), "SLURM_JOB_GPUS=2,3"), [(1, 3, 7)]);
+    assert_eq!(claims("", &mig_slices(), "SLURM_JOB_GPUS=3 CUDA_VISIBLE_DEVICES=MIG-4c89-92ef"), [(1, 4, 7)]);
+    let by_hand = [("a100_4g.20gb", 12), ("2g.10gb", 21), ("1g.5gb", 30)].map(|(kind, cap)| {
+        format!("Name=gpu Type={kind} MultipleFiles=/dev/nvidia1,/dev/nvidia-caps/nvidia-cap{cap}\n")
+    });
+    assert_eq!(claims(&by_hand.concat(), &[], "SLURM_JOB_GPUS=1"), [(1, 2, 7)]);
+}
+
+#[test]
+fn shards_and_mps_are_their_part_of_the_card() {
+    let gpus = "Name=gpu File=/dev/nvidia[0-1]\n";
+    let job = "SLURM_JOB_GPUS=1 SLURM_SHARDS_ON_NODE=3";
+    assert_eq!(claims(&format!("{gpus}Name=shard Count=8"), &[], job), [(1, 3, 4)]);
+    let uneven = "Name=shard Count=2 File=/dev/nvidia0\nName=shard Count=6 File=/dev/nvidia1";
+    assert_eq!(claims(&format!("{gpus}{uneven}"), &[], job), [(1, 3, 6)]);
+    assert_eq!(claims(gpus, &[], "SLURM_JOB_GPUS=0 CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=25"), [(0, 25, 100)]);
+}
+
+#[test]
+fn each_die_of_an_mi250_is_half_of_its_card() {
+    let die = |files: [&str; 2]| Device { of: 2, files: files.map(Into::into).into(), ..Device::whole(128) };
+    let dies = [die(["card1", "renderD128"]), die(["card2", "renderD129"])];
+    assert_eq!(claims("Name=gpu File=/dev/dri/card[1-2]", &dies, "SLURM_JOB_GPUS=1"), [(128, 1, 2)]);
+    assert_eq!(claims("AutoDetect=rsmi", &dies, "SLURM_JOB_GPUS=0,1"), [(128, 2, 2)]);
+}

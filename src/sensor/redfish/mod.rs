@@ -1,0 +1,93 @@
+//! The BMC's figures over Redfish.
+
+mod client;
+mod discover;
+mod tls;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use self::client::Client;
+use super::source::{Failure, Host, Opened, Plan, Source};
+use crate::config::Unit;
+use crate::domain::meter::{Observation, Reading, Sensor};
+
+pub(super) const FAMILY: &str = "redfish";
+/// A large server lists dozens of chassis and hundreds of sensors, at several requests a second.
+const DISCOVERY: Duration = Duration::from_secs(120);
+
+pub(super) fn plan(host: &Host) -> Option<Plan> {
+    let settings = &host.settings.redfish;
+    let plan = Plan::new(host, FAMILY, settings.poll_seconds);
+    // Each request has its own time-out.
+    settings.url.as_ref().map(|_| Plan { patience: DISCOVERY + 2 * plan.patience, ..plan })
+}
+
+/// Where a value stands: a resource, and a JSON pointer into it.
+#[derive(Clone, Debug)]
+struct Spot {
+    path: String,
+    pointer: String,
+    unit: Unit,
+}
+
+struct Probe {
+    sensor: Sensor,
+    /// Watts, a counter, or one of each.
+    spots: Vec<Spot>,
+}
+
+struct Bmc {
+    client: Client,
+    probes: Vec<Probe>,
+}
+
+pub(super) fn open(host: &Host) -> Opened {
+    let client = Client::new(&host.settings.redfish, host.timeout())?;
+    let probes = discover::probes(&client, host.settings.redfish.chassis.as_deref())?;
+    Ok(Box::new(Bmc { client, probes }))
+}
+
+impl Source for Bmc {
+    fn read(&mut self) -> Result<Vec<Observation>, Failure> {
+        let mut resources = BTreeMap::new();
+        for Spot { path, .. } in self.probes.iter().flat_map(|probe| &probe.spots) {
+            if !resources.contains_key(path) {
+                let resource = match self.client.get(path) {
+                    Ok(Some(resource)) => Ok(resource),
+                    Ok(None) => return Err(format!("the BMC no longer has {path}").into()),
+                    // A busy BMC drops a request now and then, which is no reason to search it again.
+                    Err(failure) if failure.pause.is_zero() => Err(failure.cause),
+                    Err(refused) => return Err(refused),
+                };
+                resources.insert(path, resource);
+            }
+        }
+        let observe = |probe: &Probe| {
+            let reading = probe.spots.iter().try_fold(Reading::default(), |reading, spot| {
+                let resource = resources[&spot.path].as_ref().map_err(Clone::clone)?;
+                let value = spot.value(resource).ok_or_else(|| format!("{} has no reading now", spot.path))?;
+                let Reading { microjoules, watts, .. } = spot.unit.reading(value);
+                let reset = resource["SensorResetTime"].as_str().map_or(0, |time| crc32fast::hash(time.as_bytes()));
+                let epoch = if microjoules.is_some() { reset.into() } else { reading.epoch };
+                Ok(Reading { microjoules: microjoules.or(reading.microjoules), watts: watts.or(reading.watts), epoch })
+            });
+            Observation::new(probe.sensor.clone(), reading)
+        };
+        Ok(self.probes.iter().map(observe).collect())
+    }
+}
+
+impl Spot {
+    /// BMCs also send numbers as strings, and keep the last value of a sensor that is gone.
+    fn value(&self, resource: &Value) -> Option<f64> {
+        let gone = matches!(resource["Status"]["State"].as_str(), Some("Absent" | "Disabled" | "UnavailableOffline"));
+        let value = resource.pointer(&self.pointer).filter(|_| !gone)?;
+        value
+            .as_f64()
+            .or_else(|| value.as_str()?.trim().parse().ok())
+            .filter(|value| value.is_finite() && *value >= 0.0)
+    }
+}
