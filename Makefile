@@ -55,9 +55,9 @@ test-valgrind: setup ## Run the hooks in slurmctld, slurmd and slurmstepd under 
 	@tools/setup cluster-test valgrind
 	$(CARGO) test --locked --test cluster $(AS_ROOT) -- --ignored valgrind
 
-test-packages: setup deb rpm ## Follow the README and docs/install.md on clean Debian systems
+test-packages: ## Follow the README and docs/install.md on clean Debian systems
 	@tools/setup versions
-	$(SUDO) tests/packages/run $(TARGET)
+	tests/packages/run
 
 licences: ## Check the licence of every dependency
 	tools/cargo-deny --locked check licenses

@@ -6,12 +6,13 @@
 //! 2. `clock`, `config`, `files`, `table` and `slurm` are the thin layers over settings, the disk and Slurm's C interface.
 //! 3. `sensor`, `wire` and `store` read meters, carry messages and keep jobs.
 //! 4. `node`, `advisor`, `import` and `query` do the work on a node and on the database.
-//! 5. `plugin`, `service` and `cli` are the entry points.
+//! 5. `plugin`, `service`, `doctor` and `cli` are the entry points.
 
 pub mod advisor;
 pub mod cli;
 pub mod clock;
 pub mod config;
+pub mod doctor;
 pub mod domain;
 pub mod files;
 pub mod import;

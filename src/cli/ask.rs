@@ -49,5 +49,5 @@ impl Global {
 pub fn client(config: &Config) -> anyhow::Result<Client> {
     let slurm = SlurmConf::load(&slurm_conf::path())
         .context("there is no cluster to ask here: work on a file with --db FILE, or set SLURM_CONF")?;
-    Ok(Client::new(config.service.address(&slurm), slurm.munge_socket(), slurm.slurm_uid().as_raw()))
+    Ok(Client::of_cluster(config, &slurm))
 }

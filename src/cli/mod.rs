@@ -3,6 +3,7 @@
 mod advise;
 mod ask;
 mod backtest;
+mod doctor;
 mod factor;
 mod generate;
 mod import;
@@ -53,6 +54,8 @@ enum Command {
     Serve(serve::Serve),
     /// Tell how the service is doing
     Status(status::Status),
+    /// Check the installation, and print the lines to add or change
+    Doctor(doctor::Doctor),
     /// Report results from inside a running job
     Tag(tag::Args),
     /// Split a recorded trace with the code that nodes use
@@ -87,6 +90,7 @@ impl Command {
             Self::Ledger(command) => command.run(global),
             Self::Serve(command) => command.run(global),
             Self::Status(command) => command.run(global),
+            Self::Doctor(command) => command.run(global),
             Self::Tag(command) => command.run(),
             Self::Replay(command) => command.run(global),
             Self::Factor(command) => command.run(global),

@@ -193,7 +193,8 @@ fn pairs(line: &str) -> Vec<(String, String)> {
     pairs
 }
 
-fn matching_files(pattern: &Path) -> Vec<PathBuf> {
+/// The files that a path names, where its last part may hold `*`.
+pub fn matching_files(pattern: &Path) -> Vec<PathBuf> {
     let name = pattern.file_name().unwrap_or_default().to_string_lossy();
     let (true, Some(folder)) = (name.contains('*'), pattern.parent()) else {
         return vec![pattern.into()];

@@ -1,6 +1,9 @@
 //! What differs between Slurm's releases.
 
 use std::fmt;
+use std::path::Path;
+
+use libloading::Library;
 
 use super::sys;
 
@@ -16,6 +19,25 @@ impl Release {
 
     const fn from_number(number: u32) -> Self {
         Self { year: number >> 16, month: (number >> 8) & 0xff, patch: number & 0xff }
+    }
+
+    /// The first word such as `24.11.5` or `25.05.0-0rc1`, as in what `sinfo --version` prints.
+    pub fn find_in(text: &str) -> Option<Self> {
+        text.split_whitespace().find_map(|word| {
+            let mut numbers = word.split(['.', '-']).map(|number| number.parse().ok());
+            Some(Self { year: numbers.next()??, month: numbers.next()??, patch: numbers.next()?? })
+        })
+    }
+
+    /// The release that a build of our library is for, read as Slurm's loader reads it.
+    pub fn of_plugin(path: &Path) -> Result<Self, libloading::Error> {
+        // SAFETY: loading a plugin runs none of its hooks, and in each one this symbol is a `u32`.
+        unsafe { Ok(Self::from_number(**Library::new(path)?.get::<*const u32>("plugin_version")?)) }
+    }
+
+    /// Public structs change with each major release, and never within one.
+    pub fn has_layouts_of(self, other: Self) -> bool {
+        (self.year, self.month) == (other.year, other.month)
     }
 
     /// The number in `libslurm.so.N`. It rises by one with each release, and since 23.11 they come twice a year.

@@ -9,6 +9,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Ack, Frame, Header, Kind, Seal, WireError};
+use crate::config::Config;
+use crate::config::slurm_conf::SlurmConf;
 use crate::domain::receipt::Message;
 use crate::domain::text::printable;
 
@@ -28,6 +30,11 @@ pub struct Client {
 impl Client {
     pub fn new(address: String, munge_socket: Option<PathBuf>, slurm_uid: u32) -> Self {
         Self { address, seal: Seal::new(munge_socket, slurm_uid), patience: None }
+    }
+
+    /// The way to the service that these settings name.
+    pub fn of_cluster(config: &Config, slurm: &SlurmConf) -> Self {
+        Self::new(config.service.address(slurm), slurm.munge_socket(), slurm.slurm_uid().as_raw())
     }
 
     /// Limits each exchange to `patience`, in place of 20 s for a delivery and 120 s for a query.

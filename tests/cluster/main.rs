@@ -2,9 +2,11 @@
 
 mod harness;
 
+mod doctor;
 mod job_shapes;
 mod launcher;
 mod main_job;
 mod node_faults;
+mod releases;
 mod submit_neighbours;
 mod tags;

@@ -1,0 +1,36 @@
+//! Asks Slurm through its own commands, which work whatever release we were built for.
+
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, bail};
+
+/// Slurm's clients retry a dead daemon for minutes.
+const PATIENCE_SECONDS: &str = "20";
+const TIMED_OUT: i32 = 124;
+
+pub fn output(program: &str, arguments: &[&str]) -> anyhow::Result<String> {
+    let line = format!("{program} {}", arguments.join(" "));
+    let mut command = Command::new("timeout");
+    command.args([PATIENCE_SECONDS, program]).args(arguments).stdin(Stdio::null());
+    let output = command.output().with_context(|| format!("cannot run `{line}`"))?;
+    match output.status.code() {
+        Some(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        Some(TIMED_OUT) => bail!("`{line}` got no answer in {PATIENCE_SECONDS} s"),
+        _ => bail!("`{line}` failed: {}", String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or_default()),
+    }
+}
+
+/// What `PROGRAM show config` printed.
+pub struct Running(String);
+
+impl Running {
+    pub fn ask(program: &str) -> anyhow::Result<Self> {
+        output(program, &["show", "config"]).map(Self)
+    }
+
+    /// The last value printed: sacctmgr lists slurmdbd's settings after slurm.conf's.
+    pub fn get(&self, key: &str) -> &str {
+        let mut pairs = self.0.lines().rev().filter_map(|line| line.split_once('='));
+        pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(key)).map_or("", |(_, value)| value.trim())
+    }
+}

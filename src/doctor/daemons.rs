@@ -1,0 +1,70 @@
+//! Slurm's daemons as they run now.
+
+use std::fmt::Write;
+
+use nix::unistd::User;
+
+use super::Site;
+use super::commands::{self, Running};
+use super::finding::{Check, Finding};
+use super::settings::{ENERGY, SUBMIT};
+
+pub fn slurmctld(site: &Site) -> Vec<Finding> {
+    let check = Check("slurmctld");
+    let running = match Running::ask("scontrol") {
+        Ok(running) => running,
+        Err(error) => return vec![check.problem(error)],
+    };
+    let ours =
+        [(SUBMIT, "ratio"), (ENERGY, "ratio"), ("PrologFlags", "Contain"), ("AccountingStoreFlags", "job_comment")];
+    let mut waiting = String::new();
+    for (key, item) in ours {
+        if site.slurm.has(key, item) && !running.get(key).contains(item) {
+            let _ = write!(waiting, " {key}={}", running.get(key));
+        }
+    }
+    vec![if waiting.is_empty() {
+        check.ok("it runs with these settings")
+    } else {
+        check
+            .problem(format!("it still runs with{waiting}; restart it, then slurmd on every node"))
+            .run("systemctl restart slurmctld")
+    }]
+}
+
+pub fn slurmdbd(site: &Site) -> Vec<Finding> {
+    match Running::ask("sacctmgr") {
+        Ok(running) => vec![rights(site, &running), transactions(site, &running)],
+        Err(error) => vec![Check("slurmdbd").problem(error)],
+    }
+}
+
+/// The service runs as slurm.conf's SlurmUser, who need not be slurmdbd.conf's.
+fn rights(site: &Site, running: &Running) -> Finding {
+    let check = Check("slurmdbd");
+    let uid = site.slurm.slurm_uid();
+    let name = User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
+    let is_operator = || {
+        let level = commands::output("sacctmgr", &["-nP", "show", "user", &name, "format=AdminLevel"]);
+        level.is_ok_and(|level| matches!(level.trim(), "Operator" | "Administrator"))
+    };
+    if uid.is_root() || running.get("SlurmUser").ends_with(&format!("({uid})")) || is_operator() {
+        return check.ok(format!("{name} may write records"));
+    }
+    check
+        .problem(format!("{name} may not change jobs in slurmdbd, so the service can write no record"))
+        .run(format!("sacctmgr add user {name} account=root adminlevel=operator"))
+}
+
+fn transactions(site: &Site, running: &Running) -> Finding {
+    let check = Check("txn-purge");
+    let after = running.get("PurgeTXNAfter");
+    if !after.is_empty() && !after.eq_ignore_ascii_case("NONE") {
+        return check.ok(format!("slurmdbd purges transactions after {after}"));
+    }
+    check.warning("each record adds a row to slurmdbd's transaction table, which nothing purges").edit(
+        site.path.with_file_name("slurmdbd.conf"),
+        None,
+        "PurgeTXNAfter=12months",
+    )
+}

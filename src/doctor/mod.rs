@@ -1,0 +1,82 @@
+//! Checks an installation, and says for each fault the line to change and why.
+
+mod commands;
+mod daemons;
+mod finding;
+mod library;
+mod service;
+mod settings;
+
+use std::path::PathBuf;
+use std::thread;
+
+use self::finding::Check;
+pub use self::finding::{Finding, Mend, Status};
+use crate::config::Config;
+use crate::config::slurm_conf::{self, SlurmConf};
+use crate::slurm::munge::Munge;
+
+/// The files that the checks judge.
+struct Site {
+    /// Of slurm.conf.
+    path: PathBuf,
+    slurm: SlurmConf,
+    config: Config,
+}
+
+impl Site {
+    /// Adds the mend of giving slurm.conf's `key` this value, in whichever included file sets it now.
+    fn set(&self, finding: Finding, key: &str, value: &str) -> Finding {
+        let Some(line) = self.slurm.lines.iter().rfind(|line| line.get(key).is_some()) else {
+            return finding.edit(&self.path, None, format!("{key}={value}"));
+        };
+        let words = line.pairs.iter().map(|(name, old)| match name.eq_ignore_ascii_case(key) {
+            true => format!("{key}={value}"),
+            false if old.contains(' ') => format!("{name}=\"{old}\""),
+            false => format!("{name}={old}"),
+        });
+        finding.edit(&line.file, Some(line.number), words.collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// Every finding, good or bad. Unless `live`, no daemon is asked.
+pub fn examine(live: bool) -> Vec<Finding> {
+    let path = slurm_conf::path();
+    let slurm = match SlurmConf::load(&path) {
+        Ok(slurm) => slurm,
+        Err(error) => return vec![Check("slurm.conf").problem(format!("{error}; if it is elsewhere, set SLURM_CONF"))],
+    };
+    let (config, of_config) = ratio_toml();
+    let site = Site { path, slurm, config };
+    let mut findings = settings::check(&site);
+    findings.push(of_config);
+    findings.extend(library::check(&site));
+    if live {
+        findings.extend(ask_daemons(&site));
+    }
+    findings
+}
+
+fn ratio_toml() -> (Config, Finding) {
+    let (check, path) = (Check("ratio.toml"), Config::path());
+    match Config::load(&path) {
+        Ok(config) if path.exists() => (config, check.ok(path.display())),
+        Ok(config) => (config, check.ok(format!("there is no {}, so the defaults hold", path.display()))),
+        Err(error) => (Config::default(), check.problem(error)),
+    }
+}
+
+fn ask_daemons(site: &Site) -> Vec<Finding> {
+    let check = Check("munge");
+    let munge = Munge::new(site.slurm.munge_socket());
+    if let Err(error) = munge.encode(b"").and_then(|credential| munge.decode(&credential)) {
+        let message = format!("{error}; without it nothing can be signed, and no daemon can be asked");
+        return vec![check.problem(message).run("systemctl start munge")];
+    }
+    // Side by side, since each may wait for a daemon that is down.
+    let answers = thread::scope(|scope| {
+        let asked = [daemons::slurmctld, daemons::slurmdbd, service::check].map(|ask| scope.spawn(move || ask(site)));
+        asked.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    [check.ok("it signs and verifies")].into_iter().chain(answers.into_iter().flatten()).collect()
+}

@@ -1,0 +1,140 @@
+//! The service, and the nodes as it knows them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::finding::{Check, Finding};
+use super::settings::ENERGY;
+use super::{Site, commands};
+use crate::domain::energy::{Boundary, Policy};
+use crate::query::Request;
+use crate::query::status::{Health, NodeHealth, Status};
+use crate::wire::{Client, WireError};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+/// A node reports each half-hour, so it has missed two.
+const SILENT_SECONDS: f64 = 3900.0;
+const NAMES_SHOWN: usize = 8;
+
+pub fn check(site: &Site) -> Vec<Finding> {
+    let check = Check("service");
+    let health = match ask(site) {
+        Ok(health) => health,
+        Err(error @ WireError::Unreachable { .. }) => {
+            return vec![check.problem(error).run("systemctl enable --now slurm-ratio")];
+        }
+        Err(error) => return vec![check.problem(error)],
+    };
+    let service = health.service.unwrap_or_default();
+    let mut findings: Vec<_> = service.problems.iter().map(|problem| check.problem(problem)).collect();
+    if service.version != env!("CARGO_PKG_VERSION") {
+        let message = format!("it still runs version {}", service.version);
+        findings.push(check.warning(message).run("systemctl restart slurm-ratio"));
+    }
+    if findings.is_empty() {
+        findings.push(check.ok(format!("it answers at {}", site.config.service.address(&site.slurm))));
+    }
+    if !site.slurm.has(ENERGY, "ratio") {
+        return findings;
+    }
+    let is_admin = [0.into(), site.slurm.slurm_uid()].contains(&nix::unistd::Uid::current());
+    if health.nodes.is_empty() && !is_admin && ["nodes", "all"].iter().any(|data| site.slurm.has("PrivateData", data)) {
+        findings.push(Check("nodes").warning("PrivateData hides the nodes: run this as root to check them"));
+        return findings;
+    }
+    findings.push(silence(&health.nodes));
+    findings.extend(dropped(&health.nodes));
+    findings.extend(sensors(&health.nodes));
+    findings.push(idle_levels(site, &health.nodes));
+    findings
+}
+
+fn ask(site: &Site) -> Result<Health, WireError> {
+    Client::of_cluster(&site.config, &site.slurm).with_patience(PATIENCE).ask(&Request::new(&Status {})?)
+}
+
+fn silence(nodes: &[NodeHealth]) -> Finding {
+    let check = Check("nodes");
+    let listed = match commands::output("sinfo", &["--all", "--noheader", "--Node", "--format=%N %t"]) {
+        Ok(listed) => listed,
+        Err(error) => return check.warning(format!("cannot tell which nodes should report: {error}")),
+    };
+    let heard: BTreeSet<_> =
+        nodes.iter().filter(|node| node.silent_seconds < SILENT_SECONDS).map(|node| node.node.as_str()).collect();
+    let up = listed.lines().filter_map(|line| line.split_once(' ')).filter(|(_, state)| is_up(state));
+    let silent: BTreeSet<_> = up.map(|(name, _)| name).filter(|name| !heard.contains(name)).collect();
+    if silent.is_empty() {
+        return check.ok("every node that is up reports");
+    }
+    check.problem(format!(
+        "no report within the hour from {}: restart slurmd there, and look for `ratio:` in its log",
+        names(silent)
+    ))
+}
+
+/// By sinfo's short state, whose suffixes mark a node that does not respond or is powered down or up.
+fn is_up(state: &str) -> bool {
+    !state.contains(['*', '~', '#', '%']) && !["down", "futr", "unk"].iter().any(|off| state.starts_with(off))
+}
+
+fn dropped(nodes: &[NodeHealth]) -> Option<Finding> {
+    let lossy: Vec<_> = nodes.iter().filter(|node| node.dropped > 0).map(|node| node.node.as_str()).collect();
+    let message = |lossy| format!("the spool has dropped receipts on {}; slurmd's log names the jobs", names(lossy));
+    (!lossy.is_empty()).then(|| Check("spool").warning(message(lossy)))
+}
+
+fn sensors(nodes: &[NodeHealth]) -> Vec<Finding> {
+    let check = Check("sensors");
+    let mut by_fault = BTreeMap::<_, Vec<_>>::new();
+    for node in nodes {
+        for fault in &node.faults {
+            by_fault.entry((&fault.sensor, &fault.fault)).or_default().push(node.node.as_str());
+        }
+    }
+    let mut findings: Vec<_> = by_fault
+        .into_iter()
+        .map(|((sensor, fault), nodes)| {
+            let message = format!("{sensor} on {}: {fault}; `sratio sensors` there, as root, tells more", names(nodes));
+            check.problem(message)
+        })
+        .collect();
+    let modelled: Vec<_> = nodes.iter().filter(|node| is_modelled(node)).map(|node| node.node.as_str()).collect();
+    if !modelled.is_empty() {
+        findings.push(check.warning(format!("no meter on {}, so energy there is a model", names(modelled))));
+    }
+    if findings.is_empty() {
+        findings.push(check.ok("no node reports a fault"));
+    }
+    findings
+}
+
+fn idle_levels(site: &Site, nodes: &[NodeHealth]) -> Finding {
+    let check = Check("idle-level");
+    let unknown: Vec<_> = nodes
+        .iter()
+        .filter(|node| node.idle_watts.is_none() && !is_modelled(node))
+        .map(|node| node.node.as_str())
+        .filter(|name| site.config.node(name).attribution.rule == Policy::Activity)
+        .collect();
+    if unknown.is_empty() {
+        return check.ok("every node that needs one has it");
+    }
+    check.warning(format!(
+        "none yet on {}, so shares there go by reserved cores. A node learns it while no job runs; \
+         or set idle-watts under [attribution] in ratio.toml",
+        names(unknown)
+    ))
+}
+
+fn is_modelled(node: &NodeHealth) -> bool {
+    node.boundary == Boundary::MODEL
+}
+
+fn names<'a>(nodes: impl IntoIterator<Item = &'a str>) -> String {
+    let mut nodes = nodes.into_iter();
+    let shown = nodes.by_ref().take(NAMES_SHOWN).collect::<Vec<_>>().join(",");
+    match nodes.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}

@@ -1,0 +1,100 @@
+//! The lines of slurm.conf that we need.
+
+use super::Site;
+use super::finding::{Check, Finding};
+
+pub const SUBMIT: &str = "JobSubmitPlugins";
+pub const ENERGY: &str = "AcctGatherEnergyType";
+const OUR_ENERGY_PLUGIN: &str = "acct_gather_energy/ratio";
+
+pub fn check(site: &Site) -> Vec<Finding> {
+    [submit_plugin, energy_plugin, job_accounting, contain, job_comment, storage, node_watts]
+        .map(|check| check(site))
+        .into()
+}
+
+/// The plugins that a key lists besides ours.
+fn others<'a>(site: &'a Site, key: &str) -> Vec<&'a str> {
+    site.slurm.list(key).filter(|name| !matches!(name.rsplit('/').next(), Some("ratio" | "none"))).collect()
+}
+
+fn appended(mut items: Vec<&str>, item: &'static str) -> String {
+    items.push(item);
+    items.join(",")
+}
+
+fn submit_plugin(site: &Site) -> Finding {
+    let check = Check("submit-plugin");
+    let finding = if !site.slurm.has(SUBMIT, "ratio") {
+        check.problem("slurmctld does not load the submit hook, so no tag is read and no advice given")
+    } else if site.slurm.list(SUBMIT).last().is_some_and(|last| !last.ends_with("ratio")) {
+        check.problem("ratio must come last: a later plugin can overwrite its advice, or move the job after it")
+    } else {
+        return check.ok("the submit hook comes last");
+    };
+    site.set(finding, SUBMIT, &appended(others(site, SUBMIT), "ratio"))
+}
+
+fn energy_plugin(site: &Site) -> Finding {
+    let check = Check("energy-plugin");
+    let others = others(site, ENERGY).join(" and ");
+    let finding = match (site.slurm.has(ENERGY, "ratio"), others.is_empty()) {
+        (true, true) => return check.ok("ours is the only energy plugin"),
+        (true, false) => check.problem(format!("Slurm adds {others} to ours, which counts the energy twice")),
+        (false, true) => check.problem("no energy plugin is loaded, so no job has any energy"),
+        (false, false) => check.warning(format!(
+            "shadow mode: scores rest on {others}, which bills the whole node to each job that shares it"
+        )),
+    };
+    site.set(finding, ENERGY, OUR_ENERGY_PLUGIN)
+}
+
+fn job_accounting(site: &Site) -> Finding {
+    let (check, key) = (Check("job-accounting"), "JobAcctGatherType");
+    if !others(site, key).is_empty() {
+        return check.ok("Slurm gathers each step's use");
+    }
+    let plugin = if site.slurm.has("ProctrackType", "cgroup") { "cgroup" } else { "linux" };
+    let finding = check.problem("Slurm gathers nothing from steps, so ConsumedEnergy stays empty");
+    site.set(finding, key, &format!("jobacct_gather/{plugin}"))
+}
+
+fn contain(site: &Site) -> Finding {
+    let (check, key) = (Check("contain"), "PrologFlags");
+    // The last two imply the first.
+    if ["Contain", "X11", "RunInJob"].iter().any(|flag| site.slurm.has(key, flag)) {
+        return check.ok("each job has a step that spans its life on every node");
+    }
+    let finding = check.problem(
+        "without Contain, a job's ConsumedEnergy is the sum of its srun steps: nothing for a plain script, \
+         double for steps that overlap",
+    );
+    // Slurm refuses NoHold beside Contain.
+    let flags = site.slurm.list(key).filter(|flag| !flag.eq_ignore_ascii_case("NoHold"));
+    site.set(finding, key, &appended(flags.collect(), "Contain"))
+}
+
+fn job_comment(site: &Site) -> Finding {
+    let (check, key) = (Check("job-comment"), "AccountingStoreFlags");
+    if site.slurm.has(key, "job_comment") {
+        return check.ok("slurmdbd keeps comments");
+    }
+    let finding = check.problem("slurmdbd drops comments, so a job whose nodes do not report loses its tags");
+    site.set(finding, key, &appended(site.slurm.list(key).collect(), "job_comment"))
+}
+
+fn storage(site: &Site) -> Finding {
+    let (check, key) = (Check("storage"), "AccountingStorageType");
+    if site.slurm.has(key, "slurmdbd") {
+        return check.ok("jobs are stored through slurmdbd");
+    }
+    site.set(check.problem("without slurmdbd there is no sacct to write to"), key, "accounting_storage/slurmdbd")
+}
+
+fn node_watts(site: &Site) -> Finding {
+    let (check, key) = (Check("node-watts"), "AcctGatherNodeFreq");
+    if site.slurm.get(key).is_some_and(|seconds| seconds != "0") {
+        return check.ok("slurmctld polls the nodes' watts");
+    }
+    site.set(check.warning("slurmctld polls no node, so `scontrol show node` has no current watts"), key, "30")
+}

@@ -1,0 +1,40 @@
+//! Ways of running Slurm that change where a step's energy or a node's settings come from.
+
+use crate::harness::{Builder, Cluster, Node, Record, assert_near, wait_until};
+
+/// Runs a job on two whole nodes that draw power only while it runs, and checks it against their meters.
+fn two_node_job(builder: Builder) -> Record {
+    let cluster = builder.node(Node::new("n1").cray(0)).node(Node::new("n2").cray(0)).start();
+    let job = cluster.sbatch("--nodes=2 --exclusive --ra=0.98 --comment=cf:n2", "srun true; hold; sratio tag acc:0.99");
+    job.wait_held();
+    for (node, watts) in [("n1", 400), ("n2", 100)] {
+        cluster.set_watts(node, watts);
+    }
+    wait_until("500 J", || cluster.meter_joules("n1") > 500.0);
+    for node in ["n1", "n2"] {
+        cluster.set_watts(node, 0);
+    }
+    job.release();
+
+    let record = job.record();
+    let meters = cluster.meter_joules("n1") + cluster.meter_joules("n2");
+    assert_near(record.number("j"), meters, 0.02);
+    assert_near(job.consumed_joules(), meters, 0.02);
+    assert_eq!(["ra", "cf", "acc"].map(|key| record.text(key)), ["0.98", "1.5", "0.99"]);
+    record
+}
+
+#[test]
+fn configless_nodes_measure_and_find_their_settings_through_the_variable() {
+    let mut builder = Cluster::builder().configless().file("ratio.toml", "[attribution]\nrule = \"time\"\n");
+    for node in ["n1", "n2"] {
+        builder = builder.before_daemon(node, "export SRATIO_CONF={dir}/etc/ratio.toml");
+    }
+    assert_eq!(two_node_job(builder).text("rule"), "time");
+}
+
+#[test]
+#[cfg_attr(not(slurm_24_11), ignore = "needs the step manager of a newer Slurm")]
+fn a_step_manager_on_the_node_changes_nothing() {
+    two_node_job(Cluster::builder().set("SlurmctldParameters", "enable_stepmgr"));
+}
