@@ -40,6 +40,7 @@ rpm: ## Make target/slurm-ratio-*.rpm and its source RPM
 test: ## Run the unit, property, offline and cluster tests
 	@tools/setup build cluster cluster-test test
 	$(CARGO) test --locked --no-fail-fast $(AS_ROOT)
+	tools/check-library $(TARGET)/debug/deps/libslurm_ratio.so
 
 test-versions: ## Run the cluster tests on Slurm 22.05, 24.11 and 26.05
 	@tools/setup build versions

@@ -28,9 +28,9 @@ impl Running {
         output(program, &["show", "config"]).map(Self)
     }
 
-    /// The last value printed: sacctmgr lists slurmdbd's settings after slurm.conf's.
+    /// Empty for a key that it did not print.
     pub fn get(&self, key: &str) -> &str {
-        let mut pairs = self.0.lines().rev().filter_map(|line| line.split_once('='));
+        let mut pairs = self.0.lines().filter_map(|line| line.split_once('='));
         pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(key)).map_or("", |(_, value)| value.trim())
     }
 }

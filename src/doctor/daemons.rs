@@ -34,6 +34,10 @@ pub fn slurmctld(site: &Site) -> Vec<Finding> {
 
 pub fn slurmdbd(site: &Site) -> Vec<Finding> {
     match Running::ask("sacctmgr") {
+        // sacctmgr still succeeds then, with slurm.conf's settings alone.
+        Ok(running) if running.get("SLURMDBD_VERSION").is_empty() => {
+            vec![Check("slurmdbd").problem("it does not answer, so records wait").run("systemctl start slurmdbd")]
+        }
         Ok(running) => vec![rights(site, &running), transactions(site, &running)],
         Err(error) => vec![Check("slurmdbd").problem(error)],
     }

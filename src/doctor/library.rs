@@ -5,6 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use anyhow::Context;
+use elf::ElfBytes;
+use elf::endian::NativeEndian;
+
 use super::finding::{Check, Finding};
 use super::{Site, commands};
 use crate::config::slurm_conf::matching_files;
@@ -13,6 +17,7 @@ use crate::slurm::release::Release;
 
 const LIBRARY: &str = "libslurm_ratio.so";
 const LINKS: [&str; 2] = ["job_submit_ratio.so", "acct_gather_energy_ratio.so"];
+const MAX_LIBRARY_BYTES: u64 = 256 << 20;
 const MAX_PLUGSTACK_BYTES: u64 = 1 << 20;
 const MAX_PLUGSTACK_FILES: usize = 1000;
 
@@ -93,10 +98,8 @@ fn release(library: &Path) -> Finding {
         Ok(text) => Release::find_in(&text),
         Err(error) => return check.problem(error),
     };
-    match (Release::of_plugin(library), installed) {
-        (Err(error), _) => {
-            check.problem(format!("cannot load {}: {:#}", library.display(), anyhow::Error::from(error)))
-        }
+    match (built_for(library), installed) {
+        (Err(error), _) => check.problem(format!("cannot read {}: {error:#}", library.display())),
         (_, None) => check.problem("`sinfo --version` names no release"),
         (Ok(built), Some(installed)) if built.has_layouts_of(installed) => check.ok(format!("built for Slurm {built}")),
         (Ok(built), Some(installed)) => check.problem(format!(
@@ -104,6 +107,20 @@ fn release(library: &Path) -> Finding {
              Rebuild and install slurm-ratio before any restart"
         )),
     }
+}
+
+/// The `plugin_version` that Slurm's loader will see. The library loads only into Slurm's own processes.
+fn built_for(library: &Path) -> anyhow::Result<Release> {
+    let bytes = files::read_limited(library, MAX_LIBRARY_BYTES)?;
+    let file = ElfBytes::<NativeEndian>::minimal_parse(&bytes)?;
+    let number = || {
+        let (symbols, names) = file.dynamic_symbol_table().ok()??;
+        let symbol = symbols.iter().find(|symbol| names.get(symbol.st_name as usize).ok() == Some("plugin_version"))?;
+        let section = file.section_headers()?.get(symbol.st_shndx.into()).ok()?;
+        let (data, _) = file.section_data(&section).ok()?;
+        data.get(symbol.st_value.checked_sub(section.sh_addr)? as usize..)?.first_chunk().copied()
+    };
+    Ok(Release::from_number(u32::from_ne_bytes(number().context("it is no plugin of Slurm's")?)))
 }
 
 fn same_file(one: &Path, other: &Path) -> bool {

@@ -1,9 +1,6 @@
 //! What differs between Slurm's releases.
 
 use std::fmt;
-use std::path::Path;
-
-use libloading::Library;
 
 use super::sys;
 
@@ -17,7 +14,7 @@ pub struct Release {
 impl Release {
     pub const BUILT_FOR: Self = Self::from_number(sys::SLURM_VERSION_NUMBER);
 
-    const fn from_number(number: u32) -> Self {
+    pub const fn from_number(number: u32) -> Self {
         Self { year: number >> 16, month: (number >> 8) & 0xff, patch: number & 0xff }
     }
 
@@ -27,12 +24,6 @@ impl Release {
             let mut numbers = word.split(['.', '-']).map(|number| number.parse().ok());
             Some(Self { year: numbers.next()??, month: numbers.next()??, patch: numbers.next()?? })
         })
-    }
-
-    /// The release that a build of our library is for, read as Slurm's loader reads it.
-    pub fn of_plugin(path: &Path) -> Result<Self, libloading::Error> {
-        // SAFETY: loading a plugin runs none of its hooks, and in each one this symbol is a `u32`.
-        unsafe { Ok(Self::from_number(**Library::new(path)?.get::<*const u32>("plugin_version")?)) }
     }
 
     /// Public structs change with each major release, and never within one.

@@ -97,6 +97,9 @@ fn its_lines_alone_take_a_plain_cluster_to_a_first_record() {
 #[test]
 fn each_fault_in_a_file_is_found_and_its_mend_cures_it() {
     let cluster = Cluster::builder().without_service().start();
+    for daemon in ["n1", "n2", "slurmctld"] {
+        cluster.stop(daemon);
+    }
     let offline = "sratio doctor --offline";
     // Each replaces a key with a line in an included file.
     for (key, broken, check, status, mended) in [
@@ -145,6 +148,8 @@ fn each_fault_in_a_file_is_found_and_its_mend_cures_it() {
     only_fault(&cluster, &format!("SLURM_CONF=/gone {offline}"), "slurm.conf", "problem", "/gone");
     cluster.write("etc/ratio.toml", "[attribution]\nrulle = \"time\"\n");
     only_fault(&cluster, offline, "ratio.toml", "problem", "line 2, at `rulle`");
+    cluster.run("root", "rm ../etc/ratio.toml; truncate --size 1000 ../lib/libslurm_ratio.so").ok();
+    only_fault(&cluster, offline, "release", "problem", "cannot read");
 }
 
 #[test]
@@ -159,7 +164,7 @@ fn each_fault_of_a_daemon_is_found() {
     }
 
     cluster.stop("slurmdbd");
-    assert!(wait_for_fault(&cluster, "slurmdbd").contains("sacctmgr show config"));
+    assert!(wait_for_fault(&cluster, "slurmdbd").contains("does not answer"));
     // slurmdbd comes back under another SlurmUser than slurmctld's, and purging nothing.
     let edits = "sed -i '/^Purge/d; s/^SlurmUser=.*/SlurmUser=bob/' ../etc/slurmdbd.conf";
     cluster.run("root", &format!("{edits}; chown bob ../etc/slurmdbd.conf; rm -f ../run/slurmdbd.own-pid")).ok();

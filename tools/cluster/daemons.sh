@@ -32,6 +32,7 @@ create_accounts() {
         sacctmgr -i add user alice account=physics
         sacctmgr -i add user bob account=chemistry
     } >"$dir/log/sacctmgr.log" 2>&1 || die "cannot create the accounts: $(<"$dir/log/sacctmgr.log")"
+    rm "$dir/log/sacctmgr.log"
 }
 
 # Replaces this shell with a daemon, in the foreground.
