@@ -3,7 +3,7 @@
 use std::net::TcpStream;
 use std::process::Command;
 
-use crate::harness::{Cluster, Node, assert_near, wait_until};
+use crate::harness::{Cluster, Node, assert_near};
 
 #[test]
 fn each_node_has_a_meter_of_its_own_that_slurm_can_read() {
@@ -17,7 +17,7 @@ fn each_node_has_a_meter_of_its_own_that_slurm_can_read() {
     job.wait_held();
     for node in ["n1", "n2"] {
         cluster.set_watts(node, 400);
-        wait_until("200 J", || cluster.meter_joules(node) > 200.0);
+        cluster.wait_drawn(node, 200.0);
         cluster.set_watts(node, 0);
     }
     job.release();

@@ -1,6 +1,6 @@
 //! Ways of running Slurm that change where a step's energy or a node's settings come from.
 
-use crate::harness::{Builder, Cluster, Node, Record, assert_near, wait_until};
+use crate::harness::{Builder, Cluster, Node, Record, assert_near};
 
 /// Runs a job on two whole nodes that draw power only while it runs, and checks it against their meters.
 fn two_node_job(builder: Builder) -> Record {
@@ -10,7 +10,7 @@ fn two_node_job(builder: Builder) -> Record {
     for (node, watts) in [("n1", 400), ("n2", 100)] {
         cluster.set_watts(node, watts);
     }
-    wait_until("500 J", || cluster.meter_joules("n1") > 500.0);
+    cluster.wait_drawn("n1", 500.0);
     for node in ["n1", "n2"] {
         cluster.set_watts(node, 0);
     }
