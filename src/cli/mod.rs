@@ -10,6 +10,7 @@ mod import;
 mod ledger;
 pub mod output;
 mod replay;
+mod report;
 mod rescore;
 mod sensors;
 mod serve;
@@ -17,6 +18,7 @@ mod show;
 mod status;
 mod tag;
 mod tradeoff;
+mod upkeep;
 
 use std::io;
 use std::path::PathBuf;
@@ -60,11 +62,19 @@ enum Command {
     Tag(tag::Args),
     /// Split a recorded trace with the code that nodes use
     Replay(replay::Args),
+    /// Total energy, carbon and cost by account, user, app, partition or month
+    Report(Box<report::Report>),
     /// Store past runs, from an sacct dump or a runs table
     Import(import::Import),
     /// Store or list the carbon, price and PUE factors that reports use
     #[command(subcommand)]
     Factor(factor::FactorCommand),
+    /// Copy the database to a file, while the service runs
+    Backup(upkeep::Backup),
+    /// Put a backup in place of the database, keeping the old one beside it
+    Restore(upkeep::Restore),
+    /// Drop old jobs' detail, keeping all that reports need
+    Prune(upkeep::Prune),
     /// Predict a job's energy, time and CR on each partition
     Advise(advise::Args),
     /// Show an app's accuracy against energy, its scaling, and its best operating point
@@ -94,6 +104,10 @@ impl Command {
             Self::Tag(command) => command.run(),
             Self::Replay(command) => command.run(global),
             Self::Factor(command) => command.run(global),
+            Self::Report(command) => command.run(global),
+            Self::Backup(command) => command.run(global),
+            Self::Restore(command) => command.run(global),
+            Self::Prune(command) => command.run(global),
             Self::Import(command) => command.run(global),
             Self::Advise(command) => command.run(global),
             Self::Tradeoff(command) => command.run(global),

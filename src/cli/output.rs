@@ -1,9 +1,11 @@
 //! How every command prints.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use anyhow::Context;
 use comfy_table::{CellAlignment, Table, presets};
+use indicatif::{ProgressBar, ProgressFinish};
 use serde::Serialize;
 
 use super::Global;
@@ -27,6 +29,13 @@ impl Global {
     pub fn report<T: Serialize>(&self, answer: &T, readable: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
         print(&if self.json { serde_json::to_string_pretty(answer)? } else { readable(answer) })
     }
+}
+
+/// Shows on a terminal that `work` is going on.
+pub fn spinner<T>(doing: &'static str, work: impl FnOnce() -> T) -> T {
+    let spinner = ProgressBar::new_spinner().with_message(doing).with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(Duration::from_millis(200));
+    work()
 }
 
 /// Plain columns, with every cell made printable. A heading that starts with `>` aligns its column right.

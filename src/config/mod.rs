@@ -37,7 +37,8 @@ pub struct Config {
     pub tags: TagSettings,
     pub metric: MetricSettings,
     pub advice: AdviceSettings,
-    pub report: ReportSettings,
+    pub metrics: MetricsSettings,
+    pub retention: RetentionSettings,
     /// These four are the defaults for all nodes; [`Config::node`] gives what holds on one.
     pub attribution: AttributionSettings,
     pub model: Model,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::energy::{Boundary, Rule, Sourced};
 use super::metric::Score;
 use super::tags::Tags;
-use super::time::{HalfHour, Timestamp};
+use super::time::{HalfHour, Interval, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -44,6 +44,11 @@ impl Job {
     /// The id of the array that this job is a task of.
     pub fn array(&self) -> Option<u32> {
         self.label.split_once('_')?.0.parse().ok()
+    }
+
+    /// None for a run with no date.
+    pub fn during(&self) -> Option<Interval> {
+        Some(Interval::new(self.start?, self.end?))
     }
 
     /// Its index in that array.

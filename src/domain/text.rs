@@ -22,6 +22,18 @@ pub fn significant(value: f64) -> String {
     }
 }
 
+/// A total: whole from a thousand up, so that no large sum is rounded or gets an exponent.
+pub fn figure(value: f64) -> String {
+    if value.abs() >= 1000.0 { format!("{value:.0}") } else { significant(value) }
+}
+
+/// `text` made printable, and safe in an element or a quoted attribute of HTML or XML.
+pub fn markup(text: &str) -> String {
+    // XML forbids these two characters, as it does control characters.
+    let text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -108,6 +108,11 @@ impl Interval {
         Self::new(start.unwrap_or(Self::ALWAYS.start), end.unwrap_or(Self::ALWAYS.end))
     }
 
+    /// A node's clock, and its epilog, may put some of a job's energy a little outside Slurm's start and end.
+    pub fn with_margin(self) -> Self {
+        Self { start: self.start.plus_seconds(-3600.0), end: self.end.plus_seconds(3600.0) }
+    }
+
     pub fn overlap(self, other: Self) -> Option<Self> {
         Some(Self { start: self.start.max(other.start), end: self.end.min(other.end) })
             .filter(|both| both.start < both.end)

@@ -2,7 +2,9 @@
 
 pub mod advice;
 pub mod ledger;
+pub mod metrics;
 pub mod report;
+pub mod savings;
 pub mod show;
 pub mod status;
 mod viewer;
@@ -56,6 +58,7 @@ const QUERIES: &[(&str, Handler)] = &[
     entry::<show::Show>(),
     entry::<report::ListFactors>(),
     entry::<report::Report>(),
+    entry::<savings::Savings>(),
 ];
 
 pub const fn entry<Q: Query>() -> (&'static str, Handler) {

@@ -8,7 +8,7 @@ use super::{Context, Query};
 use crate::domain::factors::{Factor, Factors, Kind, Span};
 use crate::domain::report::{By, Calendar, Spread, Tally, Totals};
 use crate::domain::time::{Interval, Timestamp};
-use crate::store::{Filter, Selection};
+use crate::store::{Filter, Key, Selection};
 
 /// More than anyone reads. The rest of a longer list is summed in one row.
 pub const MAX_KEYS: usize = 20_000;
@@ -79,7 +79,7 @@ impl Query for Report {
         let selection = Selection {
             window,
             filter: &self.filter,
-            key,
+            key: key.map_or(Key::Nothing, Key::By),
             with_partition: factors.differ_by_partition(),
             with_core_hours: self.spread == Some(Spread::CoreHours),
             is_visible: viewer.jobs_hidden.then_some(&is_visible),
@@ -93,8 +93,10 @@ impl Query for Report {
                 .iter()
                 .for_each(|(half_hour, accounts)| tally.add_books(*half_hour, accounts));
         }
-        let mut totals =
-            tally.finish(self.spread, self.top.unwrap_or(MAX_KEYS).clamp(1, MAX_KEYS)).map_err(anyhow::Error::msg)?;
+        let mut totals = tally.finish(self.spread, self.top.unwrap_or(MAX_KEYS).clamp(1, MAX_KEYS));
+        if let [one, other, ..] = Vec::from_iter(Factor::currencies(&totals.factors))[..] {
+            bail!("this time has prices in {one:?} and in {other:?}: report each part on its own, or give --price");
+        }
         if self.spread.is_some() && totals.cluster.is_none() {
             bail!(
                 "--spread-idle needs the nodes' books: they come from the service, in a report on all of the cluster's jobs"

@@ -7,8 +7,10 @@ use super::{Context, Query};
 use crate::domain::job::Job;
 use crate::domain::receipt::Share;
 use crate::domain::record;
+use crate::domain::report::Citation;
 use crate::domain::settlement::{Filed, Settled};
-use crate::store::JobKey;
+use crate::domain::time::Interval;
+use crate::store::{JobKey, Store};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Show {
@@ -25,6 +27,8 @@ pub struct Shown {
     /// Empty for an imported job.
     pub attempts: Vec<ExplainedAttempt>,
     pub members: Vec<Summary>,
+    #[serde(flatten)]
+    pub citation: Citation,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -94,11 +98,17 @@ impl Query for Show {
         if let Wanted::Id(id) = wanted {
             let (family, newest) = (visible(store.jobs_with_parent(id)?), found.last().map(|(_, job)| job.start));
             if family.last().is_some_and(|(_, member)| Some(member.start) >= newest) {
-                return Ok(whole(id, family));
+                return whole(id, family, store);
             }
         }
         // The same words for a hidden job, whose existence is private too.
         let Some((key, job)) = found.pop() else {
+            let (Wanted::Id(id) | Wanted::Task(id, _) | Wanted::Component(id, _)) = wanted;
+            if store.pruned_job(id)?.is_some_and(|(user, account)| context.viewer.sees_job(&user, &account)) {
+                bail!(
+                    "retention has dropped the detail of job {id}: it still counts in reports, and its record is in sacct"
+                );
+            }
             bail!(
                 "no job {} is known: a job is scored a few seconds after its end, and one that never ran is not",
                 typed.escape_debug()
@@ -114,20 +124,33 @@ impl Query for Show {
         let attempts = store.settlement(key)?.unwrap_or_default().attempts.into_iter();
         let attempts = attempts
             .map(|settled| ExplainedAttempt { nodes: settled.receipts.iter().filter_map(part).collect(), settled });
-        Ok(Shown { summary: summary(&job), attempts: attempts.collect(), job: Some(job), members: Vec::new() })
+        Ok(Shown {
+            citation: cite(&[&job], store)?,
+            summary: summary(&job),
+            attempts: attempts.collect(),
+            job: Some(job),
+            members: Vec::new(),
+        })
     }
 }
 
-fn whole(id: u32, mut family: Vec<(JobKey, Job)>) -> Shown {
+fn whole(id: u32, mut family: Vec<(JobKey, Job)>, store: &Store) -> anyhow::Result<Shown> {
     family.sort_by_key(|(_, job)| (job.task(), job.id));
     let members: Vec<_> = family.iter().map(|(_, job)| summary(job)).collect();
     let joules = members.iter().filter_map(|member| member.joules).reduce(|sum, joules| sum + joules);
-    Shown {
+    Ok(Shown {
+        citation: cite(&family.iter().map(|(_, job)| job).collect::<Vec<_>>(), store)?,
         summary: Summary { id: id.to_string(), cr: None, joules, record: None },
         job: None,
         attempts: Vec::new(),
         members,
-    }
+    })
+}
+
+fn cite(jobs: &[&Job], store: &Store) -> anyhow::Result<Citation> {
+    let times = jobs.iter().map(|job| job.during().map_or(Interval::ALWAYS, Interval::with_margin));
+    let all = times.reduce(|one, other| Interval::new(one.start.min(other.start), one.end.max(other.end)));
+    Ok(Citation::of(jobs, &store.factors(all.unwrap_or(Interval::ALWAYS))?))
 }
 
 fn summary(job: &Job) -> Summary {

@@ -110,7 +110,7 @@ fn answer(question: Question, caller: Caller, store: &Store, shared: &Shared) {
                 Err(error) => caller.fail(&format!("{error:#}")),
             }
         }
-        Question::Metrics => match contained(|| Ok(format!("sratio_lag_seconds {}\n", health()?.lag_seconds))) {
+        Question::Metrics => match contained(|| query::metrics::page(&context, &health()?)) {
             Ok(text) => caller.send_page(&text),
             Err(error) => caller.fail(&format!("{error:#}")),
         },

@@ -13,6 +13,7 @@ mod directory;
 mod feeder;
 mod front;
 mod intake;
+mod pruner;
 mod recorder;
 mod scorer;
 mod settings;
@@ -69,6 +70,7 @@ pub fn serve() -> anyhow::Result<()> {
     chore::start(scorer::Scorer::new(&shared)?, &shared, &mut chores)?;
     chore::start(recorder::Recorder::new(&shared)?, &shared, &mut chores)?;
     chore::start(sweeper::Sweeper::new(&shared)?, &shared, &mut chores)?;
+    chore::start(pruner::Pruner::new(&shared)?, &shared, &mut chores)?;
     chore::start(feeder::Surveyor::default(), &shared, &mut chores)?;
     chore::start(feeder::Feeder::new(&shared)?, &shared, &mut chores)?;
     log::info!("sratio {} for Slurm {} listens on {address}", env!("CARGO_PKG_VERSION"), Release::BUILT_FOR);

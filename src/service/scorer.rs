@@ -8,7 +8,7 @@ use super::settings::Settings;
 use super::shared::{Shared, lock, now};
 use crate::domain::accounting::Attempt;
 use crate::domain::hostlist;
-use crate::domain::job::Job;
+use crate::domain::job::{Job, Origin};
 use crate::domain::settlement::{Decision, Row, Settlement, Terms, settle};
 use crate::slurm::libslurm::Dbd;
 use crate::store::{Queue, Store, StoreError};
@@ -136,7 +136,7 @@ fn is_news(store: &Store, job: &Job, settlement: &Settlement) -> Result<bool, St
     Ok(match store.stored_as(job)? {
         Some(stored) if Some(stored.end) == job.end => match store.settlement(stored.key)? {
             Some(old) => old != *settlement && old.receipts() <= settlement.receipts(),
-            None => settlement.receipts() > 0,
+            None => settlement.receipts() > 0 && (stored.origin != Origin::Service || store.job(stored.key)?.is_some()),
         },
         _ => true,
     })

@@ -2,6 +2,7 @@
 
 use rusqlite::{OptionalExtension, Row, params};
 
+use super::retention::PRUNED;
 use super::{Result, Store};
 use crate::domain::energy::{Microjoules, Sourced};
 use crate::domain::receipt::{Accounts, Balance};
@@ -78,6 +79,8 @@ impl Store {
         let old = match stored {
             Some((_, newer)) if newer >= sequence => return Ok(()),
             Some((old, _)) => amounts(&old),
+            // Retention may have dropped the period, and then the sums have it already.
+            None if self.mark(PRUNED)?.is_some_and(|pruned| when < pruned.half_hour()) => return Ok(()),
             None => [0; 6],
         };
         let new @ [a, b, c, d, e, f] = amounts(new);

@@ -4,7 +4,7 @@ use rusqlite::{Row, params};
 
 use super::{JobKey, Result, Store};
 use crate::domain::job::{Job, Origin};
-use crate::domain::time::Timestamp;
+use crate::domain::time::{Interval, Timestamp};
 
 /// Slurm's times are whole seconds, and a node's own differ from them by a little.
 const SLACK_SECONDS: f64 = 2.0;
@@ -22,12 +22,12 @@ pub struct Stored {
 }
 
 impl Stored {
-    pub fn overlaps(&self, job: &Job) -> bool {
-        job.start == Some(self.start) || (job.start < Some(self.end) && job.end > Some(self.start))
+    pub fn overlaps(&self, during: Interval) -> bool {
+        Interval::new(self.start, self.end).overlap(during).is_some()
     }
 
     /// The same times but for a time zone, which a dump does not state and an import may have got wrong.
-    fn is_shifted(&self, job: &Job) -> bool {
+    pub fn is_shifted(&self, job: &Job) -> bool {
         job.start.zip(job.end).is_some_and(|(start, end)| {
             let shifts = [start.seconds_since(self.start), end.seconds_since(self.end)];
             let zone = (shifts[0] / ZONE_STEP_SECONDS).round() * ZONE_STEP_SECONDS;
@@ -45,6 +45,12 @@ impl Stored {
 impl Store {
     /// The stored job that `job` is another account of. The service knows its own jobs by their exact start.
     pub fn stored_as(&self, job: &Job) -> Result<Option<Stored>> {
+        let parts = self.stored_parts(job)?;
+        Ok(parts.iter().find(|stored| Some(stored.start) == job.start).or(parts.first()).copied())
+    }
+
+    /// More than one where the attempts of a requeued job came in separate dumps.
+    pub fn stored_parts(&self, job: &Job) -> Result<Vec<Stored>> {
         const SELECT: &str = "SELECT key, origin = 'service', start, end, ifnull(metered_j, 0) > 0 FROM jobs WHERE";
         let mut found = Vec::new();
         if job.id != 0 {
@@ -56,11 +62,15 @@ impl Store {
             let mut by_place = self.db.prepare_cached(&format!("{SELECT} parent = ?1 AND task = ?2"))?;
             found.extend(by_place.query_map(params![array, task], Stored::read)?);
         }
-        let found = found.into_iter().collect::<rusqlite::Result<Vec<_>>>()?;
-        let is_dumped = |stored: &Stored| stored.origin == Origin::Sacct || job.origin == Origin::Sacct;
-        let alike =
-            || found.iter().find(|stored| is_dumped(stored) && (stored.overlaps(job) || stored.is_shifted(job)));
-        Ok(found.iter().find(|stored| Some(stored.start) == job.start).or_else(alike).copied())
+        let mut found = found.into_iter().collect::<rusqlite::Result<Vec<_>>>()?;
+        found.sort_by_key(|stored| stored.key);
+        found.dedup_by_key(|stored| stored.key);
+        found.retain(|stored| {
+            let is_dumped = stored.origin == Origin::Sacct || job.origin == Origin::Sacct;
+            let is_alike = job.during().is_some_and(|during| stored.overlaps(during)) || stored.is_shifted(job);
+            Some(stored.start) == job.start || (is_dumped && is_alike)
+        });
+        Ok(found)
     }
 
     /// Notes the `copy`th row with these values in a runs table. False if an earlier table had as many.

@@ -1,11 +1,13 @@
 //! The SQLite database. Each topic adds its own `impl Store` block in a file of its own.
 
+mod backup;
 mod books;
 mod factors;
 mod histories;
 mod identity;
 mod jobs;
 mod receipts;
+mod retention;
 mod schema;
 mod scoring;
 mod tasks;
@@ -18,10 +20,12 @@ use rusqlite::{Connection, OpenFlags};
 
 pub use self::books::NodeBooks;
 pub use self::histories::StoredHistory;
+pub use self::identity::Stored;
 pub use self::jobs::JobKey;
+pub use self::retention::Pruning;
 pub use self::scoring::Scoring;
 pub use self::tasks::{Queue, Task};
-pub use self::usage::{Filter, JobTotal, Selection};
+pub use self::usage::{Filter, JobTotal, Key, Selection};
 
 /// The service's database, within its `state-dir`.
 pub const FILE_NAME: &str = "ratio.db";

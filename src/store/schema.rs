@@ -31,7 +31,7 @@ impl Store {
     }
 
     /// 0 for an empty file. Only reads.
-    fn version(&self, path: &Path) -> Result<usize> {
+    pub(super) fn version(&self, path: &Path) -> Result<usize> {
         let header = |name| self.db.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
         let tables: u32 = self.db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
         match (header("application_id")?, header("user_version")? as usize) {

@@ -13,8 +13,6 @@ use crate::domain::report::{By, Usage};
 use crate::domain::tags::app_name;
 use crate::domain::time::{HalfHour, Interval, Timestamp};
 
-const EDGE_SECONDS: f64 = 3600.0;
-
 const FAILED: i64 = 1;
 const PARTIAL: i64 = 2;
 const MAYBE_SHARED: i64 = 4;
@@ -75,11 +73,20 @@ impl Filter {
     }
 }
 
+/// What goes into [`Usage::key`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Key {
+    Nothing,
+    By(By),
+    /// The owner and the app, with a line break between them.
+    History,
+}
+
 /// Which jobs to read, and what of them: each column costs time, a million times over.
 pub struct Selection<'a> {
     pub window: Interval,
     pub filter: &'a Filter,
-    pub key: Option<By>,
+    pub key: Key,
     pub with_partition: bool,
     pub with_core_hours: bool,
     /// Given a job's user and account. None lets all through.
@@ -99,11 +106,12 @@ impl Store {
     /// Visits at least the jobs that ran within the window.
     pub fn each_usage(&self, selection: &Selection<'_>, mut visit: impl FnMut(&Usage<'_>)) -> Result<()> {
         let (key, only) = match selection.key {
-            Some(By::Array) => ("CAST(parent AS TEXT)".into(), Some("task IS NOT NULL")),
-            Some(By::Rule) => ("rule".into(), Some("rule IS NOT NULL")),
-            Some(By::Workflow) => ("workflow".into(), Some("workflow IS NOT NULL")),
-            Some(by @ (By::Account | By::User | By::App | By::Partition)) => (by.to_string(), None),
-            Some(By::Month | By::Day) | None => ("NULL".into(), None),
+            Key::By(By::Array) => ("CAST(parent AS TEXT)".into(), Some("task IS NOT NULL")),
+            Key::By(By::Rule) => ("rule".into(), Some("rule IS NOT NULL")),
+            Key::By(By::Workflow) => ("workflow".into(), Some("workflow IS NOT NULL")),
+            Key::By(by @ (By::Account | By::User | By::App | By::Partition)) => (by.to_string(), None),
+            Key::History => ("ifnull(owner, user) || char(10) || ifnull(app, '')".into(), None),
+            Key::By(By::Month | By::Day) | Key::Nothing => ("NULL".into(), None),
         };
         let mut columns = vec![
             "start",
@@ -123,7 +131,7 @@ impl Store {
         };
         let partition = also(selection.with_partition, &["partition"]);
         let core_hours = also(selection.with_core_hours, &["core_hours"]);
-        let ratio = also(selection.key == Some(By::App), &["cr", "owner", "unit"]);
+        let ratio = also(selection.key == Key::By(By::App), &["cr", "owner", "unit"]);
         let viewed = also(selection.is_visible.is_some(), &["user", "account"]).zip(selection.is_visible);
 
         let matches = selection.filter.given().map(|(column, _)| format!("{column} = ?"));
@@ -173,8 +181,7 @@ impl Store {
         if window == Interval::ALWAYS {
             return Ok("true".into());
         }
-        // A node's clock, and its epilog, may put some of a job's energy a little outside Slurm's start and end.
-        let (since, until) = (window.start.plus_seconds(-EDGE_SECONDS).0, window.end.plus_seconds(EDGE_SECONDS).0);
+        let Interval { start: Timestamp(since), end: Timestamp(until) } = window.with_margin();
         let longest: i64 = self.db.query_row("SELECT ifnull(max(longest), 0) FROM job_totals", [], |row| row.get(0))?;
         Ok(format!("end BETWEEN {since} AND {} AND start < {until}", until.saturating_add(longest)))
     }

@@ -2,5 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod import;
 mod replay;
+mod report;
 mod sandbox;
+mod upkeep;

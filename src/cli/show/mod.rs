@@ -1,5 +1,6 @@
 //! `sratio show`.
 
+mod footprint;
 mod nodes;
 mod score;
 
@@ -22,9 +23,13 @@ pub struct Show {
 
 impl Show {
     pub fn run(self, global: &Global) -> anyhow::Result<()> {
-        global.report(&global.ask(&show::Show { job: self.job })?, |shown| match &shown.job {
-            None => family(shown),
-            Some(job) => one(job, shown, self.all_nodes),
+        global.report(&global.ask(&show::Show { job: self.job })?, |shown| {
+            let explained = shown.job.as_ref().map_or_else(|| family(shown), |job| one(job, shown, self.all_nodes));
+            [Some(explained), footprint::explain(&shown.citation)]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join("\n\n")
         })
     }
 }

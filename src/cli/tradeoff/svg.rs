@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::axis::Axis;
-use crate::domain::text::{printable, significant};
+use crate::domain::text::{markup, printable, significant};
 
 const WIDTH: f64 = 760.0;
 const TOP: f64 = 56.0;
@@ -143,10 +143,9 @@ pub fn bars(title: &str, headings: &[String], bars: &[Bar], footnote: &str) -> S
 }
 
 fn escape(text: &str, room: usize) -> String {
-    // XML forbids these two characters, as it does control characters.
-    let mut text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    let mut text = printable(text);
     if text.chars().count() > room {
         text = text.chars().take(room - 1).chain(['…']).collect();
     }
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    markup(&text)
 }

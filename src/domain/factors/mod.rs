@@ -85,6 +85,10 @@ impl Factor {
         Self { number: None, kind, partition: None, source, added: None, value, currency: None, from, until }
     }
 
+    pub fn currencies(factors: &[Self]) -> BTreeSet<&str> {
+        factors.iter().filter_map(|factor| factor.currency.as_deref()).collect()
+    }
+
     /// `120 gCO2e/kWh`, or `a series in EUR/kWh`.
     pub fn quantity(&self) -> String {
         let unit = match (self.kind, &self.currency) {

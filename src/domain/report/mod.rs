@@ -1,6 +1,7 @@
 //! Totals of energy, carbon and cost: what a report holds, and how jobs and the nodes' books add up to it.
 
 mod calendar;
+mod methods;
 mod sums;
 mod tally;
 #[cfg(test)]
@@ -11,6 +12,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use self::calendar::{Calendar, Step};
+pub use self::methods::Citation;
 pub use self::tally::{Tally, Usage};
 use super::energy::Sourced;
 use super::factors::{Factor, Footprint, JOULES_PER_KWH, Kind};
@@ -91,14 +93,19 @@ pub struct Amount {
     pub cost: Option<f64>,
 }
 
+impl Amount {
+    pub fn unpriced(joules: f64) -> Self {
+        Self { joules: Some(joules), kwh: Some(tidy(joules / JOULES_PER_KWH)), ..Self::default() }
+    }
+}
+
 impl From<&Footprint> for Amount {
     fn from(footprint: &Footprint) -> Self {
         Self {
-            joules: Some(tidy(footprint.joules)),
-            kwh: Some(tidy(footprint.joules / JOULES_PER_KWH)),
             facility_kwh: footprint.get(Kind::Pue).map(|joules| tidy(joules / JOULES_PER_KWH)),
             co2e_g: footprint.get(Kind::Carbon).map(tidy),
             cost: footprint.get(Kind::Price).map(tidy),
+            ..Self::unpriced(tidy(footprint.joules))
         }
     }
 }

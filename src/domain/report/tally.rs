@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::sums::{JobSums, NodeSums};
 use super::{Calendar, Row, Spread, Totals};
 use crate::domain::energy::Sourced;
-use crate::domain::factors::{Factors, Footprint, Kind, Rates};
+use crate::domain::factors::{Factor, Factors, Footprint, Rates};
 use crate::domain::receipt::Accounts;
 use crate::domain::time::{HalfHour, Interval, Timestamp};
 
@@ -122,7 +122,7 @@ impl<'a> Tally<'a> {
     }
 
     /// Rows come by period, and then largest first. Past the `top` largest keys, the rest are summed as one.
-    pub fn finish(mut self, spread: Option<Spread>, top: usize) -> Result<Totals, String> {
+    pub fn finish(mut self, spread: Option<Spread>, top: usize) -> Totals {
         let joules =
             |periods: &[(Timestamp, JobSums)]| periods.iter().map(|(_, sums)| sums.footprint.joules).sum::<f64>();
         let mut groups: Vec<_> = self.groups.drain().map(|(key, periods)| (joules(&periods), key, periods)).collect();
@@ -151,24 +151,10 @@ impl<'a> Tally<'a> {
             (!self.nodes.is_empty()).then(|| all_nodes.books(None, self.total.footprint.joules, self.total.booked));
 
         let factors = self.factors.used();
-        let mut currencies =
-            factors.iter().filter(|factor| factor.kind == Kind::Price).filter_map(|factor| factor.currency.clone());
-        let currency = currencies.next();
-        if let Some((one, other)) = currency.as_ref().zip(currencies.find(|other| Some(other) != currency.as_ref())) {
-            return Err(format!(
-                "this time has prices in {one} and in {other}: report each part on its own, or give --price"
-            ));
-        }
+        let currency = Factor::currencies(&factors).pop_first().map(String::from);
         let rows =
             periods.into_iter().flat_map(|(period, rows)| finish_rows(rows, self.calendar.name(period), top)).collect();
-        Ok(Totals {
-            rows,
-            total: self.total.into_row("total".into(), None),
-            cluster,
-            cluster_periods,
-            factors,
-            currency,
-        })
+        Totals { rows, total: self.total.into_row("total".into(), None), cluster, cluster_periods, factors, currency }
     }
 }
 

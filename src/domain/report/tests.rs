@@ -18,7 +18,7 @@ fn totals(window: Interval, step: Option<Step>, spread: Option<Spread>, fill: im
     let factors = Factors::new(Vec::new());
     let mut tally = Tally::new(&factors, Calendar::new(window, step, TimeZone::UTC));
     fill(&mut tally);
-    tally.finish(spread, usize::MAX).unwrap()
+    tally.finish(spread, usize::MAX)
 }
 
 #[test]

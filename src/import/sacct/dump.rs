@@ -15,10 +15,10 @@ use crate::domain::model::Model;
 use crate::domain::record::Record;
 use crate::domain::tags::{Channels, JobNames, Tags, site_tags};
 use crate::domain::text::printable;
-use crate::domain::time::Timestamp;
+use crate::domain::time::{Interval, Timestamp};
 use crate::import::spool::Spool;
 use crate::import::{Import, Summary};
-use crate::store::Store;
+use crate::store::{Store, Stored};
 
 /// Enough of an attempt to put it in order. Sorted, a job's attempts lie together, oldest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -118,7 +118,7 @@ impl Dump {
                 let mut taken = 0;
                 for attempts in attempts.chunk_by(|earlier, later| later.continues(earlier)) {
                     taken += attempts.len();
-                    if let Some(mut job) = news(attempts, &records[taken - 1], &mut models, store, summary)? {
+                    for mut job in news(attempts, &records[taken - 1], &mut models, store, summary)? {
                         summary.impossible_energy += u64::from(attempts.iter().any(Attempt::has_impossible_energy));
                         summary.count_energy(&job);
                         scoring.save(&mut job)?;
@@ -134,39 +134,36 @@ fn holds(attempt: &Attempt, step_start: Timestamp) -> bool {
     (attempt.start..=attempt.end).contains(&step_start)
 }
 
-/// What these attempts add to the database, if anything. What the service measured always stands.
+/// What these attempts add to the database. What the service measured always stands.
 fn news(
     attempts: &[Attempt],
     record: &str,
     models: &mut Models<'_>,
     store: &Store,
     summary: &mut Summary,
-) -> anyhow::Result<Option<Job>> {
-    let Some(job) = job(attempts, record, models) else { return Ok(None) };
-    let Some(stored) = store.stored_as(&job)? else {
-        summary.added += 1;
-        return Ok(Some(job));
-    };
-    if stored.origin == Origin::Sacct && stored.overlaps(&job) {
-        let (start, end) = (Some(stored.start), Some(stored.end));
-        let is_measured = job.energy.as_ref().is_some_and(|energy| energy.joules.metered > 0.0);
-        let is_fuller = (job.start, job.end) != (start, end) || (is_measured && !stored.is_measured);
-        if job.start <= start && job.end >= end && is_fuller {
+) -> anyhow::Result<Vec<Job>> {
+    let Some(whole) = job(attempts, record, models) else { return Ok(Vec::new()) };
+    let is_measured = whole.energy.as_ref().is_some_and(|energy| energy.joules.metered > 0.0);
+    let covers = |stored: &Stored| whole.start <= Some(stored.start) && whole.end >= Some(stored.end);
+    let jobs = match store.stored_parts(&whole)?.as_slice() {
+        [] => vec![whole],
+        parts if parts.iter().any(|stored| stored.origin == Origin::Service) => Vec::new(),
+        [stored] if stored.is_shifted(&whole) && (stored.is_measured || !is_measured) => Vec::new(),
+        [stored] if stored.is_shifted(&whole) || covers(stored) => {
             summary.updated += 1;
-            return Ok(Some(job));
+            return Ok(vec![whole]);
         }
-        // A dump that begins or ends within a requeued job: the attempts outside the stored ones count on their own.
-        let later = attempts.partition_point(|attempt| attempt.start < stored.end || attempt.start == stored.start);
-        let earlier = attempts.partition_point(|attempt| attempt.end <= stored.start && attempt.start < stored.start);
-        if let Some(outside) = [&attempts[later..], &attempts[..earlier]]
-            .into_iter()
-            .find(|part| (1..attempts.len()).contains(&part.len()))
-        {
-            return news(outside, "", models, store, summary);
+        // Dumps that begin or end within a requeued job: the attempts outside the stored ones count on their own.
+        parts => {
+            let is_stored = |attempt: &Attempt| {
+                parts.iter().any(|stored| stored.overlaps(Interval::new(attempt.start, attempt.end)))
+            };
+            attempts.split(is_stored).filter_map(|outside| job(outside, "", models)).collect()
         }
-    }
-    summary.already_stored += 1;
-    Ok(None)
+    };
+    summary.added += jobs.len() as u64;
+    summary.already_stored += u64::from(jobs.is_empty());
+    Ok(jobs)
 }
 
 fn job(attempts: &[Attempt], record: &str, models: &mut Models<'_>) -> Option<Job> {

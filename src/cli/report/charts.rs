@@ -1,0 +1,81 @@
+//! Stacked bar charts in HTML and CSS alone, so that the page needs no script and prints as it shows.
+
+use crate::domain::factors::JOULES_PER_KWH;
+use crate::domain::text::{figure, markup};
+
+/// How many columns get a label under them.
+const LABELS: usize = 12;
+
+/// A name in the legend, and the class that colours it.
+pub type Series = (&'static str, &'static str);
+
+pub struct Stack {
+    pub name: String,
+    /// One for each series.
+    pub joules: Vec<f64>,
+}
+
+impl Stack {
+    pub fn total(&self) -> f64 {
+        self.joules.iter().sum()
+    }
+
+    /// Only the system account can go below zero, and that has no length to draw.
+    fn length(&self) -> f64 {
+        self.joules.iter().map(|joules| joules.max(0.0)).sum()
+    }
+
+    fn segments(&self, series: &[Series], side: &str, most: f64) -> String {
+        let drawn = series.iter().zip(&self.joules).filter(|(_, joules)| **joules > 0.0);
+        let segment = |((name, class), joules): (&Series, &f64)| {
+            let (size, tip) = (100.0 * joules / most, format!("{}, {name}: {}", markup(&self.name), energy(*joules)));
+            format!("<i class=\"{class}\" style=\"{side}:{size:.2}%\" title=\"{tip}\"></i>")
+        };
+        drawn.map(segment).collect()
+    }
+}
+
+/// In the unit that suits its size.
+pub fn energy(joules: f64) -> String {
+    let units = [(1e6, "GWh"), (1e3, "MWh"), (1.0, "kWh")];
+    let kwh = joules / JOULES_PER_KWH;
+    let (size, unit) = units.into_iter().find(|(size, _)| kwh.abs() >= *size).unwrap_or((1e-3, "Wh"));
+    format!("{} {unit}", figure(kwh / size))
+}
+
+/// Lying bars, one under the other. `empty` stands in when there is nothing to draw.
+pub fn bars(series: &[Series], stacks: &[Stack], empty: &str) -> String {
+    let Some(most) = longest(stacks) else { return format!("<p class=\"empty\">{empty}</p>") };
+    let bar = |stack: &Stack| {
+        let (name, segments, total) =
+            (markup(&stack.name), stack.segments(series, "width", most), energy(stack.total()));
+        format!("<span title=\"{name}\">{name}</span><div>{segments}</div><b>{total}</b>\n")
+    };
+    format!("<div class=\"bars\">\n{}</div>\n{}", stacks.iter().map(bar).collect::<String>(), legend(series, stacks))
+}
+
+/// Standing bars, from left to right.
+pub fn columns(series: &[Series], stacks: &[Stack], empty: &str) -> String {
+    let Some(most) = longest(stacks) else { return format!("<p class=\"empty\">{empty}</p>") };
+    let every = stacks.len().div_ceil(LABELS);
+    let column = |(index, stack): (usize, &Stack)| {
+        let label = if index % every == 0 { format!("<span>{}</span>", markup(&stack.name)) } else { String::new() };
+        format!("<div>{}{label}</div>\n", stack.segments(series, "height", most))
+    };
+    let scale: String = [most, most / 2.0].map(|joules| format!("<span>{}</span>", energy(joules))).concat();
+    let columns: String = stacks.iter().enumerate().map(column).collect();
+    format!(
+        "<div class=\"plot\"><div class=\"scale\">{scale}<span>0</span></div><div class=\"columns\">\n{columns}</div></div>\n{}",
+        legend(series, stacks)
+    )
+}
+
+fn longest(stacks: &[Stack]) -> Option<f64> {
+    stacks.iter().map(Stack::length).reduce(f64::max).filter(|&most| most > 0.0)
+}
+
+fn legend(series: &[Series], stacks: &[Stack]) -> String {
+    let drawn = series.iter().enumerate().filter(|(index, _)| stacks.iter().any(|stack| stack.joules[*index] > 0.0));
+    let keys = drawn.map(|(_, (name, class))| format!("<span><i class=\"{class}\"></i>{name}</span>"));
+    format!("<p class=\"legend\">{}</p>", keys.collect::<String>())
+}

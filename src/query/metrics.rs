@@ -1,0 +1,133 @@
+//! The text of /metrics. Nothing here reads a table that grows with the jobs.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use super::Context;
+use super::status::{Health, NodeHealth};
+use crate::domain::text::printable;
+use crate::domain::time::Interval;
+
+/// A node sends its balance every half-hour.
+const SILENT_SECONDS: f64 = 3600.0;
+
+/// Samples by their labels. Those with the same labels add up, since a series may appear only once.
+#[derive(Default)]
+struct Family(BTreeMap<String, f64>);
+
+impl Family {
+    fn single(value: f64) -> Self {
+        Self([(String::new(), value)].into())
+    }
+
+    fn add(&mut self, labels: &[(&str, &str)], value: f64) {
+        let escaped = |value: &str| printable(value).replace('\\', "\\\\").replace('"', "\\\"");
+        let labels: Vec<_> = labels.iter().map(|(name, value)| format!("{name}=\"{}\"", escaped(value))).collect();
+        *self.0.entry(format!("{{{}}}", labels.join(","))).or_default() += value;
+    }
+}
+
+#[derive(Default)]
+struct Page(String);
+
+impl Page {
+    /// Prometheus's convention makes a name that ends in `_total` a counter.
+    fn put(&mut self, name: &str, help: &str, family: Family) {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        let _ = writeln!(self.0, "# HELP sratio_{name} {help}\n# TYPE sratio_{name} {kind}");
+        for (labels, value) in family.0 {
+            let _ = writeln!(self.0, "sratio_{name}{labels} {value}");
+        }
+    }
+
+    fn single(&mut self, name: &str, help: &str, value: f64) {
+        self.put(name, help, Family::single(value));
+    }
+}
+
+/// In Prometheus's text format. What the viewer may not see is left out whole, since even sums would tell of it.
+pub fn page(context: &Context<'_>, health: &Health) -> anyhow::Result<String> {
+    let mut page = Page::default();
+    service(&mut page, health);
+    if !context.viewer.jobs_hidden {
+        jobs(&mut page, context)?;
+    }
+    if !context.viewer.nodes_hidden {
+        nodes(&mut page, &health.nodes);
+    }
+    if !context.viewer.jobs_hidden && !context.viewer.nodes_hidden {
+        let mut books = Family::default();
+        let periods = context.store.cluster_periods(Interval::ALWAYS)?;
+        let sums = periods.iter().fold([0.0; 3], |[jobs, idle, system], (_, accounts)| {
+            [jobs + accounts.jobs.joules(), idle + accounts.idle.joules(), system + accounts.system.joules()]
+        });
+        ["jobs", "idle", "system"]
+            .into_iter()
+            .zip(sums)
+            .for_each(|(part, joules)| books.add(&[("part", part)], joules));
+        page.put("ledger_energy_joules", "Energy on all nodes' books. The parts add up to the meters.", books);
+    }
+    Ok(page.0)
+}
+
+fn service(page: &mut Page, health: &Health) {
+    let mut backlog = Family::default();
+    backlog.add(&[("queue", "score")], health.jobs_to_score as f64);
+    backlog.add(&[("queue", "record")], health.records_to_write as f64);
+    page.put("backlog_jobs", "Jobs that wait to be scored, or for their record to be written to slurmdbd.", backlog);
+    page.single("lag_seconds", "For how long the oldest work in the backlog has been due.", health.lag_seconds);
+    let Some(service) = &health.service else { return };
+    let mut build = Family::default();
+    build.add(&[("version", &service.version), ("slurm", &service.slurm_release)], 1.0);
+    page.put("build_info", "The service's version, and the Slurm release that it was built for.", build);
+    page.single("uptime_seconds", "Time since the service started.", service.uptime_seconds);
+    page.single("slurmdbd_up", "1 if slurmdbd answers.", f64::from(service.slurmdbd_reachable));
+    page.single("problems", "How many problems `sratio status` lists.", service.problems.len() as f64);
+    page.single("messages_total", "Receipts and balances taken from nodes.", service.messages_taken as f64);
+    page.single("records_written_total", "Records written to slurmdbd.", service.records_written as f64);
+    page.single("requests_refused_total", "Requests that were refused.", service.requests_refused as f64);
+}
+
+/// Gauges, since a late receipt can lower a sum, and Prometheus would take that for a counter's reset.
+fn jobs(page: &mut Page, context: &Context<'_>) -> anyhow::Result<()> {
+    let [mut energy, mut jobs, mut unknown] = <[Family; 3]>::default();
+    for total in context.store.job_totals()? {
+        let labels = [("partition", total.partition.as_str()), ("account", &total.account)];
+        jobs.add(&labels, total.jobs as f64);
+        unknown.add(&labels, total.unknown as f64);
+        let sources = [
+            ("metered", total.joules.metered),
+            ("inferred", total.joules.inferred),
+            ("assigned", total.joules.assigned),
+        ];
+        for (source, joules) in sources {
+            energy.add(&[labels[0], labels[1], ("source", source)], joules.max(0.0));
+        }
+    }
+    page.put("job_energy_joules", "Energy of all finished jobs in the database, without PUE.", energy);
+    page.put("jobs", "Finished jobs in the database.", jobs);
+    page.put("jobs_without_energy", "Finished jobs whose energy is unknown.", unknown);
+    Ok(())
+}
+
+/// A node has series of its own only while something is wrong with it.
+fn nodes(page: &mut Page, nodes: &[NodeHealth]) {
+    let [mut count, mut faults, mut silent, mut dropped] = <[Family; 4]>::default();
+    for node in nodes {
+        let name = ("node", node.node.as_str());
+        count.add(&[("box", node.boundary.as_str())], 1.0);
+        node.faults.iter().for_each(|fault| faults.add(&[name, ("sensor", &fault.sensor)], 1.0));
+        if node.silent_seconds > SILENT_SECONDS {
+            silent.add(&[name], node.silent_seconds);
+        }
+        if node.dropped > 0 {
+            dropped.add(&[name], node.dropped as f64);
+        }
+    }
+    page.put("nodes", "Nodes that have sent a balance, by what their meter encloses.", count);
+    let faulty = nodes.iter().filter(|node| !node.faults.is_empty()).count();
+    page.single("nodes_with_sensor_faults", "Nodes with a sensor that is failing now.", faulty as f64);
+    page.put("sensor_faults", "What is wrong with a sensor now: `sratio status` says what.", faults);
+    page.put("node_silent_seconds", "Time since the last balance, for nodes not heard for over an hour.", silent);
+    page.put("node_dropped_messages", "Messages that a node's full spool has dropped.", dropped);
+}
