@@ -38,7 +38,9 @@ fn what_job_submit_lua_says_and_decides_stands() {
 #[ignore = "needs Snakemake and submitit: make test-workflows"]
 fn snakemake_and_submitit_run_unchanged_and_are_tagged_through_the_variable() {
     let bin = env::var("RATIO_WORKFLOW_TOOLS").expect("the bin folder of a Python environment");
-    let cluster = Cluster::start();
+    // Snakemake drops SLURM_CONF from its jobs' environment, so the nodes need slurm.conf in its usual place.
+    let usual_place = "mount --bind {dir}/etc /etc/slurm";
+    let cluster = Cluster::builder().before_daemon("n1", usual_place).before_daemon("n2", usual_place).start();
     let run = |line: &str| cluster.run("alice", &format!("PATH={bin}:$PATH SRATIO_TAGS='ra:0.9 app:flow' {line}")).ok();
     let assert_tagged = |job: &Job<'_>| {
         assert_eq!((job.wait_ended().as_str(), job.record().number("ra")), ("COMPLETED", 0.9));
@@ -47,7 +49,7 @@ fn snakemake_and_submitit_run_unchanged_and_are_tagged_through_the_variable() {
 
     cluster.write("work/Snakefile", "rule ultra:\n    output: 'out'\n    shell: 'echo $SLURM_JOB_ID >{output}'\n");
     run(
-        "snakemake --executor slurm --jobs 1 --slurm-init-seconds-before-status-checks 2 --default-resources mem_mb=500",
+        "snakemake --show-failed-logs --executor slurm --jobs 1 --slurm-init-seconds-before-status-checks 2 --default-resources mem_mb=500",
     );
     let job = cluster.job(cluster.read("work/out").trim());
     assert_tagged(&job);
