@@ -117,7 +117,7 @@ fn merged(field: &[u8], wanted: &Wanted) -> Option<Vec<u8>> {
             && old.get("rule") != Some("slurm")
             && !old.get("note").unwrap_or("").contains("partial")
     };
-    if wanted.settlement.receipts() == 0 && Record::find(&text).is_some_and(is_better) {
+    if wanted.settlement.receipts().next().is_none() && Record::find(&text).is_some_and(is_better) {
         return None;
     }
     let line: String = wanted.line.bytes().map(char::from).collect();

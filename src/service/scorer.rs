@@ -4,7 +4,6 @@ use std::thread;
 use std::time::Duration;
 
 use super::chore::{Bell, Chore, contained, rest_until_due, retry_at};
-use super::settings::Settings;
 use super::shared::{Shared, lock, now};
 use crate::domain::accounting::Attempt;
 use crate::domain::hostlist;
@@ -87,11 +86,13 @@ impl Chore for Scorer {
 
         let settings = shared.settings();
         let saved = shared.write(|store| {
-            let mut saved = false;
+            let (mut scoring, mut saved) = (store.scoring(&settings.config.metric), false);
             for (task, decision) in tasks.iter().zip(decisions) {
                 for (mut job, settlement) in decision.jobs {
                     if is_news(store, &job, &settlement)? {
-                        save(store, &mut job, &settlement, &settings)?;
+                        let key = scoring.save(&mut job)?;
+                        store.save_settlement(key, &settlement)?;
+                        store.queue_record(key)?;
                         lock(&shared.waits).note(&job);
                         saved = true;
                     }
@@ -99,6 +100,7 @@ impl Chore for Scorer {
                 let retry = retry_at(task, shared).filter(|_| decision.awaits_slurm);
                 store.conclude(task, [retry, decision.deadline].into_iter().flatten().min(), now())?;
             }
+            scoring.finish()?;
             Ok(saved)
         })?;
         if saved {
@@ -135,15 +137,12 @@ fn mark_exclusive(rows: &mut [Row], shared: &Shared) {
 fn is_news(store: &Store, job: &Job, settlement: &Settlement) -> Result<bool, StoreError> {
     Ok(match store.stored_as(job)? {
         Some(stored) if Some(stored.end) == job.end => match store.settlement(stored.key)? {
-            Some(old) => old != *settlement && old.receipts() <= settlement.receipts(),
-            None => settlement.receipts() > 0 && (stored.origin != Origin::Service || store.job(stored.key)?.is_some()),
+            Some(old) => old != *settlement && store.has_receipts(&old)?,
+            None => {
+                settlement.receipts().next().is_some()
+                    && (stored.origin != Origin::Service || store.job(stored.key)?.is_some())
+            }
         },
         _ => true,
     })
-}
-
-fn save(store: &Store, job: &mut Job, settlement: &Settlement, settings: &Settings) -> Result<(), StoreError> {
-    let key = store.score_job(job, &settings.config.metric)?;
-    store.save_settlement(key, settlement)?;
-    store.queue_record(key)
 }

@@ -80,7 +80,7 @@ impl Settings {
         };
         if figure == SlurmFigure::Stacked {
             let problem = "AcctGatherEnergyType names another plugin beside ratio, and Slurm adds the two: \
-                ConsumedEnergy is too high, and no record will use it. Name only one";
+                ConsumedEnergy cannot be trusted, and no record will use it. Name only one";
             log::error!("{problem}");
             problems.push(problem.into());
         }

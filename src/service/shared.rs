@@ -5,8 +5,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
-
 use super::chore::Bell;
 use super::directory::Directory;
 use super::feeder::Waits;
@@ -16,7 +14,7 @@ use crate::domain::time::Timestamp;
 use crate::query::status::ServiceHealth;
 use crate::slurm::libslurm::{Dbd, Layout, Libslurm, SlurmError};
 use crate::slurm::release::Release;
-use crate::store::{self, Store, StoreError};
+use crate::store::{self, Queue, Store, StoreError};
 
 const BEGAN: &str = "began";
 /// Strangers must not be able to fill the log.
@@ -63,10 +61,15 @@ impl Shared {
         let writer = Store::open(&path)?;
         // Written at every start, to find out now if the file is read-only.
         let began = writer.mark(BEGAN).map(|mark| mark.unwrap_or_else(now));
-        let began = began.and_then(|began| writer.set_mark(BEGAN, began).map(|()| began));
+        let began = began.and_then(|began| {
+            writer.set_mark(BEGAN, began)?;
+            writer.hasten(Queue::Score, now())?;
+            Ok(began)
+        });
+        let began = began.map_err(|error| store::explain(error, &path))?;
         Ok(Self {
             slurm,
-            began: began.with_context(|| format!("cannot write to {}", path.display()))?,
+            began,
             directory: Directory::new(connection(slurm, &settings)),
             layout: Mutex::default(),
             waits: Mutex::default(),
@@ -95,6 +98,9 @@ impl Shared {
     pub fn reload(&self) {
         let fresh = Arc::new(self.settings().reread());
         *lock(&self.settings) = fresh;
+        if let Err(error) = self.write(|store| store.hasten(Queue::Score, now())) {
+            log::warn!("jobs that wait for a node go on under the old settings: {error}");
+        }
         log::info!("read the settings again");
     }
 

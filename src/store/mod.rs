@@ -23,6 +23,7 @@ pub use self::histories::StoredHistory;
 pub use self::identity::Stored;
 pub use self::jobs::JobKey;
 pub use self::retention::Pruning;
+pub use self::schema::explain;
 pub use self::scoring::Scoring;
 pub use self::tasks::{Queue, Task};
 pub use self::usage::{Filter, JobTotal, Key, Selection};

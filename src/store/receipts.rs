@@ -29,6 +29,12 @@ impl Store {
         all.query_and_then([id], read)?.collect()
     }
 
+    /// Whether retention has left all of a settlement's receipts.
+    pub fn has_receipts(&self, settlement: &Settlement) -> Result<bool> {
+        let mut find = self.db.prepare_cached("SELECT 1 FROM receipts WHERE key = ?1")?;
+        Ok(settlement.receipts().try_fold(true, |all, key| find.exists([key]).map(|found| all && found))?)
+    }
+
     /// The latest end of a job with this id.
     pub fn last_end(&self, id: u32) -> Result<Option<Timestamp>> {
         let mut last = self.db.prepare_cached("SELECT max(end) FROM jobs WHERE id = ?1")?;

@@ -44,7 +44,7 @@ impl Store {
 }
 
 /// Words a failure to open `path` by its cause, which SQLite's own message often lacks.
-pub(super) fn explain(error: StoreError, path: &Path) -> StoreError {
+pub fn explain(error: StoreError, path: &Path) -> StoreError {
     let StoreError::Sqlite(cause) = error else {
         return error;
     };

@@ -68,6 +68,13 @@ impl Store {
         Ok(tasks.collect::<Result<_, _>>()?)
     }
 
+    /// Makes every task due, as when the waits that they sleep through have changed.
+    pub fn hasten(&self, queue: Queue, now: Timestamp) -> Result<()> {
+        let sql = "UPDATE tasks SET due = min(due, ?2), revision = revision + 1 WHERE queue = ?1";
+        self.db.prepare_cached(sql)?.execute(params![queue.name(), now.0])?;
+        Ok(())
+    }
+
     pub fn next_due(&self, queue: Queue) -> Result<Option<Timestamp>> {
         let mut next = self.db.prepare_cached("SELECT min(due) FROM tasks WHERE queue = ?1")?;
         Ok(next.query_row([queue.name()], |row| row.get::<_, Option<i64>>(0))?.map(Timestamp))

@@ -77,9 +77,6 @@ impl Client {
         }
         let mut bytes = header.to_vec();
         line.take((length - Header::BYTES) as u64).read_to_end(&mut bytes).map_err(unreachable)?;
-        if bytes.len() < length {
-            return Err(unreachable(io::ErrorKind::UnexpectedEof.into()));
-        }
         let reply = Frame::parse(bytes)?;
         match reply.kind() {
             Kind::Answer => match self.seal.signer(&reply, request.credential())? {
@@ -125,7 +122,10 @@ fn name_time_out(cause: io::Error) -> io::Error {
 impl Read for Line {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.stream.set_read_timeout(Some(time_left(self.deadline)?))?;
-        self.stream.read(buffer).map_err(name_time_out)
+        match self.stream.read(buffer).map_err(name_time_out)? {
+            0 if !buffer.is_empty() => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it hung up")),
+            count => Ok(count),
+        }
     }
 }
 

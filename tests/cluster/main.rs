@@ -8,5 +8,6 @@ mod launcher;
 mod main_job;
 mod node_faults;
 mod releases;
+mod service;
 mod submit_neighbours;
 mod tags;

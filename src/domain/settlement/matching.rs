@@ -17,6 +17,8 @@ pub(super) struct Run<'a> {
     /// The last of its rows.
     pub row: &'a Row,
     pub attempt: Attempt,
+    /// The row's, unless a receipt proves that it did run.
+    pub stage: Stage,
     pub nodes: BTreeSet<String>,
     pub receipts: Vec<&'a Filed>,
     /// Slurm's restart count, from the row or else from a receipt.
@@ -25,7 +27,7 @@ pub(super) struct Run<'a> {
     least_restart: u32,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     /// Whether this is a later attempt of the job of `earlier`, and not a job that reuses its id.
     pub fn continues(&self, earlier: &Self) -> bool {
         self.row.uid == earlier.row.uid
@@ -46,13 +48,39 @@ impl Run<'_> {
         let counts_agree = receipt
             .restart
             .is_none_or(|count| count >= self.least_restart && self.row.restart.is_none_or(|own| own == count));
-        let early = self.attempt.start.seconds_since(receipt.opened);
-        // Slurm's times are rounded down.
-        let late =
-            if self.row.stage == Stage::Ended { receipt.opened.seconds_since(self.attempt.end) - 1.0 } else { 0.0 };
-        let distance = early.max(late).max(0.0);
-        (counts_agree && receipt.uid == self.row.uid && self.nodes.contains(&receipt.node) && distance <= SLACK_SECONDS)
-            .then_some(distance)
+        let (could_be, start) = match self.row.stage {
+            Stage::Waiting => return None,
+            Stage::Running | Stage::Ended => (self.nodes.contains(&receipt.node), self.attempt.start),
+            // A slurmctld that is killed forgets the starts that it had not yet saved.
+            Stage::NeverRan => (receipt.share.is_some() && self.lateness(receipt) == 0.0, self.attempt.submit?),
+        };
+        let distance = start.seconds_since(receipt.opened).max(self.lateness(receipt));
+        (could_be && counts_agree && receipt.uid == self.row.uid && distance <= SLACK_SECONDS).then_some(distance)
+    }
+
+    /// Slurm's times are rounded down.
+    fn lateness(&self, receipt: &Receipt) -> f64 {
+        if self.stage == Stage::Running { 0.0 } else { (receipt.opened.seconds_since(self.attempt.end) - 1.0).max(0.0) }
+    }
+
+    /// Whether a receipt that is no nearer than those taken so far belongs to a row that has yet to come.
+    fn is_ahead(&self, receipt: &Receipt) -> bool {
+        let is_whole = receipt.share.as_ref().is_some_and(|share| !share.partial);
+        let has_share = |filed: &&Filed| filed.receipt.node == receipt.node && filed.receipt.share.is_some();
+        self.restart.zip(receipt.restart).is_some_and(|(own, its)| own != its)
+            || (is_whole && self.lateness(receipt) > 0.0 && self.receipts.iter().any(has_share))
+    }
+
+    fn take(&mut self, filed: &'a Filed) {
+        let receipt = &filed.receipt;
+        self.restart = self.restart.or(receipt.restart);
+        self.receipts.push(filed);
+        if self.row.stage == Stage::NeverRan {
+            let opened = Timestamp::from_seconds(receipt.opened.seconds()).min(self.attempt.end);
+            self.attempt.start = if self.stage == Stage::Ended { self.attempt.start.min(opened) } else { opened };
+            self.nodes.insert(receipt.node.clone());
+            self.stage = Stage::Ended;
+        }
     }
 }
 
@@ -62,17 +90,15 @@ pub(super) fn runs<'a>(rows: &'a [Row], receipts: &'a [Filed]) -> (Vec<Run<'a>>,
     let nearest = |filed: &'a Filed| {
         let fits =
             runs.iter().enumerate().filter_map(|(index, run)| Some((run.distance(&filed.receipt)?, index, filed)));
-        fits.min_by(|a, b| a.0.total_cmp(&b.0))
+        // Of two that fit alike, the earlier is a row that slurmctld forgot to close.
+        fits.rev().min_by(|a, b| a.0.total_cmp(&b.0))
     };
     let mut fits: Vec<_> = receipts.iter().filter_map(nearest).collect();
     fits.sort_by(|a, b| a.0.total_cmp(&b.0));
     let mut matched = 0;
-    // The nearest receipt tells a run's count. One with another count is for a row that has yet to come.
     for (_, index, filed) in fits {
-        let run = &mut runs[index];
-        run.restart = run.restart.or(filed.receipt.restart);
-        if filed.receipt.restart.is_none_or(|count| run.restart == Some(count)) {
-            run.receipts.push(filed);
+        if !runs[index].is_ahead(&filed.receipt) {
+            runs[index].take(filed);
             matched += 1;
         }
     }
@@ -90,6 +116,7 @@ fn without_receipts(rows: &[Row]) -> Vec<Run<'_>> {
         let requeued = runs.last().filter(|earlier| earlier.attempt.outcome == Outcome::Requeued);
         runs.push(Run {
             row,
+            stage: row.stage,
             attempt: Attempt { start: first.attempt.start, submit: first.attempt.submit, ..row.attempt.clone() },
             nodes: started.flat_map(|size| hostlist::expand(&size.attempt.node_list).unwrap_or_default()).collect(),
             receipts: Vec::new(),

@@ -98,8 +98,8 @@ pub struct Settlement {
 }
 
 impl Settlement {
-    pub fn receipts(&self) -> usize {
-        self.attempts.iter().map(|attempt| attempt.receipts.len()).sum()
+    pub fn receipts(&self) -> impl Iterator<Item = i64> {
+        self.attempts.iter().flat_map(|attempt| &attempt.receipts).copied()
     }
 }
 
@@ -151,12 +151,10 @@ pub fn settle(rows: &[Row], receipts: &[Filed], terms: &Terms<'_>) -> Decision {
 }
 
 fn settle_job(runs: &[Run<'_>], terms: &Terms<'_>, decision: &mut Decision) {
-    let ended: Vec<_> = runs.iter().filter(|run| run.row.stage == Stage::Ended).collect();
+    let ended: Vec<_> = runs.iter().filter(|run| run.stage == Stage::Ended).collect();
     let Some(last) = runs.last() else { return };
-    let goes_on =
-        matches!(last.row.stage, Stage::Waiting | Stage::Running) || last.attempt.outcome == Outcome::Requeued;
-    decision.awaits_slurm |=
-        goes_on && runs.iter().any(|run| run.row.stage == Stage::Ended || !run.receipts.is_empty());
+    let goes_on = matches!(last.stage, Stage::Waiting | Stage::Running) || last.attempt.outcome == Outcome::Requeued;
+    decision.awaits_slurm |= goes_on && runs.iter().any(|run| run.stage == Stage::Ended || !run.receipts.is_empty());
 
     let parts: Vec<_> = ended.iter().map(|run| sum::part(run, terms, decision)).collect();
     let Some(parts) = parts.into_iter().collect::<Option<Vec<_>>>() else { return };

@@ -6,12 +6,15 @@ mod list;
 mod prompt;
 mod rows;
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::path::Path;
+use std::ffi::{CStr, OsString, c_char, c_int, c_void};
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{io, ptr};
 
-use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
+use anyhow::Context;
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL};
 
 pub use self::controller::Layout;
 pub use self::dbd::{Dbd, Field, Standing, user_name};
@@ -76,7 +79,8 @@ impl Libslurm {
     pub fn get() -> Result<&'static Self, SlurmError> {
         static LOADED: OnceLock<Result<Libslurm, SlurmError>> = OnceLock::new();
         let loaded = LOADED.get_or_init(|| {
-            let slurm = Self::load().map_err(|cause| SlurmError::Missing { built_for: Release::BUILT_FOR, cause })?;
+            let slurm = Self::load()
+                .map_err(|cause| SlurmError::Missing { built_for: Release::BUILT_FOR, cause: format!("{cause:#}") })?;
             // SAFETY: null stands for the usual slurm.conf, and this runs once, outside Slurm's daemons.
             unsafe { (slurm.slurm_init)(ptr::null()) };
             Ok(slurm)
@@ -84,14 +88,34 @@ impl Libslurm {
         loaded.as_ref().map_err(Clone::clone)
     }
 
-    /// Public structs change with each major release, and so does the number in the library's name.
-    fn load() -> Result<Self, String> {
+    /// Public structs change with each major release, and so does the number in libslurm's name.
+    ///
+    /// Slurm's slurmdbd plugin needs symbols that only libslurmfull exports, some of them just when a
+    /// connection breaks, and the loader then ends the process. So libslurm serves to find the
+    /// libslurmfull of its release, which has the same public functions and is what sacct uses.
+    fn load() -> anyhow::Result<Self> {
         let name = format!("libslurm.so.{}", Release::BUILT_FOR.library_number());
         let built_beside = ["lib64", "lib"].map(|folder| Path::new(env!("SLURM_PREFIX")).join(folder).join(&name));
-        let path = built_beside.into_iter().find(|path| path.exists()).unwrap_or_else(|| name.into());
-        // SAFETY: loading libslurm runs nothing that needs set-up. Its plugins find its symbols in the global scope.
-        let library = unsafe { Library::open(Some(&path), RTLD_LAZY | RTLD_GLOBAL) };
-        library.and_then(Self::bind).map_err(|cause| format!("{:#}", anyhow::Error::from(cause)))
+        let public = built_beside.into_iter().find(|path| path.exists()).unwrap_or_else(|| name.into());
+        let public = Self::open(&public, RTLD_LOCAL)?.file().context("its folder is unknown")?;
+        let beside = ["slurm", "slurm-wlm"].map(|folder| public.with_file_name(folder).join("libslurmfull.so"));
+        // Slurm's plugins find its symbols in the global scope. It has to find its own first, since its
+        // `error` would otherwise be the C library's, which exits.
+        Self::open(beside.iter().find(|full| full.exists()).unwrap_or(&public), RTLD_GLOBAL | libc::RTLD_DEEPBIND)
+    }
+
+    fn open(path: &Path, scope: c_int) -> anyhow::Result<Self> {
+        // SAFETY: loading libslurm runs nothing that needs set-up.
+        Ok(Self::bind(unsafe { Library::open(Some(path), RTLD_LAZY | scope) }?)?)
+    }
+
+    fn file(&self) -> Option<PathBuf> {
+        let mut found = MaybeUninit::<libc::Dl_info>::uninit();
+        // SAFETY: on success dladdr has filled in the struct, whose name lives as long as the library.
+        unsafe {
+            let known = libc::dladdr(self.slurm_init as *const c_void, found.as_mut_ptr()) != 0;
+            known.then(|| OsString::from_vec(bytes(found.assume_init().dli_fname)).into())
+        }
     }
 
     /// The failure that libslurm has just left in `errno`.

@@ -20,11 +20,13 @@ mod books;
 mod builder;
 mod cluster;
 mod job;
+mod peer;
 mod wait;
 
 pub use builder::{Builder, Node};
 pub use cluster::{Cluster, Output};
 pub use job::{Job, Record};
+pub use peer::{SERVICE_ADDRESS, receipt};
 pub use wait::{wait_for, wait_until};
 
 /// Asserts that `actual` is within `fraction` of `expected`.
