@@ -8,6 +8,7 @@ use super::Site;
 use super::commands::{self, Running};
 use super::finding::{Check, Finding};
 use super::settings::{ENERGY, SUBMIT};
+use crate::config::slurm_conf::SlurmConf;
 
 pub fn slurmctld(site: &Site) -> Vec<Finding> {
     let check = Check("slurmctld");
@@ -38,7 +39,7 @@ pub fn slurmdbd(site: &Site) -> Vec<Finding> {
         Ok(running) if running.get("SLURMDBD_VERSION").is_empty() => {
             vec![Check("slurmdbd").problem("it does not answer, so records wait").run("systemctl start slurmdbd")]
         }
-        Ok(running) => vec![rights(site, &running), transactions(site, &running)],
+        Ok(running) => vec![rights(site, &running), transactions(&running)],
         Err(error) => vec![Check("slurmdbd").problem(error)],
     }
 }
@@ -48,26 +49,32 @@ fn rights(site: &Site, running: &Running) -> Finding {
     let check = Check("slurmdbd");
     let uid = site.slurm.slurm_uid();
     let name = User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
-    let is_operator = || {
-        let level = commands::output("sacctmgr", &["-nP", "show", "user", &name, "format=AdminLevel"]);
-        level.is_ok_and(|level| matches!(level.trim(), "Operator" | "Administrator"))
+    let may_write = check.ok(format!("{name} may write records"));
+    // The file first, where it can be read: on 26.05, sacctmgr prints slurm.conf's user in this place.
+    let is_its_own = match SlurmConf::load(running.get("SLURMDBD_CONF").as_ref()) {
+        Ok(file) => file.slurm_uid() == uid,
+        Err(_) => running.get("SlurmUser").ends_with(&format!("({uid})")),
     };
-    if uid.is_root() || running.get("SlurmUser").ends_with(&format!("({uid})")) || is_operator() {
-        return check.ok(format!("{name} may write records"));
+    if uid.is_root() || is_its_own {
+        return may_write;
     }
-    check
-        .problem(format!("{name} may not change jobs in slurmdbd, so the service can write no record"))
-        .run(format!("sacctmgr add user {name} account=root adminlevel=operator"))
+    let level = commands::output("sacctmgr", &["-nP", "show", "user", &name, "format=AdminLevel"]).unwrap_or_default();
+    let mend = match level.trim() {
+        "Operator" | "Administrator" => return may_write,
+        "" => format!("sacctmgr add user {name} account=root adminlevel=operator"),
+        _ => format!("sacctmgr modify user {name} set adminlevel=operator"),
+    };
+    check.problem(format!("{name} may not change jobs in slurmdbd, so the service can write no record")).run(mend)
 }
 
-fn transactions(site: &Site, running: &Running) -> Finding {
+fn transactions(running: &Running) -> Finding {
     let check = Check("txn-purge");
     let after = running.get("PurgeTXNAfter");
     if !after.is_empty() && !after.eq_ignore_ascii_case("NONE") {
         return check.ok(format!("slurmdbd purges transactions after {after}"));
     }
     check.warning("each record adds a row to slurmdbd's transaction table, which nothing purges").edit(
-        site.path.with_file_name("slurmdbd.conf"),
+        running.get("SLURMDBD_CONF"),
         None,
         "PurgeTXNAfter=12months",
     )

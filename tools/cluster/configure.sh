@@ -43,7 +43,7 @@ write_identities() {
     local entry name id
     for entry in root:0 slurm:$slurm_uid alice:2001 bob:2002 nobody:65534; do
         name=${entry%:*} id=${entry#*:}
-        echo "$name:x:$id:$id::$dir/work:/bin/bash" >>"$dir/etc/passwd"
+        echo "$name:*:$id:$id::$dir/work:/bin/bash" >>"$dir/etc/passwd"
         echo "$name:x:$id:" >>"$dir/etc/group"
     done
     echo "127.0.0.1 localhost ctl" >"$dir/etc/hosts"

@@ -63,7 +63,8 @@ struct Probe {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Suspension {
     Freezer(Counter),
-    /// The extern step's placeholder, which the job's owner cannot stop.
+    /// The extern step's placeholder, which the job's owner cannot stop. Slurm 26.05 starts none,
+    /// and there it is a task of the job.
     Process(u32),
 }
 
@@ -145,12 +146,13 @@ impl Probe {
     fn is_suspended(&mut self, entry: &Entry, tracking: &Tracking) -> bool {
         self.suspension = self.suspension.take().or_else(|| {
             let stepd = entry.steps.iter().find(|step| step.kind == StepKind::Extern)?.pid;
-            let placeholder = *process::children(stepd).first()?;
+            let mut stepds = [stepd].into_iter().chain(entry.steps.iter().map(|step| step.pid));
+            let witness = stepds.find_map(|stepd| process::children(stepd).first().copied())?;
             match tracking.cgroup_mount.as_ref().filter(|_| tracking.freezes) {
                 Some(mount) => {
-                    Counter::find(mount, &process::cgroups(placeholder)?, Controller::Freezer).map(Suspension::Freezer)
+                    Counter::find(mount, &process::cgroups(witness)?, Controller::Freezer).map(Suspension::Freezer)
                 }
-                None => Some(Suspension::Process(placeholder)),
+                None => Some(Suspension::Process(witness)),
             }
         });
         let is_suspended = match &self.suspension {
