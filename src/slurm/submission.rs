@@ -124,9 +124,11 @@ impl<'a> Submission<'a> {
     /// Adds lines to what the submitter is told, behind whatever an earlier plugin has said.
     pub fn tell(&mut self, lines: &[String]) {
         let Some(slot) = self.message.as_deref_mut().filter(|_| !lines.is_empty()) else { return };
-        // SAFETY: not null, so a NUL-terminated string that an earlier plugin has left.
-        let mut message =
-            if slot.is_null() { Vec::new() } else { unsafe { CStr::from_ptr(*slot) }.to_bytes().to_vec() };
+        let mut message = Vec::new();
+        if !slot.is_null() {
+            // SAFETY: not null, so a NUL-terminated string that an earlier plugin has left.
+            message.extend(unsafe { CStr::from_ptr(*slot) }.to_bytes());
+        }
         for line in lines {
             if !message.is_empty() && !message.ends_with(b"\n") {
                 message.push(b'\n');

@@ -82,6 +82,9 @@ pub enum Key {
     History,
 }
 
+/// Is given a job's user and account.
+pub type Visibility<'a> = &'a dyn Fn(&str, &str) -> bool;
+
 /// Which jobs to read, and what of them: each column costs time, a million times over.
 pub struct Selection<'a> {
     pub window: Interval,
@@ -89,8 +92,8 @@ pub struct Selection<'a> {
     pub key: Key,
     pub with_partition: bool,
     pub with_core_hours: bool,
-    /// Given a job's user and account. None lets all through.
-    pub is_visible: Option<&'a dyn Fn(&str, &str) -> bool>,
+    /// None lets all through.
+    pub is_visible: Option<Visibility<'a>>,
 }
 
 /// The sums of one account in one partition.

@@ -1,5 +1,7 @@
 //! Tests on real Slurm. Each starts a private cluster; only the energy hardware is simulated.
 
+#![allow(clippy::unwrap_used)]
+
 mod harness;
 
 mod doctor;

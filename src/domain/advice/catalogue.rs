@@ -47,11 +47,12 @@ impl Entry {
 
 /// The hash of owner and app, and the history's number.
 type SlotKey = (u32, u32);
+type Shard = Vec<(SlotKey, Arc<[u8]>)>;
 
 #[derive(Clone, Debug)]
 pub struct Catalogue {
     /// Encoded entries, sorted by key within each shard.
-    shards: Vec<Arc<Vec<(SlotKey, Arc<[u8]>)>>>,
+    shards: Vec<Arc<Shard>>,
     pools: HashMap<Owner, Arc<Pool>>,
     venues: Vec<(String, Boundary, bool)>,
 }

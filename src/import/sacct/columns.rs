@@ -14,6 +14,7 @@ macro_rules! fields {
     ($($field:ident),*) => {
         /// Each is named as sacct heads it.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[expect(clippy::upper_case_acronyms, reason = "the names are sacct's")]
         pub enum Field { $($field),* }
 
         impl Field {
