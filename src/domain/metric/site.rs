@@ -84,7 +84,7 @@ pub struct Module {
 }
 
 static UNDECLARED: Module =
-    Module { accuracy: None, q_fidelity: None, q_t1_seconds: None, q_gate_seconds: 100e-9, cryo_watts: 0.0 };
+    Module { accuracy: None, q_fidelity: None, q_t1_seconds: None, q_gate_seconds: 100.0 * 1e-9, cryo_watts: 0.0 };
 
 impl Default for Module {
     fn default() -> Self {
