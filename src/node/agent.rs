@@ -178,7 +178,7 @@ impl Sampler {
         supervisor.iter_mut().for_each(Supervisor::tend);
         let shows_model = node.site.settings.model.consumed_energy;
         let is_stacked = node.site.stacked;
-        let reading = node.settle(None, |ledger: &mut Ledger| {
+        let reading = node.tick(|ledger: &mut Ledger| {
             self.from_courier.try_iter().for_each(|news| news.enter_into(ledger));
             (!is_stacked && (shows_model || !ledger.is_modelled())).then(|| (ledger.now(), ledger.meter_total()))
         })?;
@@ -187,6 +187,9 @@ impl Sampler {
     }
 
     fn publish(&mut self, reading: Option<(Clock, Microjoules)>) {
+        if reading.is_some() && reading == self.recent.back().copied() {
+            return;
+        }
         let figures = reading.and_then(|(now, total)| {
             // A total that fell by more than a correction could is a new ledger's.
             if self.first.is_none_or(|(_, first)| total < first) {

@@ -77,6 +77,13 @@ struct Told {
     dropped: u64,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Turn {
+    Timer,
+    Edge,
+    Poll,
+}
+
 pub struct Node {
     folder: Folder,
     site: Site,
@@ -104,21 +111,27 @@ impl Node {
     /// Samples, then lets `work` change the ledger, all under its lock. `focus` is a job whose
     /// memory and network counters are wanted too. It needs no rights beyond the open descriptors.
     fn sample<T>(&mut self, focus: Option<u32>, work: impl FnOnce(&mut Ledger) -> T) -> Result<T, NodeError> {
-        self.transact(focus, false, work)
+        self.transact(focus, Turn::Poll, work)
     }
 
     /// Like [`Self::sample`], as root: it also takes in deferred events, and spools what is due.
     fn settle<T>(&mut self, focus: Option<u32>, work: impl FnOnce(&mut Ledger) -> T) -> Result<T, NodeError> {
-        self.transact(focus, true, work)
+        self.transact(focus, Turn::Edge, work)
+    }
+
+    /// Like [`Self::settle`], but it leaves the interval open while a slow meter has nothing new.
+    fn tick<T>(&mut self, work: impl FnOnce(&mut Ledger) -> T) -> Result<T, NodeError> {
+        self.transact(None, Turn::Timer, work)
     }
 
     fn transact<T>(
         &mut self,
         focus: Option<u32>,
-        as_root: bool,
+        turn: Turn,
         work: impl FnOnce(&mut Ledger) -> T,
     ) -> Result<T, NodeError> {
         let Self { folder, site, file, sensors, boot_id, spooling } = self;
+        let as_root = turn != Turn::Poll;
         let mut locked = file.lock()?;
         let now = clock::now();
         let mut state = locked.load()?.unwrap_or_else(|| State::new(boot_id, Ledger::new(now)));
@@ -127,7 +140,10 @@ impl Node {
             state = State::new(boot_id, state.ledger);
         }
         state.ledger.drop_dead_steps(|pid| kill(Pid::from_raw(pid.cast_signed()), None) != Err(Errno::ESRCH));
+        let waits =
+            turn == Turn::Timer && sensors.as_mut().is_some_and(|found| found.awaits_refresh(&state.meter, now));
         match sensors {
+            Some(_) if waits => {}
             Some(sensors) => state.sample(now, sensors, site, focus),
             None => state.ledger.pass_time(now),
         }

@@ -10,6 +10,7 @@ use crate::domain::energy::{Microjoules, Rule};
 use crate::domain::ledger::{Entry, Ledger, StepKind, StepStart};
 use crate::domain::receipt::Share;
 use crate::domain::tags::{Channels, JobNames, Tags, site_tags};
+use crate::sensor::gpus::Shards;
 
 /// Above Slurm's default `KillWait`, and below its `UnkillableStepTimeout`.
 const OTHER_STEPS_PATIENCE: Duration = Duration::from_secs(40);
@@ -32,12 +33,16 @@ pub struct StepEnergy {
 }
 
 impl RunningStep {
-    /// A step that cannot enter the ledger now tries again at each poll.
-    pub fn begin(mut node: Node, mut start: StepStart) -> Self {
+    /// A step that cannot enter the ledger now tries again at each poll. `variable` looks in its environment.
+    pub fn begin(mut node: Node, mut start: StepStart, variable: impl Fn(&str) -> Option<String>) -> Self {
+        let shards = Shards::of_step(variable, &node.site.node, &node.folder.sensors());
         start.node_cores = node.site.cores;
         let mut complaint = Complaint::default();
         let entered = node.settle(None, |ledger| {
             ledger.step_started(&start, false);
+            if let Some(shards) = shards {
+                ledger.step_has_shards(start.job, |cards| shards.narrow(cards));
+            }
             ledger
                 .job(start.job)
                 .filter(|entry| entry.attempt.restart.is_some())

@@ -34,8 +34,9 @@ pub fn open_node() -> Result<Node, NodeError> {
 pub fn begin(spank: &Spank) -> Result<(), NodeError> {
     HAS_SPANK.store(true, Ordering::Relaxed);
     let Some(start) = spank.step() else { return Ok(()) };
+    let variable = |name: &str| (start.kind != StepKind::Extern).then(|| spank.variable(name)).flatten();
     let mut running = lock(&STEP);
-    let step = running.insert(RunningStep::begin(open_node()?, start));
+    let step = running.insert(RunningStep::begin(open_node()?, start, variable));
     if start.kind == StepKind::Extern {
         return Ok(());
     }

@@ -67,6 +67,7 @@ impl Source for Gpus {
         let observe = |(index, &card)| {
             let reading = self.reading(index).map_err(|cause| match cause {
                 NvmlError::NotSupported => "this card reports neither energy nor power".into(),
+                NvmlError::GpuLost => "the card has fallen off the bus".into(),
                 other => format!("NVML says: {other}"),
             });
             Observation::new(Sensor::new(format!("{FAMILY}:{card}"), Zone::Gpu(card), Rank::First), reading)

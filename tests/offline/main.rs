@@ -7,3 +7,6 @@ mod replay;
 mod report;
 mod sandbox;
 mod upkeep;
+mod sensors;
+#[path = "../stand_ins/mod.rs"]
+mod stand_ins;

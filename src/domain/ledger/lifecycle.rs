@@ -68,6 +68,16 @@ impl Ledger {
         }
     }
 
+    /// `narrow` turns the prolog's cards into the parts of them that a step has. The largest step's are the job's.
+    pub fn step_has_shards(&mut self, job: u32, narrow: impl FnOnce(&[GpuClaim]) -> Vec<GpuClaim>) {
+        let Some(Entry { attempt, share, .. }) = self.jobs.get_mut(&job) else { return };
+        let (held, narrowed) = (&mut share.held.gpus, narrow(&attempt.gpus));
+        let parts = |claims: &[GpuClaim]| claims.first().map(|claim| claim.parts);
+        if *held == attempt.gpus || parts(&narrowed) > parts(held) {
+            *held = narrowed;
+        }
+    }
+
     /// `told_slurm` is the job's share as of the step's last poll. The extern step's end makes that
     /// one final, so that the record and `ConsumedEnergy` agree.
     pub fn step_ended(&mut self, job: u32, pid: u32, told_slurm: Option<Share>) {

@@ -143,8 +143,8 @@ impl MeterState {
             _ if sensor.is_blurred() => format!("its average over {:.0} s cannot tell jobs apart", sensor.window),
             (role, zone) => match (whole, rival, failing_sibling) {
                 (Some(whole), ..) if role == Role::Part => format!("inside {}; kept as a part", whole.sensor.id),
-                (_, Some(rival), _) => format!("the same boundary as {}, which is preferred", rival.sensor.id),
                 (_, _, Some(sibling)) => format!("incomplete without {}", sibling.sensor.id),
+                (_, Some(rival), _) => format!("the same boundary as {}, which is preferred", rival.sensor.id),
                 (Some(whole), ..) if whole.sensor.zone < zone => format!("inside {}", whole.sensor.id),
                 _ if pinning => "not among those pinned by [sensors] use".into(),
                 _ => "the GPUs' own driver is preferred".into(),

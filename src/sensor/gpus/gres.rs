@@ -69,14 +69,27 @@ impl Gres {
         both().map(sized).collect()
     }
 
-    /// The shards of the GPU at Slurm's index `place`, among `gpus`.
-    pub fn shards_on(&self, place: usize, gpus: usize) -> Option<u32> {
-        let file = self.gpus.get(place).map(|gpu| &gpu.file);
-        let count = |(on, count): &(Option<String>, u32)| match on {
-            Some(on) => (Some(on) == file).then_some(*count),
-            None => Some(count / gpus.max(1) as u32),
+    pub fn lists_shards(&self) -> bool {
+        self.shards.iter().any(|&(_, count)| count > 0)
+    }
+
+    /// Takes the count from a node's `Gres=gpu:2,shard:8` in slurm.conf.
+    pub fn spread_shards(&mut self, gres: &str) {
+        let counts = gres.split(',').filter_map(|item| item.strip_prefix("shard:")?.rsplit(':').next()?.parse().ok());
+        self.shards = vec![(None, counts.fold(0, u32::saturating_add))];
+    }
+
+    /// Each card with its number of shards.
+    pub fn shards(&self, detected: &[Device]) -> Vec<(u32, u32)> {
+        let devices = self.devices(detected);
+        let of_line = |(file, count): &(Option<String>, u32)| match file {
+            Some(file) => {
+                let place = self.gpus.iter().position(|gpu| gpu.file == *file).unwrap_or(0);
+                vec![(device(file, place as u32, detected).card, *count)]
+            }
+            None => devices.iter().map(|device| (device.card, count / devices.len() as u32)).collect(),
         };
-        self.shards.iter().find_map(count).filter(|&count| count > 0)
+        self.shards.iter().flat_map(of_line).collect()
     }
 }
 

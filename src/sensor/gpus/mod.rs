@@ -37,17 +37,56 @@ impl Device {
     }
 }
 
-/// `variable` looks a name up in the job's environment; `feed_dir` is that of [`Sensors`](super::Sensors).
+/// A job's cards, by its prolog's environment. `feed_dir` is that of [`Sensors`](super::Sensors).
 pub fn claims(variable: impl Fn(&str) -> Option<String>, node: &str, feed_dir: &Path) -> Vec<GpuClaim> {
     if variable("SLURM_JOB_GPUS").is_none() {
         return Vec::new();
     }
+    resolve(&variable, &Gres::of_node(&gres_conf(), node), &detected(feed_dir))
+}
+
+/// The prolog names the cards of a job's shards as if it held them whole. Only a step is told how many it has.
+pub struct Shards {
+    held: u32,
+    on_card: Vec<(u32, u32)>,
+}
+
+impl Shards {
+    /// None for a step without shards.
+    pub fn of_step(variable: impl Fn(&str) -> Option<String>, node: &str, feed_dir: &Path) -> Option<Self> {
+        let held = count(variable("SLURM_SHARDS_ON_NODE"))?;
+        let mut gres = Gres::of_node(&gres_conf(), node);
+        if !gres.lists_shards() {
+            gres.spread_shards(SlurmConf::load(&slurm_conf::path()).ok()?.node_value(node, "Gres")?);
+        }
+        Some(Self { held, on_card: gres.shards(&detected(feed_dir)) })
+    }
+
+    /// Slurm does not say how many lie on which card, so each card is held to the same part.
+    pub fn narrow(&self, cards: &[GpuClaim]) -> Vec<GpuClaim> {
+        let on_held_cards = self.on_card.iter().filter(|(card, _)| cards.iter().any(|claim| claim.card == *card));
+        let all = on_held_cards.map(|&(_, shards)| shards).fold(0, u32::saturating_add);
+        cards.iter().map(|&claim| if all == 0 { claim } else { part_of(claim, self.held, all) }).collect()
+    }
+}
+
+fn gres_conf() -> SlurmConf {
+    SlurmConf::load(&slurm_conf::path().with_file_name("gres.conf")).unwrap_or_default()
+}
+
+fn detected(feed_dir: &Path) -> Vec<Device> {
     let feeds = sysfs::names(feed_dir).into_iter().filter_map(|name| FeedReader::open(feed_dir, &name).latest());
     // A graphics chip on the processor is not what Slurm hands out where there are NVIDIA cards.
     let (nvidia, others): (Vec<_>, Vec<_>) = feeds.flat_map(|feed| feed.devices).partition(|found| found.card < 128);
-    let detected = [nvidia, others].concat();
-    let gres_conf = SlurmConf::load(&slurm_conf::path().with_file_name("gres.conf")).unwrap_or_default();
-    resolve(&variable, &Gres::of_node(&gres_conf, node), &detected)
+    [nvidia, others].concat()
+}
+
+fn count(variable: Option<String>) -> Option<u32> {
+    variable?.trim().parse().ok().filter(|&count| count > 0)
+}
+
+fn part_of(claim: GpuClaim, held: u32, all: u32) -> GpuClaim {
+    GpuClaim { parts: claim.parts.saturating_mul(held.min(all)), of: claim.of.saturating_mul(all), ..claim }
 }
 
 fn resolve(variable: &impl Fn(&str) -> Option<String>, gres: &Gres, detected: &[Device]) -> Vec<GpuClaim> {
@@ -65,17 +104,8 @@ fn resolve(variable: &impl Fn(&str) -> Option<String>, gres: &Gres, detected: &[
             None => claims.push(GpuClaim { card, parts, of }),
         }
     }
-    let count = |name| variable(name)?.trim().parse::<u32>().ok().filter(|&count| count > 0);
-    let shards = count("SLURM_SHARDS_ON_NODE").and_then(|held| {
-        let first = places.split(',').next()?.trim().parse().ok()?;
-        // Slurm does not say how many lie on which card.
-        let cards = places.split(',').count() as u32;
-        Some((held, gres.shards_on(first, devices.len())?.saturating_mul(cards)))
-    });
-    if let Some((held, all)) = shards.or(count("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE").map(|percent| (percent, 100))) {
-        for claim in &mut claims {
-            (claim.parts, claim.of) = (claim.parts.saturating_mul(held.min(all)), claim.of.saturating_mul(all));
-        }
+    if let Some(percent) = count(variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")) {
+        claims.iter_mut().for_each(|claim| *claim = part_of(*claim, percent, 100));
     }
     claims
 }

@@ -2,14 +2,17 @@ use std::fs;
 
 use super::*;
 
-fn claims(gres_conf: &str, detected: &[Device], environment: &str) -> Vec<(u32, u32, u32)> {
+fn gres(conf: &str) -> Gres {
     let dir = tempfile::tempdir().unwrap();
-    fs::write(dir.path().join("gres.conf"), gres_conf).unwrap();
-    let gres = Gres::of_node(&SlurmConf::load(&dir.path().join("gres.conf")).unwrap(), "n1");
+    fs::write(dir.path().join("gres.conf"), conf).unwrap();
+    Gres::of_node(&SlurmConf::load(&dir.path().join("gres.conf")).unwrap(), "n1")
+}
+
+fn claims(gres_conf: &str, detected: &[Device], environment: &str) -> Vec<(u32, u32, u32)> {
     let variable = |name: &str| {
         environment.split(' ').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
     };
-    resolve(&variable, &gres, detected).iter().map(|claim| (claim.card, claim.parts, claim.of)).collect()
+    resolve(&variable, &gres(gres_conf), detected).iter().map(|claim| (claim.card, claim.parts, claim.of)).collect()
 }
 
 fn mig_slices() -> Vec<Device> {
@@ -47,10 +50,15 @@ fn a_mig_slice_is_its_part_of_the_card() {
 #[test]
 fn shards_and_mps_are_their_part_of_the_card() {
     let gpus = "Name=gpu File=/dev/nvidia[0-1]\n";
-    let job = "SLURM_JOB_GPUS=1 SLURM_SHARDS_ON_NODE=3";
-    assert_eq!(claims(&format!("{gpus}Name=shard Count=8"), &[], job), [(1, 3, 4)]);
+    let three_of = |gres: &Gres| {
+        Shards { held: 3, on_card: gres.shards(&[]) }.narrow(&[GpuClaim { card: 1, parts: 1, of: 1 }])[0].of
+    };
+    assert_eq!(three_of(&gres(&format!("{gpus}Name=shard Count=8"))), 4);
     let uneven = "Name=shard Count=2 File=/dev/nvidia0\nName=shard Count=6 File=/dev/nvidia1";
-    assert_eq!(claims(&format!("{gpus}{uneven}"), &[], job), [(1, 3, 6)]);
+    assert_eq!(three_of(&gres(&format!("{gpus}{uneven}"))), 6);
+    let mut only_in_slurm_conf = gres(gpus);
+    only_in_slurm_conf.spread_shards("gpu:a100:2,shard:a100:20");
+    assert_eq!(three_of(&only_in_slurm_conf), 10);
     assert_eq!(claims(gpus, &[], "SLURM_JOB_GPUS=0 CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=25"), [(0, 25, 100)]);
 }
 

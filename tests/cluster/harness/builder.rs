@@ -27,6 +27,11 @@ impl Node {
         self.with(format!("gpus={count}"))
     }
 
+    /// Spread evenly over the GPUs.
+    pub fn shards(self, count: u32) -> Self {
+        self.with(format!("shards={count}"))
+    }
+
     /// A simulated `/sys/cray/pm_counters`.
     pub fn cray(self, watts: u32) -> Self {
         self.with(format!("meter=cray watts={watts}"))

@@ -1,0 +1,139 @@
+//! Redfish against a local service whose resources are made up.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use super::bmc::{Bmc, around_power, make_certificates};
+use super::{Machine, Survey};
+
+fn server() -> impl Fn(&str) -> Option<String> + Send + Sync + Clone {
+    around_power(r#"{"PowerControl": [{"PowerConsumedWatts": 410}]}"#.into())
+}
+
+fn ask(machine: &Machine, bmc: &Bmc) -> Survey {
+    machine.survey_with(&machine.0.path(""), &["--redfish", &bmc.url])
+}
+
+fn with_password(machine: &Machine, mode: u32, trust: &str) {
+    machine.0.write("password", "s3cret\r\n");
+    fs::set_permissions(machine.0.path("password"), Permissions::from_mode(mode)).unwrap();
+    machine.configure(&format!("[sensors.redfish]\nuser = 'meter'\npassword-file = '{{dir}}/password'\n{trust}"));
+}
+
+fn secure(machine: &Machine) -> Bmc {
+    make_certificates(&machine.0.path(""));
+    Bmc::serving(Some(&machine.0.path("")), server())
+}
+
+fn link(path: &str) -> Value {
+    json!({"@odata.id": path})
+}
+
+fn serving(resources: Value) -> Bmc {
+    Bmc::serving(None, move |path| resources.get(path).map(Value::to_string))
+}
+
+#[test]
+fn a_bmc_is_trusted_through_a_ca_or_a_pin() {
+    let machine = Machine::new();
+    let bmc = secure(&machine);
+    for trust in ["ca-file = '{dir}/ca.pem'", "pinned-certificate = '{dir}/bmc.pem'"] {
+        with_password(&machine, 0o600, trust);
+        assert_eq!(ask(&machine, &bmc).figure(), ("node", Some(410.0)));
+    }
+    assert!(bmc.requests.lock().unwrap().iter().all(|head| head.contains("Basic bWV0ZXI6czNjcmV0\r\n")));
+}
+
+#[test]
+fn the_password_goes_to_no_stranger_and_must_be_private() {
+    let machine = Machine::new();
+    let bmc = secure(&machine);
+    let cases = [
+        (0o600, "ca-file = '{dir}/other.pem'", "check [sensors.redfish] ca-file"),
+        (0o600, "pinned-certificate = '{dir}/other.pem'", "not the pinned one"),
+        (0o640, "ca-file = '{dir}/ca.pem'", "chmod 600"),
+    ];
+    for (mode, trust, why) in cases {
+        with_password(&machine, mode, trust);
+        ask(&machine, &bmc).assert_why("redfish", why);
+    }
+    let plain = Bmc::serving(None, server());
+    with_password(&machine, 0o600, &format!("url = '{}'", plain.url));
+    machine.survey().assert_why("redfish", "only to an https:// url");
+    assert!(bmc.requests.lock().unwrap().is_empty() && plain.requests.lock().unwrap().is_empty());
+}
+
+#[test]
+fn a_refused_login_is_not_repeated() {
+    let bmc = Bmc::answering(None, |_| ("401 Unauthorized".into(), String::new()));
+    let machine = Machine::new();
+    ask(machine.configure("[sensors.redfish]\npoll-seconds = 0.1"), &bmc).assert_why("redfish", "refused the login");
+    assert_eq!(bmc.requests.lock().unwrap().len(), 1);
+}
+
+#[test]
+fn links_and_redirects_never_leave_the_bmc() {
+    let other = Bmc::serving(None, server());
+    let (absolute, disguised) = (format!("{}/redfish/v1", other.url), format!("@{}/c", &other.url["http://".len()..]));
+    let redirects = Bmc::answering(None, move |_| (format!("302 Found\r\nLocation: {absolute}"), String::new()));
+    ask(&Machine::new(), &redirects).assert_why("redfish", "is no Redfish service");
+    ask(&Machine::new(), &serving(json!({"/redfish/v1": {"Chassis": link(&disguised)}})))
+        .assert_why("redfish", "no chassis");
+    assert!(other.requests.lock().unwrap().is_empty());
+}
+
+#[test]
+fn a_bmc_that_is_silent_or_talks_nonsense_is_named() {
+    let silent = Bmc::serving(None, |_| {
+        loop {
+            std::thread::park()
+        }
+    });
+    ask(Machine::new().configure("[sensors]\ntimeout-seconds = 1"), &silent).assert_why("redfish", "timeout");
+    ask(&Machine::new(), &Bmc::serving(None, |_| Some("<html>".into()))).assert_why("redfish", "no JSON");
+    ask(&Machine::new(), &Bmc::serving(None, |_| Some(" ".repeat(5 << 20)))).assert_why("redfish", "limit");
+}
+
+#[test]
+fn numbers_come_as_strings_and_lists_as_objects() {
+    let answer = |power: &str| ask(&Machine::new(), &Bmc::serving(None, around_power(power.into())));
+    assert_eq!(answer(r#"{"PowerControl": {"PowerConsumedWatts": "215.5"}}"#).figure(), ("node", Some(215.5)));
+    answer(r#"{"PowerControl": [{"PowerConsumedWatts": "N/A"}]}"#).assert_why("redfish", "no chassis");
+}
+
+#[test]
+fn a_shared_bmc_needs_to_be_told_the_chassis() {
+    let sled = |name: &str| {
+        let systems = [link(&format!("/s/{name}"))];
+        json!({"ChassisType": "Sled", "Links": {"ComputerSystems": systems}, "EnvironmentMetrics": link(&format!("/m/{name}"))})
+    };
+    let bmc = serving(json!({
+        "/redfish/v1": {"Chassis": link("/c")},
+        "/c": {"Members": [link("/c/n0")], "Members@odata.nextLink": "/c?skip=1"},
+        "/c?skip=1": {"Members": [link("/c/n1")]},
+        "/c/n0": sled("n0"),
+        "/c/n1": sled("n1"),
+        "/m/n0": {"PowerWatts": {"Reading": 100}},
+        "/m/n1": {"PowerWatts": {"Reading": 250}, "EnergyJoules": {"Reading": 7200}, "EnergykWh": {"Reading": 0.002}},
+    }));
+    let machine = Machine::new();
+    ask(&machine, &bmc).assert_why("redfish", "several nodes (n0, n1)");
+    let survey = ask(machine.configure("[sensors.redfish]\nchassis = '{node}'"), &bmc);
+    assert_eq!((survey.figure(), survey.sum("redfish:n1", "counter_j")), (("node", Some(250.0)), 7200.0));
+}
+
+#[test]
+fn among_sensors_only_the_nodes_is_taken() {
+    let bmc = serving(json!({
+        "/redfish/v1": {"Chassis": link("/c")},
+        "/c": {"Members": [link("/c/1")]},
+        "/c/1": {"Sensors": link("/s"), "Power": link("/dangling")},
+        "/s": {"Members": [link("/s/psu"), link("/s/flag"), link("/s/7")]},
+        "/s/psu": {"Reading": 300, "ReadingUnits": "W", "PhysicalContext": "PowerSupply"},
+        "/s/flag": {"Name": "Sys Power", "Reading": 1, "ReadingType": "Power", "ReadingUnits": ""},
+        "/s/7": {"Name": "Sys Power", "Reading": 580, "ReadingType": "Current", "ReadingUnits": "Watts"},
+    }));
+    assert_eq!(ask(&Machine::new(), &bmc).figure(), ("node", Some(580.0)));
+}
