@@ -66,7 +66,10 @@ impl Column {
 
 /// The form in which headings compare: `Energy (J)` is `energy_j`.
 pub fn heading_key(heading: &str) -> String {
-    heading.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    let key: String = heading.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
+    // Only punctuation or a capital tells `cpu_s` from `cpus`.
+    let is_cpu_time = key == "cpus" && (heading.contains("uS") || !heading.to_lowercase().contains("us"));
+    if is_cpu_time { "cpuseconds".into() } else { key }
 }
 
 /// The delimiter that cuts the most known headings out of `line`, with their count and all of the line's keys.

@@ -30,6 +30,15 @@ fn each_rule_gives_its_shares_and_they_add_up() {
 }
 
 #[test]
+fn cpu_time_is_never_taken_for_the_count_of_cpus() {
+    for headings in ["CPUs,CPU (s)", "Cpus,CpuS", "CPUS,cpu_seconds"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("trace.csv", HEADER.replace("cpus,cpu_s", headings) + TRACE);
+        assert_eq!(sandbox.json(&["replay", "trace.csv", "--cpus", "64"])["jobs"], json!({"a": 3200.0, "b": 550.0}));
+    }
+}
+
+#[test]
 fn a_fallback_is_named() {
     let text = with_trace("0,10,4000,a,32,360\n").ok(&["replay", "trace.csv", "--cpus", "64"]);
     assert!(text.contains("Rule reserved split 4000 J") && text.contains("no idle level"), "{text}");
