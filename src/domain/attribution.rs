@@ -197,6 +197,15 @@ mod tests {
     }
 
     #[test]
+    fn one_card_of_eight_costs_only_its_own_energy() {
+        let drawn = |card| Microjoules::from_joules(if card == 5 { 25_000.0 } else { 30_000.0 });
+        let gpus: Vec<_> = (0..8).map(|card| GpuEnergy { card, energy: drawn(card) }).collect();
+        let claim = Claim { gpus: &[GpuClaim { card: 5, parts: 1, of: 1 }], ..job(1, 1) };
+        let split = split(Policy::Activity, &Interval { gpus: &gpus, ..node(235_000.0, 8) }, &[claim]);
+        assert_eq!(joules(&split), [25_000.0, 210_000.0, 0.0]);
+    }
+
+    #[test]
     fn activity_falls_back_and_says_why() {
         let cases = [
             (Interval { idle_allowance: None, ..node(400.0, 4) }, job(1, 1), Fallback::NoIdleLevel),

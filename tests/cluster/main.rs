@@ -11,5 +11,8 @@ mod main_job;
 mod node_faults;
 mod releases;
 mod service;
+mod shares;
+#[path = "../stand_ins/mod.rs"]
+mod stand_ins;
 mod submit_neighbours;
 mod tags;

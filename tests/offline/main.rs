@@ -6,7 +6,7 @@ mod import;
 mod replay;
 mod report;
 mod sandbox;
-mod upkeep;
 mod sensors;
 #[path = "../stand_ins/mod.rs"]
 mod stand_ins;
+mod upkeep;

@@ -1,4 +1,6 @@
-//! Shared libraries that stand in for a vendor's and for the kernel. Each C file says how to drive it.
+//! Stand-ins for a BMC, a vendor's library and the kernel. Each C file says how to drive it.
+
+pub mod bmc;
 
 use std::path::Path;
 use std::process::Command;

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use serde_json::Value;
 use slurm_ratio::domain::model::{Model, Use};
 
-use super::bmc::{Bmc, around_power};
 use super::{Machine, dcmi_reply, thousandths};
 use crate::sandbox::public_data;
+use crate::stand_ins::bmc::{Bmc, around_power};
 
 fn capture(path: &str) -> Option<PathBuf> {
     public_data(&format!("captures/{path}"))

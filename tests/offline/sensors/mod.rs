@@ -1,6 +1,5 @@
 //! `sratio sensors` on made-up trees, on stand-ins that speak the real protocols, and on public captures.
 
-mod bmc;
 mod captures;
 mod devices;
 mod files;

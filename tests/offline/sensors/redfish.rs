@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use super::bmc::{Bmc, around_power, make_certificates};
 use super::{Machine, Survey};
+use crate::stand_ins::bmc::{Bmc, around_power, make_certificates};
 
 fn server() -> impl Fn(&str) -> Option<String> + Send + Sync + Clone {
     around_power(r#"{"PowerControl": [{"PowerConsumedWatts": 410}]}"#.into())
