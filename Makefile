@@ -7,7 +7,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env)
 AS_ROOT := $(if $(SUDO),--config "target.'cfg(unix)'.runner='$(SUDO)'")
 SCRIPTS = $(shell grep -rlE '^\#!.*\b(ba)?sh$$|^\# shellcheck shell=' .ci tools slurm-conf tests $(wildcard benches packaging))
 
-.PHONY: all help setup demo shell install deb rpm test test-versions test-workflows test-valgrind test-packages lint licences bench
+.PHONY: all help setup demo shell install deb rpm test test-versions test-workflows test-soak test-valgrind test-packages lint licences bench
 
 all: ## Build target/release/libslurm_ratio.so and target/release/sratio
 	@tools/setup build

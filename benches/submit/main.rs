@@ -5,7 +5,7 @@
 #[path = "../../tests/cluster/harness/mod.rs"]
 mod harness;
 
-use harness::{Cluster, wait_until};
+use harness::{Cluster, quantile, wait_until};
 
 const SBATCH: &str = "sbatch --hold -p fast --comment=ra:0.98,cf:n2,app:solver,work:5000MB --wrap true";
 const ROUNDS: usize = 40;
@@ -72,9 +72,4 @@ fn with_history(cluster: Cluster) -> Cluster {
 fn submit_seconds(cluster: &Cluster) -> Vec<f64> {
     let timed = cluster.run("alice", &format!("hyperfine -N --style none --warmup 2 --runs {SUBMITS_A_ROUND} --export-json times.json '{SBATCH}' 2>/dev/null; cat times.json"));
     timed.json()["results"][0]["times"].as_array().unwrap().iter().map(|time| time.as_f64().unwrap()).collect()
-}
-
-fn quantile(mut values: Vec<f64>, q: f64) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[((values.len() - 1) as f64 * q) as usize]
 }

@@ -20,12 +20,14 @@ mod books;
 mod builder;
 mod cluster;
 mod job;
+mod load;
 mod peer;
 mod wait;
 
 pub use builder::{Builder, Node};
 pub use cluster::{Cluster, Output};
 pub use job::{Job, Record};
+pub use load::quantile;
 pub use peer::{SERVICE_ADDRESS, receipt};
 pub use wait::{wait_for, wait_until};
 
