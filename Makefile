@@ -80,6 +80,12 @@ BENCHES = $(sort $(patsubst benches/%.rs,bench-%,$(wildcard benches/*.rs)) \
 bench: ## Run every benchmark, one after another; bench-NAME runs one
 	@$(MAKE) --no-print-directory --jobs=1 --keep-going $(BENCHES)
 
+bench-reports:
+	@tools/setup build bench python
+	tools=$$(mktemp -d) && trap 'rm -rf $$tools' EXIT && /usr/bin/python3 -m venv $$tools && \
+	$$tools/bin/pip install --quiet slurm2sql && \
+	RATIO_SLURM2SQL=$$tools/bin/slurm2sql $(CARGO) bench --locked --bench reports
+
 bench-%:
 	@tools/setup build cluster bench
 	$(CARGO) bench --locked --bench $* $(AS_ROOT)

@@ -89,13 +89,19 @@ fn is_time(cell: &str) -> bool {
 
 pub struct Layout {
     shapes: Vec<Shape>,
+    /// The column of the job's name.
+    name: Option<usize>,
     /// By column, from rows that had no extra pipe.
     known_words: Vec<HashSet<String>>,
 }
 
 impl Layout {
     pub fn new(keys: &[String]) -> Self {
-        Self { shapes: keys.iter().map(|key| Shape::of(key)).collect(), known_words: vec![HashSet::new(); keys.len()] }
+        Self {
+            name: keys.iter().position(|key| key == "jobname"),
+            shapes: keys.iter().map(|key| Shape::of(key)).collect(),
+            known_words: vec![HashSet::new(); keys.len()],
+        }
     }
 
     pub fn width(&self) -> usize {
@@ -108,6 +114,12 @@ impl Layout {
 
     pub fn could_begin_row(&self, line: &str) -> bool {
         self.begins_with_text() || line.split_once('|').is_some_and(|(first, _)| self.shapes[0].fits(first))
+    }
+
+    /// Any word fits a user's or an account's column, so there only one that was seen before is a sign.
+    pub fn likely_begins_row(&self, line: &str) -> bool {
+        let is_known = line.split('|').next().is_some_and(|first| self.known_words[0].contains(first));
+        self.could_begin_row(line) && (self.shapes[0] != Shape::Name || is_known)
     }
 
     /// Whether a line that is no row is a broken one, and not just a piece of some name.
@@ -153,32 +165,30 @@ impl Layout {
 
     /// Shares the `extra` pipes among the columns of free text so that every other column fits, and fits best.
     fn align(&self, text: &str, pieces: &[Range<usize>], extra: usize) -> Option<Vec<Range<usize>>> {
-        // best[column][taken]: the score of the columns before, when they take that many extra pipes.
+        // best[column][taken]: the score of the columns before, when they take that many extra pipes, and how many
+        // had been taken before the last of them.
         let mut best = vec![vec![None; extra + 1]; self.width() + 1];
-        best[0][0] = Some(0);
+        best[0][0] = Some((0, 0));
         for (column, &shape) in self.shapes.iter().enumerate() {
-            let mut so_far = None;
+            let mut running_on = None;
             for taken in 0..=extra {
                 let cell = &text[pieces[column + taken].clone()];
-                so_far = so_far.max(best[column][taken]);
-                best[column + 1][taken] = match shape {
-                    Shape::Text => so_far,
-                    _ => best[column][taken]
-                        .filter(|_| shape.fits(cell))
-                        .map(|score: i32| score + self.likelihood(column, cell)),
-                };
+                let score = best[column][taken].filter(|_| shape.fits(cell)).map(|(score, _)| score);
+                let alone = score.map(|score: i32| (score + self.likelihood(column, cell), taken));
+                best[column + 1][taken] = alone.max(running_on);
+                if shape == Shape::Text {
+                    // Text seldom begins with a pipe, and a toss-up goes to the job's name.
+                    let doubt = 1 + 2 * i32::from(cell.is_empty()) + i32::from(Some(column) != self.name);
+                    running_on = running_on.max(score.map(|score| (score - doubt, taken)));
+                }
             }
         }
-        best[self.width()][extra]?;
         let mut cells = Vec::with_capacity(self.width());
         let mut taken = extra;
-        for (column, &shape) in self.shapes.iter().enumerate().rev() {
-            let end = pieces[column + taken].end;
-            if shape == Shape::Text {
-                // Where it is a toss-up, the earlier column keeps the pipes.
-                taken = (0..=taken).rfind(|&before| best[column][before] == best[column + 1][taken])?;
-            }
-            cells.push(pieces[column + taken].start..end);
+        for column in (0..self.width()).rev() {
+            let (_, before) = best[column + 1][taken]?;
+            cells.push(pieces[column + before].start..pieces[column + taken].end);
+            taken = before;
         }
         cells.reverse();
         Some(cells)
@@ -186,8 +196,8 @@ impl Layout {
 
     fn likelihood(&self, column: usize, cell: &str) -> i32 {
         match self.shapes[column] {
-            Shape::Name if self.known_words[column].contains(cell) => 2,
-            Shape::Name if cell.contains([' ', ':', '=']) => -2,
+            Shape::Name if self.known_words[column].contains(cell) => 4,
+            Shape::Name if cell.contains([' ', ':', '=']) => -4,
             shape => i32::from(shape.is_strict() && !cell.is_empty()),
         }
     }

@@ -70,14 +70,21 @@ pub fn read(
 impl<F: FnMut(Result<Entry, InputError>) -> anyhow::Result<()>> Reader<'_, F> {
     fn add(&mut self, text: String) -> anyhow::Result<()> {
         let line = self.input.line();
-        if let Some(cells) = self.layout.cut(&text) {
+        let is_likely_row = self.loose.is_empty() || self.layout.likely_begins_row(&text);
+        let mut alone = self.layout.cut(&text);
+        let may_end_row = text.contains('|') && !self.loose.is_empty();
+        if let Some(cells) = alone.take_if(|_| is_likely_row) {
             return self.settle(Some(Held { line, text, cells }));
         }
-        let may_end_row = text.contains('|');
         self.loose_bytes += text.len();
         self.loose.push((line, text));
         if may_end_row && let Some(row) = self.last_loose_lines_as_row() {
             return self.settle(Some(row));
+        }
+        // It is not the end of a name, then.
+        if let Some(cells) = alone {
+            let row = self.loose.pop().map(|(line, text)| Held { line, text, cells });
+            return self.settle(row);
         }
         if self.loose.len() > MAX_ROW_LINES || self.loose_bytes > MAX_LINE_BYTES {
             let problem = format!(
@@ -90,9 +97,12 @@ impl<F: FnMut(Result<Entry, InputError>) -> anyhow::Result<()>> Reader<'_, F> {
     }
 
     fn last_loose_lines_as_row(&mut self) -> Option<Held> {
+        // Where any word can begin a row, a piece of a name looks like a beginning too: the likely ones go first.
         let beginnings =
             (0..self.loose.len() - 1).rev().filter(|&first| self.layout.could_begin_row(&self.loose[first].1));
-        for first in beginnings.take(MAX_BEGINNINGS).collect::<Vec<_>>() {
+        let mut beginnings: Vec<_> = beginnings.take(MAX_BEGINNINGS).collect();
+        beginnings.sort_by_key(|&first| !self.layout.likely_begins_row(&self.loose[first].1));
+        for first in beginnings {
             let text = joined(&self.loose[first..]);
             if let Some(cells) = self.layout.cut(&text) {
                 let line = self.loose[first].0;
