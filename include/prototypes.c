@@ -36,6 +36,8 @@ EXPECT(slurmdb_connection_close, int (*)(void **));
 EXPECT(slurmdb_jobs_get, list (*)(void *, slurmdb_job_cond_t *));
 EXPECT(slurmdb_job_modify, list (*)(void *, slurmdb_job_cond_t *, slurmdb_job_rec_t *));
 EXPECT(slurmdb_users_get, list (*)(void *, slurmdb_user_cond_t *));
+EXPECT(slurmdb_associations_get, list (*)(void *, slurmdb_assoc_cond_t *));
+EXPECT(slurmdb_qos_get, list (*)(void *, slurmdb_qos_cond_t *));
 EXPECT(slurmdb_tres_get, list (*)(void *, slurmdb_tres_cond_t *));
 EXPECT(slurm_load_partitions, int (*)(time_t, partition_info_msg_t **, uint16_t));
 EXPECT(slurm_free_partition_info_msg, void (*)(partition_info_msg_t *));

@@ -10,7 +10,7 @@ use nix::unistd::User;
 use super::snapshot::{self, JournalWriter};
 use crate::clock;
 use crate::config::Config;
-use crate::domain::advice::{Cluster, Owner, Partition};
+use crate::domain::advice::{Cluster, Defaults, Owner, Partition};
 use crate::domain::time::Interval;
 use crate::store::Store;
 
@@ -42,6 +42,12 @@ impl Publisher {
     pub fn publish(&mut self, store: &Store, config: &Config, partitions: &[Partition]) -> anyhow::Result<()> {
         let outcome = self.publish_cluster(store, partitions).and(self.publish_histories(store, config));
         outcome.with_context(|| format!("cannot publish advice in {}", self.state_dir.display()))
+    }
+
+    /// For the next [`Publisher::publish`].
+    pub fn set_defaults(&mut self, by_uid: BTreeMap<u32, Defaults>) {
+        self.cluster.defaults = by_uid;
+        self.cluster_written = None;
     }
 
     fn publish_cluster(&mut self, store: &Store, partitions: &[Partition]) -> anyhow::Result<()> {

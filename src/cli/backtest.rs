@@ -26,8 +26,11 @@ fn readable(outcome: &Outcome) -> String {
     if *jobs == 0 {
         return "Nothing to replay: no completed job has an app and a known energy.".into();
     }
-    let change = |value: f64, base: f64| format!("{:+.1}%", (value / base - 1.0) * 100.0);
     let row = |(name, totals): (&str, &Totals)| {
+        let is_base = std::ptr::eq(totals, ran);
+        let change = |value: f64, base: f64| {
+            if is_base { String::new() } else { format!("{:+.1}%", (value / base - 1.0) * 100.0) }
+        };
         [
             name.into(),
             significant(totals.joules / JOULES_PER_WATT_HOUR / 1000.0),

@@ -98,3 +98,56 @@ fn span(field: &str) -> Option<Range<usize>> {
         None
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::domain::energy::Sourced;
+    use crate::domain::job::JobEnergy;
+    use crate::domain::metric::{MetricSettings, Reference, References, Score};
+    use crate::domain::tags::{Channel, Tags};
+
+    const LINE: &str = "cr=2 ra=1 cf=1 v=1";
+
+    #[test]
+    fn other_text_is_kept_and_an_old_record_replaced() {
+        assert_eq!(merge("", LINE), LINE);
+        assert_eq!(merge("JS1:H4sI==", LINE), format!("JS1:H4sI== {LINE}"));
+        assert_eq!(merge("bb: ok\ncr=1 ra=1 v=1\nlater v=3", LINE), format!("bb: ok\n{LINE}\nlater v=3"));
+        assert_eq!(merge("cr=77 by admin v=1", LINE), format!("cr=77 by admin v=1 {LINE}"));
+    }
+
+    #[test]
+    fn five_nines_are_not_rounded_to_one() {
+        assert_eq!([0.99999, 0.98, 1.0, 0.123456].map(accuracy), ["0.99999", "0.98", "1", "0.1235"]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn merging_twice_is_merging_once(field in "(cr=|ra=|v=|[0-9a-zé=]| |\n){0,20}") {
+            let once = merge(&field, LINE);
+            prop_assert_eq!(Record::find(&once).map(Record::as_str), Some(LINE));
+            prop_assert_eq!(merge(&once, LINE), once);
+        }
+
+        #[test]
+        fn cr_recomputes_from_the_line(ra in 0.01..1.0, cf in 0.1..9.0, work in 1e-3..1e12, joules in 1e-2..1e12, seconds in 0.01..1e6) {
+            let mut job = Job {
+                seconds,
+                energy: Some(JobEnergy { joules: Sourced { metered: joules, ..Sourced::default() }, ..JobEnergy::default() }),
+                tags: Tags::parse_strictly(&format!("app:x ra:{ra} cf:{cf} work:{work}MB"), Channel::Comment).unwrap(),
+                ..Job::default()
+            };
+            let (site, app) = (MetricSettings::default(), Reference { work: 1e3, seconds: 60.0, ..Reference::default() });
+            job.score = Some(Score::alone(&job, &site).against(&job, References { app, partition: None }, &site));
+            let line = line(&job).unwrap();
+            let [cr, a, eerc, cf, ra] = ["cr", "a", "eerc", "cf", "ra"].map(|key| Record::find(&line).unwrap().number(key).unwrap());
+            prop_assert!((a * eerc / (cf * ra) / cr - 1.0).abs() < 0.003, "{line}");
+        }
+    }
+}

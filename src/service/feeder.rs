@@ -12,6 +12,7 @@ use super::shared::{Shared, lock};
 use crate::advisor::Publisher;
 use crate::domain::advice::{Group, Partition};
 use crate::domain::job::Job;
+use crate::slurm::libslurm::Dbd;
 use crate::store::Store;
 
 const SURVEY_INTERVAL: Duration = Duration::from_secs(3);
@@ -46,6 +47,27 @@ fn group(name: &str) -> Option<Group> {
     let found = unistd::Group::from_name(name).ok()??;
     let members = found.mem.iter().filter_map(|member| User::from_name(member).ok()?);
     Some(Group { gid: found.gid.as_raw(), member_uids: members.map(|user| user.uid.as_raw()).collect() })
+}
+
+/// Reads the users' default accounts and QOS, but only while some partition's access depends on them.
+pub struct Registrar(pub Dbd);
+
+impl Chore for Registrar {
+    const NAME: &'static str = "registrar";
+    const DUTY: &'static str = "read the users' default accounts";
+
+    fn turn(&mut self, shared: &Shared) -> anyhow::Result<Duration> {
+        if !lock(&shared.layout)
+            .as_ref()
+            .is_some_and(|layout| layout.partitions.iter().any(Partition::has_access_lists))
+        {
+            return Ok(SURVEY_INTERVAL);
+        }
+        let by_uid = |(name, defaults): (String, _)| Some((User::from_name(&name).ok()??.uid.as_raw(), defaults));
+        let defaults = self.0.defaults()?.into_iter().filter_map(by_uid).collect();
+        *lock(&shared.defaults) = Some(defaults);
+        Ok(GROUP_LIFE)
+    }
 }
 
 /// How long the latest jobs of each partition waited to start.
@@ -94,6 +116,9 @@ impl Chore for Feeder {
     const DUTY: &'static str = "publish advice";
 
     fn turn(&mut self, shared: &Shared) -> anyhow::Result<Duration> {
+        if let Some(defaults) = lock(&shared.defaults).take() {
+            self.publisher.set_defaults(defaults);
+        }
         if let Some(partitions) = partitions(shared) {
             self.publisher.publish(&self.store, &shared.settings().config, &partitions)?;
             thread::sleep(PUBLISH_INTERVAL);

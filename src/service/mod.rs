@@ -72,6 +72,7 @@ pub fn serve() -> anyhow::Result<()> {
     chore::start(sweeper::Sweeper::new(&shared)?, &shared, &mut chores)?;
     chore::start(pruner::Pruner::new(&shared)?, &shared, &mut chores)?;
     chore::start(feeder::Surveyor::default(), &shared, &mut chores)?;
+    chore::start(feeder::Registrar(shared.dbd()), &shared, &mut chores)?;
     chore::start(feeder::Feeder::new(&shared)?, &shared, &mut chores)?;
     log::info!("sratio {} for Slurm {} listens on {address}", env!("CARGO_PKG_VERSION"), Release::BUILT_FOR);
     notify(NotifyState::Ready);

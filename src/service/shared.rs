@@ -9,6 +9,7 @@ use super::chore::Bell;
 use super::directory::Directory;
 use super::feeder::Waits;
 use super::settings::Settings;
+use crate::domain::advice::Defaults;
 use crate::domain::text::printable;
 use crate::domain::time::Timestamp;
 use crate::query::status::ServiceHealth;
@@ -28,6 +29,8 @@ pub struct Shared {
     /// None until slurmctld has answered.
     pub layout: Mutex<Option<Arc<Layout>>>,
     pub waits: Mutex<Waits>,
+    /// Users' default accounts by uid, from when they were read until the feeder takes them.
+    pub defaults: Mutex<Option<BTreeMap<u32, Defaults>>>,
     pub to_score: Bell,
     pub to_record: Bell,
     pub to_publish: Bell,
@@ -73,6 +76,7 @@ impl Shared {
             directory: Directory::new(connection(slurm, &settings)),
             layout: Mutex::default(),
             waits: Mutex::default(),
+            defaults: Mutex::default(),
             to_score: Bell::default(),
             to_record: Bell::default(),
             to_publish: Bell::default(),

@@ -4,6 +4,7 @@
 
 mod harness;
 
+mod advice;
 mod doctor;
 mod job_shapes;
 mod launcher;

@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod advice;
 mod import;
+mod metric;
 mod replay;
 mod report;
 mod sandbox;

@@ -24,7 +24,11 @@ impl Axis {
 
     pub fn spanning(values: impl Iterator<Item = f64>) -> Self {
         let (low, high) = extent(values);
-        if high - low > high * 1e-6 { Self::linear(low, high) } else { Self::linear(low * 0.99, high.max(1e-9)) }
+        let axis =
+            if high - low > high * 1e-6 { Self::linear(low, high) } else { Self::linear(low * 0.99, high.max(1e-9)) };
+        // So that no point or mark falls on the frame.
+        let room = (axis.high - axis.low) * 0.05;
+        Self { low: axis.low - room, high: axis.high + room, ..axis }
     }
 
     /// Job sizes mostly double, so each doubling gets equal room.
@@ -44,6 +48,10 @@ impl Axis {
         let (first, last) = ((low / step + 1e-9).floor(), (high / step - 1e-9).ceil());
         let ticks = (0..=((last - first) as u32).min(20)).map(|index| (first + f64::from(index)) * step).collect();
         Self { logarithmic: false, low: first * step, high: last * step, ticks }
+    }
+
+    pub fn is_logarithmic(&self) -> bool {
+        self.logarithmic
     }
 
     /// 0 at the axis's start and 1 at its end.

@@ -75,8 +75,8 @@ fn readable(tradeoff: &Tradeoff) -> String {
         scaling_table(&tradeoff.scaling, unit)
     };
     let _ = write!(text, "\n\nEfficiency by partition, for {} {unit}{ra}\n", significant(tradeoff.work));
-    text += &partition_table(&tradeoff.partitions, unit);
-    let _ = write!(text, "\n\nBest operating point{ra} by {objective}: ");
+    text += &partition_table(tradeoff.operating_points(), unit);
+    let _ = write!(text, "\n\nBest operating point{ra}, objective {objective}: ");
     text += &printable(&match &tradeoff.best {
         Some(best) => {
             let [cr, joules, seconds] = [best.cr, best.joules, best.seconds].map(significant);
@@ -140,7 +140,7 @@ fn scaling_table(points: &[ScalingPoint], unit: &str) -> String {
     table(&["PARTITION", "SIZE", &throughput, ">SCALABILITY", &eerc, ">RUNS", ""], points.iter().map(row))
 }
 
-fn partition_table(points: &[OperatingPoint], unit: &str) -> String {
+fn partition_table<'a>(points: impl Iterator<Item = &'a OperatingPoint>, unit: &str) -> String {
     let row = |point: &OperatingPoint| {
         let figures = [point.cr, point.edp, point.eerc, point.joules, point.seconds].map(significant);
         let notes = [point.runs.to_string(), point.out.map(|bar| bar.to_string()).unwrap_or_default()];
@@ -149,6 +149,6 @@ fn partition_table(points: &[OperatingPoint], unit: &str) -> String {
     let eerc = format!(">EERC ({unit}/Wh)");
     table(
         &["PARTITION", "BOX", ">CR", ">EDP (J s)", &eerc, ">ENERGY (J)", ">TIME (s)", ">RUNS", "NOTE"],
-        points.iter().map(row),
+        points.map(row),
     )
 }

@@ -78,21 +78,18 @@ fn partition_plot(tradeoff: &Tradeoff) -> String {
     let bar = |point: &OperatingPoint| Bar {
         name: named(&operating_point(point), &point.boundary, sole),
         values: vec![point.eerc, point.cr, point.seconds],
-        highlighted: tradeoff.best.as_ref().is_some_and(|best| best.partition == point.partition),
+        highlighted: tradeoff.best.as_ref().is_some_and(|best| best.is_at(point)),
         faded: point.out.is_some(),
     };
     let ra = tradeoff.ra.map(|ra| format!(" at ra {}", accuracy(ra))).unwrap_or_default();
-    let best = tradeoff
-        .best
-        .as_ref()
-        .map(|best| format!("Green: best by {}, {}. ", tradeoff.objective, operating_point(best)));
+    let best = tradeoff.best.as_ref().map(|_| format!("Green: the best, by the objective {}. ", tradeoff.objective));
     let faded = tradeoff.partitions.iter().any(|point| point.out.is_some()).then(|| "Grey: not advised. ".to_owned());
     let footnote: String =
         [best, faded, sole.map(|boundary| format!("Energy at box={boundary}."))].into_iter().flatten().collect();
     svg::bars(
         &format!("{}: efficiency by partition{ra}", tradeoff.app),
-        &[format!("EERC ({}/Wh)", tradeoff.unit), "CR".into(), "time (s)".into()],
-        &tradeoff.partitions.iter().map(bar).collect::<Vec<_>>(),
+        &[format!("EERC ({}/Wh)", tradeoff.unit), "CR".into(), "time (s), less is better".into()],
+        &tradeoff.operating_points().map(bar).collect::<Vec<_>>(),
         &footnote,
     )
 }

@@ -93,7 +93,8 @@ impl Lines<'_> {
         }
         canvas.line(&[(left, TOP), (left, bottom), (right, bottom)], INK, 1.0, "none");
         canvas.text((left.midpoint(right), bottom + 44.0), "text-anchor=\"middle\"", x_name, 60);
-        canvas.text((-TOP.midpoint(bottom), 20.0), "text-anchor=\"middle\" transform=\"rotate(-90)\"", y_name, 48);
+        let y_name = format!("{y_name}{}", if y_axis.is_logarithmic() { ", log scale" } else { "" });
+        canvas.text((-TOP.midpoint(bottom), 20.0), "text-anchor=\"middle\" transform=\"rotate(-90)\"", &y_name, 52);
         if let Some((value, label)) = &self.mark {
             canvas.line(&[(x(*value), TOP), (x(*value), bottom)], INK, 1.0, "4 4");
             canvas.text((x(*value), TOP - 6.0), "text-anchor=\"middle\"", label, 24);

@@ -60,6 +60,14 @@ impl Partition {
         }
     }
 
+    /// Whether access depends on a job's account or QOS.
+    pub fn has_access_lists(&self) -> bool {
+        self.allow_accounts.is_some()
+            || self.allow_qos.is_some()
+            || !self.deny_accounts.is_empty()
+            || !self.deny_qos.is_empty()
+    }
+
     pub(super) fn has_only_gpu_nodes(&self) -> bool {
         !self.shapes.is_empty() && self.shapes.iter().all(NodeShape::has_gpus)
     }

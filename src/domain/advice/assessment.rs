@@ -4,6 +4,7 @@ use super::digest::Pace;
 use super::forecast::Goal;
 use super::place::{Demand, Place};
 use super::similar::{Cut, Link, Neighbours};
+use super::stats::compact;
 use super::{AdviceSettings, Bar, Catalogue, Cluster, Entry, Forecast, Objective, Overkill, Owner, Request};
 use crate::domain::energy::Boundary;
 use crate::domain::metric::{Input, MetricSettings, Size, quantum};
@@ -88,12 +89,14 @@ impl<'a> Question<'a> {
         }
         let demand = Demand { work: tags.work.as_ref().map_or(typical.work, |work| work.amount), size, ..typical };
         let stand_in = || {
-            let throughput = (demand.work / anchor.seconds(&demand).value) as f32;
+            let throughput = compact(demand.work / anchor.seconds(&demand).value);
             Pace { throughput, latency_seconds: None, size: Size::default() }
         };
         Goal {
             objective: self.advice.objective,
             demand,
+            accuracy_given: tags.ra.is_some(),
+            work_given: tags.work.is_some(),
             reference: entry.digest.reference.unwrap_or_else(stand_in),
             weights: self.metric.weights(&entry.app),
             edge_beta: tags.edge_beta.or_else(|| self.metric.app(&entry.app)?.edge_beta).unwrap_or(0.0),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::stats::{median, rises, rising_medians, slope};
+use super::stats::{compact, median, rises, rising_medians, slope};
 
 const MAX_LEVELS: f64 = 32.0;
 /// Accuracies closer than this in log-odds are one level.
@@ -37,14 +37,14 @@ impl Curve {
                 let knot = |(level, y): (&&[(f64, f64)], &f64)| {
                     (median(level.iter().map(|point| point.0)) as f32, (y - base) as f32)
                 };
-                Self { base: base.exp() as f32, knots: levels.iter().zip(&heights).map(knot).collect() }
+                Self { base: compact(base.exp()), knots: levels.iter().zip(&heights).map(knot).collect() }
             }
-            _ => Self { base: median(points.map(|point| point.1)).exp() as f32, knots: Vec::new() },
+            _ => Self { base: compact(median(points.map(|point| point.1)).exp()), knots: Vec::new() },
         }
     }
 
     pub fn shift(&mut self, logarithm: f64) {
-        self.base = (f64::from(self.base) * logarithm.exp()) as f32;
+        self.base = compact(f64::from(self.base) * logarithm.exp());
     }
 
     /// How many values were fitted.

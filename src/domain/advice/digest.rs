@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::place::{Overkill, Place, overshoots};
+use super::stats::compact;
 use super::{ENOUGH, Run};
 use crate::domain::metric::{Reference, Size};
 
@@ -45,8 +46,8 @@ pub struct Pace {
 
 impl From<&Reference> for Pace {
     fn from(run: &Reference) -> Self {
-        let latency_seconds = run.latency_seconds.map(|seconds| seconds as f32);
-        Self { throughput: run.throughput() as f32, latency_seconds, size: run.size }
+        let latency_seconds = run.latency_seconds.map(compact);
+        Self { throughput: compact(run.throughput()), latency_seconds, size: run.size }
     }
 }
 

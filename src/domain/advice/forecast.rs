@@ -7,6 +7,9 @@ use super::place::{Demand, Estimate, Place};
 use super::{Bar, Objective};
 use crate::domain::metric::{self, Size, Weights};
 
+/// Keeps a range finite, however wild the runs.
+const MAX_MARGIN: f64 = 20.0;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Basis {
@@ -63,6 +66,7 @@ impl Forecast<'_> {
 }
 
 fn range(value: f64, margin: f64) -> [f64; 2] {
+    let margin = margin.min(MAX_MARGIN);
     [value * (-margin).exp(), value * margin.exp()]
 }
 
@@ -71,6 +75,9 @@ fn range(value: f64, margin: f64) -> [f64; 2] {
 pub struct Goal {
     pub objective: Objective,
     pub demand: Demand,
+    /// Whether the job's tags gave the demand's accuracy, and its work. Else they are the typical ones.
+    pub accuracy_given: bool,
+    pub work_given: bool,
     pub reference: Pace,
     pub weights: Weights,
     pub edge_beta: f64,
@@ -81,12 +88,18 @@ pub struct Goal {
 impl Goal {
     /// From the app's own runs at `place`, which is its `index`th.
     pub fn forecast<'a>(&self, partition: &'a str, index: usize, place: &Place, carbon: f64) -> Forecast<'a> {
-        let (time, size) = (place.seconds(&self.demand), place.size_for(&self.demand));
+        let predict = |estimate: fn(&Place, &Demand) -> Estimate| {
+            if self.accuracy_given {
+                return estimate(place, &self.demand);
+            }
+            place.at_any_accuracy(&self.demand, self.work_given.then_some(self.demand.work), estimate)
+        };
+        let (time, size) = (predict(Place::seconds), place.size_for(&self.demand));
         let throughput = self.demand.work / time.value;
         let efficiency = |first: Pace| metric::scalability(throughput / f64::from(first.throughput), size, first.size);
         let unjudged = Forecast {
             partition,
-            energy: place.joules(&self.demand),
+            energy: predict(Place::joules),
             time,
             cr: 0.0,
             runs: place.runs,

@@ -47,6 +47,8 @@ struct Sizes {
 pub struct Accuracy {
     pub best: f64,
     pub typical: f64,
+    /// Nine runs in ten reached an accuracy between these.
+    usual: [f32; 2],
     /// What the latest runs reached, unless they stopped at their own RA.
     unchecked: Option<f64>,
 }
@@ -121,7 +123,7 @@ impl Place {
             time: cost(|run| run.seconds),
             work,
             accuracy: Accuracy::of(runs, present),
-            latency_seconds: some_median(present.iter().filter_map(|run| run.latency_seconds)).map(|s| s as f32),
+            latency_seconds: some_median(present.iter().filter_map(|run| run.latency_seconds)).map(stats::compact),
             first,
         }
     }
@@ -153,6 +155,23 @@ impl Place {
 
     pub fn seconds(&self, demand: &Demand) -> Estimate {
         self.estimate(&self.time, -1.0, demand)
+    }
+
+    /// `estimate` of `demand`, for a job that may stop at any accuracy that is usual here. Its `work` may be known.
+    pub fn at_any_accuracy(
+        &self,
+        demand: &Demand,
+        work: Option<f64>,
+        estimate: fn(&Self, &Demand) -> Estimate,
+    ) -> Estimate {
+        let middle = estimate(self, demand);
+        let distance = |accuracy: f32| {
+            let typical = self.typical(Some(accuracy.into()));
+            let edge = Demand { work: work.unwrap_or(typical.work), size: demand.size, ..typical };
+            (estimate(self, &edge).value / middle.value).ln().abs()
+        };
+        let Some(Accuracy { usual: [low, high], .. }) = self.accuracy else { return middle };
+        Estimate { margin: middle.margin.hypot(distance(low).max(distance(high))), ..middle }
     }
 
     /// Mean power a node, by which apps are found to be alike.
@@ -197,12 +216,15 @@ pub fn overshoots(required: f64, reached: f64) -> bool {
 
 impl Accuracy {
     fn of(runs: &[&Run], present: &[&Run]) -> Option<Self> {
-        let reached = || runs.iter().filter_map(|run| run.accuracy);
+        let mut reached: Vec<f64> = runs.iter().filter_map(|run| run.accuracy).collect();
+        reached.sort_by(f64::total_cmp);
+        let (best, tail) = (*reached.last()?, reached.len() / 20);
         let ran_on = |run: &&Run| run.accuracy.filter(|&reached| run.ra.is_none_or(|ra| overshoots(ra, reached)));
         let unchecked: Vec<f64> = present.iter().filter_map(ran_on).collect();
         Some(Self {
-            best: reached().reduce(f64::max)?,
-            typical: median(reached()),
+            best,
+            usual: [reached[tail], reached[reached.len() - 1 - tail]].map(|accuracy| accuracy as f32),
+            typical: median(reached),
             unchecked: (unchecked.len() * 2 >= present.len()).then(|| median(unchecked)),
         })
     }

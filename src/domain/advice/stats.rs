@@ -9,6 +9,11 @@ const PRIOR_SPREAD: f64 = 0.1;
 /// The fewest recent runs from which a change is believed; most of them must show it.
 pub const RECENT: usize = 5;
 
+/// A positive amount as digests keep it, never rounded to zero or infinity.
+pub fn compact(amount: f64) -> f32 {
+    (amount as f32).clamp(f32::MIN_POSITIVE, f32::MAX)
+}
+
 /// 0 for no values.
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut values: Vec<f64> = values.into_iter().collect();

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::curve::{levels, log_odds};
-use super::place::Place;
+use super::place::{Demand, Estimate, Place};
 use super::stats::median;
 use super::{Assessment, Bar, Entry, Evidence, Forecast, Objective, Overkill, Question, Request, Run};
 use crate::domain::energy::Boundary;
@@ -28,7 +28,7 @@ pub struct Tradeoff {
     pub overkill: Option<Overkill>,
 }
 
-/// The median of the runs that reached about one accuracy, each scaled to the typical work.
+/// The median of the runs that reached about one accuracy, each scaled to the typical work and size.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AccuracyPoint {
     pub partition: String,
@@ -106,6 +106,12 @@ impl Tradeoff {
             overkill: typical.overkill(),
         })
     }
+
+    /// `partitions`, led by the best point where that is of another size.
+    pub fn operating_points(&self) -> impl Iterator<Item = &OperatingPoint> {
+        let is_listed = |best: &OperatingPoint| self.partitions.iter().any(|point| point.is_at(best));
+        self.best.iter().filter(move |best| !is_listed(best)).chain(&self.partitions)
+    }
 }
 
 impl AccuracyPoint {
@@ -121,6 +127,10 @@ impl ScalingPoint {
 }
 
 impl OperatingPoint {
+    pub fn is_at(&self, other: &Self) -> bool {
+        self.partition == other.partition && self.size == other.size
+    }
+
     fn of(assessment: &Assessment<'_>, forecast: &Forecast<'_>) -> Self {
         let (joules, seconds) = (forecast.joules(), forecast.seconds());
         Self {
@@ -144,13 +154,17 @@ fn by_accuracy(place: &Place, runs: &[&Run], anchor: &Place) -> Vec<AccuracyPoin
     reported.sort_by(|left, right| left.0.total_cmp(&right.0));
     let point = |level: &[(f64, &Run)]| {
         let accuracy = median(level.iter().filter_map(|(_, run)| run.accuracy));
-        let work = anchor.typical(Some(accuracy)).work;
+        let typical = anchor.typical(Some(accuracy));
+        let scaled = |cost: fn(&Run) -> f64, estimate: fn(&Place, &Demand) -> Estimate| {
+            let like = |run: &Run| estimate(place, &Demand { work: run.amount(), size: run.size, ..typical }).value;
+            estimate(place, &typical).value * median(level.iter().map(|(_, run)| cost(run) / like(run)))
+        };
         AccuracyPoint {
             partition: place.partition.clone(),
             boundary: place.boundary.clone(),
             accuracy,
-            joules: work * median(level.iter().map(|(_, run)| run.joules / run.amount())),
-            seconds: work * median(level.iter().map(|(_, run)| run.seconds / run.amount())),
+            joules: scaled(|run| run.joules, Place::joules),
+            seconds: scaled(|run| run.seconds, Place::seconds),
             runs: level.len(),
         }
     };

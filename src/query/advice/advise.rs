@@ -171,7 +171,9 @@ pub(super) fn known_apps(lead: &str, user: &str, context: &Context<'_>) -> anyho
 fn reason(assessment: &Assessment<'_>, best: Option<&Forecast<'_>>, current: Option<&str>) -> String {
     match (best, current, assessment.here(), assessment.unfit_here()) {
         (Some(best), _, here, _) => comparison(here, best),
-        (None, Some(current), _, Some(bar)) => format!("{current}: {bar}; and no other partition is known to"),
+        (None, Some(_), _, Some(_)) => {
+            "neither it nor another usable partition is known to reach the required accuracy".into()
+        }
         (None, Some(current), None, None) => {
             format!("the app has not run on {current}, so there is nothing to compare with")
         }

@@ -40,9 +40,9 @@ pub struct Standing {
 
 /// It connects at first use, and libslurm reconnects it after a failure.
 pub struct Dbd {
-    slurm: &'static Libslurm,
+    pub(super) slurm: &'static Libslurm,
     handle: Pointer,
-    cluster: CString,
+    pub(super) cluster: CString,
     port: u16,
     /// None until it has been asked for.
     gpu_tres: Option<Option<u32>>,
@@ -226,7 +226,10 @@ impl Dbd {
     }
 
     /// Makes a call that gives a list, or null for a failure.
-    fn call(&mut self, call: impl FnOnce(&Libslurm, Pointer) -> Pointer) -> Result<List<'static>, SlurmError> {
+    pub(super) fn call(
+        &mut self,
+        call: impl FnOnce(&Libslurm, Pointer) -> Pointer,
+    ) -> Result<List<'static>, SlurmError> {
         let slurm = self.slurm;
         if self.handle.is_null() {
             // SAFETY: the flags are optional.
@@ -245,7 +248,7 @@ impl Dbd {
         }
     }
 
-    fn end_transaction(&mut self, commit: bool) -> Result<(), SlurmError> {
+    pub(super) fn end_transaction(&mut self, commit: bool) -> Result<(), SlurmError> {
         let (slurm, handle) = (self.slurm, self.handle);
         // SAFETY: the handle is not null here, and is live.
         let done = handle.is_null()

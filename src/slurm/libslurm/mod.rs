@@ -2,6 +2,7 @@
 
 mod controller;
 mod dbd;
+mod defaults;
 mod list;
 mod prompt;
 mod rows;
@@ -67,6 +68,8 @@ functions! {
     slurmdb_jobs_get: fn(Pointer, *mut sys::slurmdb_job_cond_t) -> Pointer;
     slurmdb_job_modify: fn(Pointer, *mut sys::slurmdb_job_cond_t, *mut sys::slurmdb_job_rec_t) -> Pointer;
     slurmdb_users_get: fn(Pointer, *mut sys::slurmdb_user_cond_t) -> Pointer;
+    slurmdb_associations_get: fn(Pointer, *mut sys::slurmdb_assoc_cond_t) -> Pointer;
+    slurmdb_qos_get: fn(Pointer, *mut sys::slurmdb_qos_cond_t) -> Pointer;
     slurmdb_tres_get: fn(Pointer, *mut sys::slurmdb_tres_cond_t) -> Pointer;
     slurm_load_partitions: fn(libc::time_t, *mut *mut sys::partition_info_msg_t, u16) -> c_int;
     slurm_free_partition_info_msg: fn(*mut sys::partition_info_msg_t);

@@ -1,0 +1,172 @@
+//! What a submitter hears from the advisor, and where it places a job.
+
+use crate::harness::{Cluster, Node, wait_until};
+
+/// What the advisor says to `user` at `sbatch --test-only OPTIONS`; empty for nothing.
+fn told(cluster: &Cluster, user: &str, options: &str) -> String {
+    let output = cluster.run(user, &format!("sbatch --test-only {options} --wrap true"));
+    output.stderr.lines().filter_map(|line| Some(line.split_once("ratio: ")?.1)).collect()
+}
+
+fn wait_told(cluster: &Cluster, user: &str, options: &str, text: &str) {
+    wait_until(&format!("{user} to be told {text:?} at {options}"), || told(cluster, user, options).contains(text));
+}
+
+/// Three runs of each `app,partition,elapsed_s,energy_j,user`.
+fn import(cluster: &Cluster, rows: &[&str]) {
+    let rows: String = rows.iter().map(|row| format!("{row}\n").repeat(3)).collect();
+    cluster.write("runs.csv", &format!("app,partition,elapsed_s,energy_j,user\n{rows}"));
+    cluster.run("slurm", &format!("sratio import {}", cluster.path("runs.csv").display())).ok();
+}
+
+#[test]
+fn real_runs_bring_a_suggestion_to_sbatch_srun_and_salloc() {
+    // So unlike that no stall of this machine can turn the ranking round.
+    let cluster = Cluster::builder()
+        .node(Node::new("n1").cray(5000))
+        .node(Node::new("n2").cray(20))
+        .partition("fast", "Nodes=n1 Default=YES")
+        .partition("lean", "Nodes=n2")
+        .file("ratio.toml", "advice.objective = 'energy'\nattribution.rule = 'reserved'")
+        .start();
+    let submit = |partition| {
+        cluster.sbatch(&format!("-J lstm --comment=ra:0.98 -p {partition}"), "sleep 1; sratio tag work:5MB")
+    };
+    let jobs = ["fast", "lean"].repeat(3).into_iter().map(submit).collect::<Vec<_>>();
+    jobs.iter().for_each(|job| drop(job.record()));
+    let tagged = "-J lstm --comment=ra:0.98";
+    wait_told(&cluster, "alice", tagged, "from 3 runs there and 3 here");
+
+    let batch = cluster.sbatch(tagged, "true");
+    assert!(batch.id.parse::<u32>().is_ok(), "standard output holds more than the id: {}", batch.id);
+    let mut messages = vec![batch.message.clone()];
+    for command in ["srun", "salloc"] {
+        let output = cluster.run("alice", &format!("{command} {tagged} echo out"));
+        assert_eq!(output.stdout, "out\n", "{output:#?}");
+        messages.push(output.stderr);
+    }
+    for message in messages {
+        assert!(message.contains("ratio: lstm would do better with -p lean than on fast: CR "), "{message}");
+        assert!(message.contains(", energy -") && message.contains(", time "), "{message}");
+    }
+    wait_until("the job to run where it was sent", || batch.field("Partition") == "fast");
+
+    for options in ["-J lstm", "-J lstm --comment=ra:0.98,advice:off", "-J lstm --comment=ra:0.98 -p lean"] {
+        let merged = cluster.run("alice", &format!("sbatch --parsable --hold {options} --wrap true 2>&1")).ok();
+        assert!(merged.parse::<u32>().is_ok(), "{options}: {merged}");
+    }
+    assert_eq!(told(&cluster, "bob", tagged), "");
+    let advice = cluster.run("alice", "sratio advise --json app:lstm work:5MB").json();
+    assert_eq!((advice["current"].as_str(), advice["best"].as_str()), (Some("fast"), Some("lean")));
+
+    // Bob invents a history in which the hungry partition is by far the best.
+    let invent = |(partition, work)| {
+        cluster.sbatch_as("bob", &format!("-J lstm --comment=ra:0.98,work:{work}MB -p {partition}"), "sleep 0.2")
+    };
+    let jobs = [("fast", "1e15"), ("lean", "1")].repeat(3).into_iter().map(invent).collect::<Vec<_>>();
+    jobs.iter().for_each(|job| drop(job.record()));
+    wait_told(&cluster, "bob", &format!("{tagged} -p lean"), "-p fast");
+    let tagged = "-J lstm --comment=ra:0.98,work:5MB";
+    assert!(told(&cluster, "alice", tagged).contains("-p lean"));
+    assert_eq!(told(&cluster, "alice", &format!("{tagged} -p lean")), "");
+
+    cluster.restart("slurmctld");
+    wait_told(&cluster, "alice", tagged, "-p lean");
+}
+
+#[test]
+fn only_partitions_that_the_job_can_use_are_suggested() {
+    let cluster = Cluster::builder()
+        .node(Node::new("big").cores(8).memory_mb(8000).gpus(1))
+        .node(Node::new("small").cores(2).memory_mb(1000))
+        .partition("home", "Nodes=big Default=YES")
+        .partition("down", "Nodes=big State=DOWN")
+        .partition("excluded", "Nodes=big")
+        .partition("brief", "Nodes=big MaxTime=1")
+        .partition("urgent", "Nodes=big AllowQos=urgent")
+        .partition("bobs", "Nodes=big AllowGroups=bob")
+        .partition("physics", "Nodes=small AllowAccounts=physics AllowQos=normal")
+        .partition("open", "Nodes=big")
+        .file("ratio.toml", "advice.exclude = ['excluded']")
+        .start();
+    // From best to worst.
+    let ranked = ["down", "excluded", "brief", "urgent", "bobs", "physics", "open", "home"];
+    let rows: Vec<_> = ranked.iter().zip(1..).map(|(name, rank)| format!("x,{name},100,{},", 100 << rank)).collect();
+    import(&cluster, &rows.iter().map(String::as_str).collect::<Vec<_>>());
+
+    // Alice names no account and no QOS: her defaults open the partition.
+    wait_told(&cluster, "alice", "--comment=app:x --mem=100", "-p physics");
+    assert!(told(&cluster, "bob", "--comment=app:x --mem=100").contains("-p bobs"));
+    for too_much in ["--mem=2000", "--mem=100 -c4", "--mem=100 --gres=gpu:1", "--mem=100 -A chemistry"] {
+        let message = told(&cluster, "alice", &format!("--comment=app:x {too_much}"));
+        assert!(message.contains("-p open"), "{too_much}: {message}");
+    }
+    let advice = cluster.run("alice", "sratio advise --json app:x").json();
+    let bars: Vec<_> =
+        advice["partitions"].as_array().unwrap().iter().map(|row| row["out"].as_str().unwrap_or("")).collect();
+    assert_eq!(bars, ["down", "excluded", "time-limit", "access", "access", "", "", ""]);
+    assert!(cluster.run("alice", "sratio advise app:x -p nowhere").err().contains("no partition named"));
+
+    cluster.run("root", "scontrol update nodename=small state=drain reason=test").ok();
+    wait_told(&cluster, "alice", "--comment=app:x --mem=100", "-p open");
+    cluster.run("root", "scontrol update partitionname=down state=up").ok();
+    wait_told(&cluster, "alice", "--comment=app:x --mem=100", "-p down");
+}
+
+#[test]
+fn auto_places_a_job_and_a_site_rule_gives_way_to_its_partition() {
+    let settings = "advice.interchangeable = [['fast', 'lean']]\n[[tags.rule]]\njob-name = 'ruled'\ntags = 'part:auto'";
+    let cluster = Cluster::builder()
+        .node(Node::new("n1").cray(400))
+        .node(Node::new("n2").cray(100))
+        .partition("fast", "Nodes=n1 Default=YES")
+        .partition("lean", "Nodes=n2")
+        .partition("special", "Nodes=n2")
+        .file("ratio.toml", settings)
+        .start();
+    import(&cluster, &["x,fast,10,4000,alice", "x,lean,10,1000,alice", "x,special,10,10,alice"]);
+    wait_told(&cluster, "alice", "--comment=app:x", "-p special");
+
+    for (options, partition) in [
+        ("--comment=app:x,part:auto", "lean"),
+        ("--comment=app:x,part:auto -p fast", "lean"),
+        ("--comment=app:x -J ruled", "lean"),
+        ("--comment=app:x -J ruled -p fast", "fast"),
+        ("--comment=app:x", "fast"),
+        ("--comment=app:x,part:auto -w n1", "fast"),
+        ("--comment=app:unknown,part:auto", "fast"),
+    ] {
+        // They fail on purpose, so that they add nothing to the history.
+        let output =
+            cluster.run("alice", &format!("srun {options} sh -c 'echo $SLURM_JOB_PARTITION $SLURMD_NODENAME; false'"));
+        assert_eq!(
+            output.stdout.trim(),
+            format!("{partition} {}", if partition == "lean" { "n2" } else { "n1" }),
+            "{output:#?}"
+        );
+        assert_eq!(output.stderr.contains("ratio: placed on lean instead of fast"), partition == "lean", "{output:#?}");
+    }
+    let job = cluster.sbatch("--comment=app:x,part:auto", "true");
+    wait_until("sacct to show the job on lean", || job.field("Partition") == "lean");
+}
+
+#[test]
+fn rescoring_rewrites_sacct_and_the_demos_training_job_stops_at_its_ra() {
+    let cluster = Cluster::builder().program("train.sh", include_str!("../../tools/demo/jobs/train.sh")).start();
+    let run = |work| {
+        let job = cluster.sbatch(&format!("--comment=app:x,work:{work}MB -p lean"), "sleep 0.3");
+        (job.record().number("a"), job)
+    };
+    let ((first_a, first), (second_a, second)) = (run("1"), run("1e6"));
+    assert!(first_a == 1.0 && second_a > 1.0);
+    assert!(cluster.run("alice", "sratio rescore x").err().contains("as root or SlurmUser"));
+    cluster.run("slurm", "sratio rescore --reference 2").ok();
+    second.record_where(|record| record.number("a") == 1.0);
+    first.record_where(|record| record.number("a") < 1.0);
+
+    let train = |ra| cluster.sbatch(&format!("--comment=app:train,ra:{ra} -p lean"), "train.sh");
+    let [rough, fine] = ["98%", "99.5%"].map(train).map(|job| job.record());
+    assert!((0.98..0.995).contains(&rough.number("acc")) && fine.number("acc") >= 0.995);
+    let tradeoff = cluster.run("alice", "sratio tradeoff --json train").json();
+    assert_eq!((tradeoff["unit"].as_str(), tradeoff["accuracy"].as_array().map(Vec::len)), (Some("samples"), Some(2)));
+}
