@@ -40,7 +40,9 @@ fn energy_plugin(site: &Site) -> Finding {
     let others = others(site, ENERGY).join(" and ");
     let finding = match (site.slurm.has(ENERGY, "ratio"), others.is_empty()) {
         (true, true) => return check.ok("ours is the only energy plugin"),
-        (true, false) => check.problem(format!("Slurm adds {others} to ours, which counts the energy twice")),
+        (true, false) => check.problem(format!(
+            "Slurm would add {others} to ours, so ours tells it 0, and ConsumedEnergy is not a job's share"
+        )),
         (false, true) => check.problem("no energy plugin is loaded, so no job has any energy"),
         (false, false) => check.warning(format!(
             "shadow mode: scores rest on {others}, which bills the whole node to each job that shares it"

@@ -84,8 +84,8 @@ impl Agent {
         }
         if site.stacked {
             log::error!(
-                "AcctGatherEnergyType lists another plugin beside ours, and Slurm adds them up: list only one. \
-                 Until then ConsumedEnergy is the other plugin's figure"
+                "AcctGatherEnergyType lists another plugin beside ours. Slurm would add the two, so ours tells it 0: \
+                 records still hold each job's share, but ConsumedEnergy does not. List only one"
             );
         }
 

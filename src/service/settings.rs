@@ -79,8 +79,8 @@ impl Settings {
             (false, _) => SlurmFigure::WholeNodes,
         };
         if figure == SlurmFigure::Stacked {
-            let problem = "AcctGatherEnergyType names another plugin beside ratio, and Slurm adds the two: \
-                ConsumedEnergy cannot be trusted, and no record will use it. Name only one";
+            let problem = "AcctGatherEnergyType names another plugin beside ratio. Slurm would add the two, so \
+                ours tells it 0: records still hold each job's share, but ConsumedEnergy does not. Name only one";
             log::error!("{problem}");
             problems.push(problem.into());
         }

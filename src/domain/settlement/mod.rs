@@ -56,7 +56,7 @@ pub enum SlurmFigure {
     Share,
     /// Another: all that the job's nodes drew.
     WholeNodes,
-    /// Ours and another, which Slurm adds together.
+    /// Ours and another. Ours then reports 0, and Slurm's sum over several plugins can lose the other's too.
     Stacked,
 }
 

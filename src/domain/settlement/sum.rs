@@ -87,7 +87,7 @@ pub(super) fn whole(parts: &[Part]) -> Option<JobEnergy> {
     Some(sum)
 }
 
-/// The attempt without Slurm's figure where that is two plugins' sum, or a model's that has lost its label.
+/// The attempt without Slurm's figure where that is a sum over plugins, or a model's that has lost its label.
 fn believed(run: &Run<'_>, terms: &Terms<'_>) -> Attempt {
     let attempt = run.attempt.clone();
     match terms.figure {

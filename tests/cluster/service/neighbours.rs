@@ -88,10 +88,17 @@ fn with_no_plugin_of_ours_the_service_finds_jobs_and_takes_in_history() {
 }
 
 #[test]
-fn a_stacked_plugin_is_reported_and_its_sum_is_not_believed() {
+fn a_stacked_plugin_is_reported_and_nothing_is_summed() {
     let stacked = "acct_gather_energy/ratio,acct_gather_energy/pm_counters";
     let cluster = with_nodes(&["n1"]).set("AcctGatherEnergyType", stacked).start();
     let (job, joules) = metered_job(&cluster, "");
-    assert_joules(&cluster, &job, &job.record(), joules);
-    wait_for_problem(&cluster, "Slurm adds the two");
+    let record = job.record();
+    assert_joules(&cluster, &job, &record, joules);
+    assert_eq!(record.text("box"), "node");
+    job.wait_ended();
+    // In a list of plugins, Slurm 22.05 loses pm_counters' own figure too.
+    let most = if cluster.slurm_release() == (22, 5) { 0.0 } else { 1.7 * record.number("j") };
+    assert!(job.step("extern").field("ConsumedEnergyRaw").parse().unwrap_or(0.0) <= most, "{record:?}");
+    wait_for_problem(&cluster, "ours tells it 0");
+    cluster.wait_for_log("n1", "ours tells it 0");
 }
