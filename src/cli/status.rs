@@ -4,10 +4,11 @@ use clap::Args;
 
 use super::Global;
 use crate::domain::text::printable;
-use crate::query::status::{self, Health};
+use crate::query::status::{self, Health, NodeHealth};
 
 /// A node sends its balance every half-hour.
 const SILENT_SECONDS: f64 = 3600.0;
+const NODE_LINES: usize = 20;
 
 #[derive(Debug, Args)]
 pub struct Status {}
@@ -31,5 +32,18 @@ fn readable(health: &Health) -> String {
     let faulty = nodes.iter().filter(|node| !node.faults.is_empty()).count();
     lines.push(format!("Nodes     {} known, {silent} silent for an hour, {faulty} with a sensor fault", nodes.len()));
     lines.extend(service.iter().flat_map(|service| &service.problems).map(|problem| format!("Problem   {problem}")));
+    let mut troubles = nodes.iter().flat_map(troubles);
+    lines.extend(troubles.by_ref().take(NODE_LINES));
+    if let more @ 1.. = troubles.count() {
+        lines.push(format!("Node      and {more} more, which --json lists"));
+    }
     lines.iter().map(|line| printable(line) + "\n").collect()
+}
+
+fn troubles(node: &NodeHealth) -> impl Iterator<Item = String> {
+    let NodeHealth { node, silent_seconds, faults, dropped, .. } = node;
+    let silence = (*silent_seconds > SILENT_SECONDS).then(|| format!("silent for {:.0} h", silent_seconds / 3600.0));
+    let loss = (*dropped > 0).then(|| format!("its spool has dropped {dropped} messages, which slurmd's log names"));
+    let faults = faults.iter().map(|fault| format!("{}: {}", fault.sensor, fault.fault));
+    silence.into_iter().chain(loss).chain(faults).map(move |trouble| format!("Node      {node}: {trouble}"))
 }

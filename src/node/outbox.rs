@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{Folder, NodeError};
@@ -15,9 +16,9 @@ const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Serialize, Deserialize)]
-struct Envelope {
+struct Envelope<M> {
     version: u32,
-    messages: Vec<Message>,
+    messages: M,
 }
 
 pub fn put(folder: &Folder, sequence: u64, messages: Vec<Message>) -> Result<(), NodeError> {
@@ -29,10 +30,12 @@ pub fn put(folder: &Folder, sequence: u64, messages: Vec<Message>) -> Result<(),
     Ok(())
 }
 
+/// A later release's file is `Unsupported`, which is no damage: it waits for that release to come back.
 pub fn read(path: &Path) -> io::Result<Vec<Message>> {
-    match serde_json::from_slice(&files::read_limited(path, MAX_BYTES)?)? {
-        Envelope { version: VERSION, messages } => Ok(messages),
-        Envelope { version, .. } => Err(io::Error::new(io::ErrorKind::InvalidData, format!("it has format {version}"))),
+    let json = files::read_limited(path, MAX_BYTES)?;
+    match serde_json::from_slice::<Envelope<IgnoredAny>>(&json)?.version {
+        VERSION => Ok(serde_json::from_slice::<Envelope<_>>(&json)?.messages),
+        version => Err(io::Error::new(io::ErrorKind::Unsupported, format!("it has format {version}"))),
     }
 }
 

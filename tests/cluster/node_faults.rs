@@ -157,12 +157,16 @@ fn the_spool_is_bounded_and_says_what_it_dropped() {
     let last = cluster.sbatch("--ra=0.9", "sleep 0.1");
     last.wait_ended();
     cluster.write(&format!("{STATE}/outbox/99999999999999999999.json"), "{\"version\":1,\"mess");
+    let (later, later_format) = (format!("{STATE}/outbox/99999999999999999998.json"), r#"{"version":2,"messages":7}"#);
+    cluster.write(&later, later_format);
     cluster.start_daemon("service");
     assert_eq!(last.record().number("j"), last.consumed_joules());
     cluster.wait_for_log("n1", "as it is damaged");
+    assert_eq!(cluster.read(&later), later_format);
     wait_until("the ledger to count the loss", || {
         cluster.run("root", "sratio ledger --json n1").json()["rows"][0]["dropped"].as_u64() >= Some(4)
     });
+    assert!(cluster.run("root", "sratio status").ok().contains("n1: its spool has dropped"));
 }
 
 #[test]
