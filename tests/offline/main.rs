@@ -4,6 +4,7 @@
 
 mod advice;
 mod import;
+mod limits;
 mod metric;
 mod replay;
 mod report;

@@ -6,6 +6,7 @@ mod outages;
 mod receipts;
 mod soak;
 mod strangers;
+mod upkeep;
 
 use serde_json::Value;
 

@@ -117,3 +117,28 @@ fn a_reused_id_is_another_job_and_a_requeued_one_is_the_same() {
     assert_eq!(fields.lines().next(), Some(first_record.line.as_str()));
     assert_eq!(wait_shown(&cluster, "1")["job"]["outcome"], "cancelled");
 }
+
+#[test]
+fn a_frozen_service_or_a_step_of_its_clock_holds_up_no_job_and_loses_none() {
+    let preload = "cc -shared -fPIC -o {dir}/lib/step.so -DOFFSET_FILE='\"{dir}/etc/offset\"' {dir}/etc/clock_step.c\n\
+                   wrapper=(env LD_PRELOAD={dir}/lib/step.so)";
+    let cluster = with_nodes(&["n1"])
+        .file("clock_step.c", include_str!("../fixtures/clock_step.c"))
+        .before_daemon("service", preload)
+        .start();
+    let signal = |name: &str| cluster.run("root", &format!("kill -{name} {}", cluster.pid("service"))).ok();
+    let silence = || status(&cluster)["nodes"][0]["silent_seconds"].as_f64().unwrap_or(0.0);
+
+    // Each job's receipt waits while the service is frozen, and its record is due across a step.
+    for offset in ["7200", "-86400", "0"] {
+        signal("STOP");
+        let (job, joules) = metered_job(&cluster, "--comment=ra:0.9");
+        assert_eq!(job.wait_ended(), "COMPLETED");
+        cluster.write("etc/offset", offset);
+        signal("CONT");
+        assert_joules(&cluster, &job, &job.record_where(|record| record.get("note").is_none()), joules);
+    }
+    cluster.write("etc/offset", "7200");
+    assert!(silence() > 7000.0, "the service never saw a step");
+    assert!(cluster.run("alice", "sratio status").ok().contains("n1: silent for 2 h"));
+}

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use anyhow::{bail, ensure};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
+use slurm_ratio::query::Request;
+use slurm_ratio::query::show::{Show, Shown};
 
 use super::{kill, status};
 use crate::harness::{Cluster, Node, Record, assert_near, wait_until};
@@ -15,7 +18,9 @@ const DAEMONS: [&str; 5] = ["service", "slurmdbd", "slurmctld", "service", "mari
 /// Only in a long run: Slurm may take minutes to get over a slurmd that died during a launch.
 const NODES: [&str; 2] = ["n1", "n2"];
 const LONG_RUN: usize = 500;
-const STUCK: Duration = Duration::from_secs(20);
+const STUCK: Duration = Duration::from_secs(10);
+/// Longer than the service waits for a receipt and then takes to sweep.
+const SETTLED: Duration = Duration::from_secs(150);
 /// sbatch's arguments, and how many jobs they make. Each job is tagged with an RA of its own.
 const KINDS: [(&str, usize); 8] = [
     ("--wrap true", 1),
@@ -60,6 +65,7 @@ fn every_job_that_ran_has_one_right_record_and_every_ledger_balances() {
         cluster.start_daemon(victim);
         kills += 1;
         drain(&cluster, JOBS_IN_A_WAVE);
+        println!("{jobs} jobs; killed {victim}");
     }
     drain(&cluster, 0);
     cluster.run("root", "scancel --state=PENDING --partition=all").ok();
@@ -67,83 +73,109 @@ fn every_job_that_ran_has_one_right_record_and_every_ledger_balances() {
     check(&cluster, jobs);
 }
 
-/// Waits until at most `left` jobs are unfinished. Where Slurm has lost track of one, it does what an admin would.
+/// Waits until at most `left` jobs are unfinished.
 fn drain(cluster: &Cluster, left: usize) {
+    let queue = || cluster.run("root", "squeue --noheader --array --format '%j %i %T %r' | grep -v ^marker").stdout;
     loop {
-        let queue = || cluster.run("root", "squeue --noheader --array --format '%j %i %T %r' | grep -v ^marker").stdout;
         let (before, mut since) = (queue(), Instant::now());
         if before.lines().count() <= left {
             return;
         }
-        wait_until(
-            &format!(
-                "the queue to move:
-{before}"
-            ),
-            || {
-                if since.elapsed() > STUCK {
-                    println!(
-                        "stuck:
-{before}"
-                    );
-                    NODES.iter().for_each(|node| cluster.restart(node));
-                    cluster.run("root", "for node in n1 n2; do scontrol update NodeName=$node State=resume; done");
-                    for id in before.lines().filter_map(|job| job.split(' ').nth(1)) {
-                        cluster
-                            .run("root", &format!("scontrol release {id}; scontrol update JobId={id} StartTime=now"));
-                    }
-                    since = Instant::now();
-                }
-                queue() != before
-            },
-        );
+        wait_until(&format!("the queue to move:\n{before}"), || {
+            thread::sleep(Duration::from_millis(200));
+            if since.elapsed() > STUCK {
+                unstick(cluster, &before);
+                since = Instant::now();
+            }
+            queue() != before
+        });
     }
 }
 
-fn check(cluster: &Cluster, jobs: usize) {
-    let fields = "JobID,JobName,State,NNodes,ConsumedEnergyRaw,Comment,SystemComment";
-    let (mut table, mut last) = (String::new(), String::new());
-    wait_until("every record", || {
-        table = cluster.run("root", &format!("sacct -aXnP -S 2000-01-01 -o {fields}")).stdout;
-        let health = status(cluster);
-        let recorded = table.lines().filter(|row| row.contains("cr=")).count();
-        let waiting = format!("{recorded} records; {} to score", health["jobs_to_score"]);
-        if std::mem::replace(&mut last, waiting) != last {
-            println!("{last}");
-        }
-        recorded == jobs && health["jobs_to_score"] == 0 && health["records_to_write"] == 0
-    });
-    let (mut joules, mut notes, mut compared) = (0.0, BTreeMap::new(), 0);
-    for row in table.lines() {
-        let [id, name, state, nodes, slurm_joules, comment, field] = row.split('|').collect::<Vec<_>>()[..] else {
-            panic!("{row}")
-        };
-        let Some(record) = Record::parse(field) else {
-            assert!(name.starts_with("marker"), "{row}");
-            continue;
-        };
-        let shown = cluster.run("root", &format!("sratio show --json {id}")).json();
-        assert_eq!(shown["record"], field, "{row}");
-        assert_eq!(format!("ra:{}", record.text("ra")), comment, "{row}");
-        let note = record.get("note").unwrap_or("none");
-        assert_eq!(note.contains("failed"), state != "COMPLETED", "{row}");
-        *notes.entry(note.to_owned()).or_insert(0) += 1;
-        let shares = shown["attempts"].as_array().unwrap().iter().flat_map(|it| it["nodes"].as_array().unwrap());
-        joules += shares.filter_map(|node| node["joules"].as_f64()).sum::<f64>();
-        if note == "none" {
-            let [a, eerc, ra] = ["a", "eerc", "ra"].map(|key| record.number(key));
-            assert_near(record.number("cr"), a * eerc / ra, 0.002);
-        }
-        // Slurm loses its own figure when a node's slurmd is away as the step ends.
-        if let Some(slurm) = slurm_joules.parse::<f64>().ok().filter(|&it| it > 0.0 && record.get("tries").is_none()) {
-            assert!((record.number("j") - slurm).abs() <= nodes.parse::<f64>().unwrap(), "{row}");
-            compared += 1;
-        }
+/// Where Slurm has lost track of jobs, does what an admin would.
+fn unstick(cluster: &Cluster, queue: &str) {
+    let stuck: Vec<_> = queue.lines().filter(|job| !job.ends_with("Priority")).collect();
+    println!("stuck: {stuck:?}");
+    // It then sends again what a killed slurmd had taken and not done.
+    cluster.restart("slurmctld");
+    cluster.run("root", "for node in n1 n2; do scontrol update NodeName=$node State=resume; done");
+    for job in stuck {
+        let id = job.split(' ').nth(1).unwrap();
+        // slurmctld waits for ever for the end of a prolog that died with its slurmd.
+        let mend = if job.ends_with("Prolog") { "requeue" } else { "release" };
+        cluster.run("root", &format!("scontrol {mend} {id}; scontrol update JobId={id} StartTime=now"));
     }
+}
+
+/// sacct's rows once every job has a record, or once nothing changes any more.
+fn final_rows(cluster: &Cluster, jobs: usize) -> String {
+    let fields = "JobID,JobName,State,NNodes,ConsumedEnergyRaw,Comment,SystemComment";
+    let (mut last, mut since) = (String::new(), Instant::now());
+    loop {
+        let health = status(cluster);
+        let table = cluster.run("root", &format!("sacct -aXnP -S 2000-01-01 -o {fields}")).stdout;
+        let is_idle = health["jobs_to_score"] == 0 && health["records_to_write"] == 0;
+        if table != last {
+            since = Instant::now();
+        }
+        if (is_idle && table == last && table.matches("cr=").count() == jobs) || since.elapsed() > SETTLED {
+            return table;
+        }
+        last = table;
+        thread::sleep(Duration::from_millis(jobs as u64));
+    }
+}
+
+#[derive(Debug, Default)]
+struct Sums {
+    records: usize,
+    joules: f64,
+    agree_with_slurm: usize,
+    notes: BTreeMap<String, usize>,
+}
+
+fn check(cluster: &Cluster, jobs: usize) {
+    let (table, mut sums) = (final_rows(cluster, jobs), Sums::default());
+    let wrong = |row| Some(format!("{}: {row}", check_row(cluster, row, &mut sums).err()?));
+    let faults: Vec<_> = table.lines().filter_map(wrong).collect();
     let books = cluster.run("root", "sratio ledger --json").json();
     let rows = books["rows"].as_array().unwrap();
+    let booked: f64 = rows.iter().map(|row| row["jobs_j"].as_f64().unwrap()).sum();
+    println!("{sums:?}; the ledgers hold {booked} J of jobs");
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    assert_eq!(sums.records, jobs);
     assert!(rows.len() == 2 && rows.iter().all(|row| row["balanced"] == true), "{books}");
-    assert_near(joules, rows.iter().map(|row| row["jobs_j"].as_f64().unwrap()).sum(), 1e-9);
-    assert!(compared * 2 > jobs, "only {compared} jobs have Slurm's figure");
-    println!("{joules:.0} J in the jobs and in the ledgers; {compared} agree with Slurm's figure; notes: {notes:?}");
+    assert_near(sums.joules, booked, 1e-9);
+    assert!(sums.agree_with_slurm * 2 > jobs);
+}
+
+/// Names the fault, so that one long run shows all that there are.
+fn check_row(cluster: &Cluster, row: &str, sums: &mut Sums) -> anyhow::Result<()> {
+    let [id, name, state, nodes, slurm_joules, comment, field] = row.split('|').collect::<Vec<_>>()[..] else {
+        bail!("not seven fields");
+    };
+    let Some(record) = Record::parse(field) else {
+        ensure!(name.starts_with("marker"), "no record");
+        return Ok(());
+    };
+    let request = Request::new(&Show { job: id.into() })?;
+    let shown: Shown = cluster.in_network(|| cluster.client().ask(&request))?;
+    let note = record.get("note").unwrap_or("none");
+    sums.records += 1;
+    sums.joules += shown.attempts.iter().flat_map(|it| &it.nodes).filter_map(|node| node.joules).sum::<f64>();
+    *sums.notes.entry(note.into()).or_default() += 1;
+
+    ensure!(shown.summary.record.as_deref() == Some(field), "the service has {:?}", shown.summary.record);
+    ensure!(format!("ra:{}", record.text("ra")) == comment, "another job's RA");
+    ensure!(note.contains("failed") == (state != "COMPLETED"), "the wrong outcome");
+    if note == "none" {
+        let [cr, a, eerc, ra] = ["cr", "a", "eerc", "ra"].map(|key| record.text(key).parse::<f64>());
+        ensure!((a? * eerc? / ra? / cr? - 1.0).abs() <= 0.002, "CR does not follow from the line");
+    }
+    // Slurm loses its own figure when a node's slurmd is away as the step ends.
+    if let Some(slurm) = slurm_joules.parse::<f64>().ok().filter(|&it| it > 0.0 && record.get("tries").is_none()) {
+        ensure!((record.text("j").parse::<f64>()? - slurm).abs() <= nodes.parse()?, "not Slurm's figure");
+        sums.agree_with_slurm += 1;
+    }
+    Ok(())
 }

@@ -85,6 +85,9 @@ fn slow_idle_and_oversized_clients_starve_nobody() {
     assert!(refusal(&cluster, b"SSH-2.0-client\r\n").contains("does not speak"));
     assert!(exchange(&cluster, b"GET /etc/passwd HTTP/1.1\r\n\r\n").starts_with(b"HTTP/1.1 404"));
     assert!(exchange(&cluster, &[&b"GET /metrics?"[..], &[b'x'; 9000]].concat()).starts_with(b"HTTP/1.1 431"));
+    let long = "SRATIO_TAGS=\"ra:0.9 $(head -c 100000 /dev/zero | tr '\\0' ,)cf:2\" sbatch --wrap true";
+    assert!(cluster.run("alice", long).stderr.contains("only the first 4096 bytes of SRATIO_TAGS are read"));
+    assert_eq!(["ra", "cf"].map(|key| cluster.job("1").record().number(key)), [0.9, 1.0]);
     let deep = cluster.seal().sign(Kind::Query, &[b'['; 60_000], &[]).unwrap();
     assert!(!refusal(&cluster, deep.bytes()).is_empty());
 
