@@ -169,7 +169,7 @@ impl Sampler {
         let (node, supervisor) = match &mut self.open {
             Some(open) => open,
             closed => {
-                let node = Node::open(self.agent.folder.clone(), self.agent.site())?;
+                let node = Node::open(self.agent.folder.clone(), self.agent.site())?.keeping_files_open();
                 let supervisor =
                     node.site.measures.then(|| Supervisor::new(&node.site.settings.sensors, &node.folder.sensors()));
                 closed.insert((node, supervisor))

@@ -15,6 +15,7 @@ pub mod step;
 pub mod usage;
 
 use std::path::PathBuf;
+use std::time::Duration;
 use std::{fs, io};
 
 use nix::errno::Errno;
@@ -25,7 +26,7 @@ use serde::{Deserialize, Serialize};
 pub use self::folder::Folder;
 use self::ledger_file::LedgerFile;
 pub use self::site::{Site, own_node_name};
-use self::usage::Usage;
+use self::usage::{KernelFiles, Usage};
 use crate::clock;
 use crate::config::ConfigError;
 use crate::domain::ledger::{Ledger, Sample, Terms};
@@ -39,6 +40,8 @@ const MAX_WAITING_RECEIPTS: usize = 200;
 const NEWS_SECONDS: f64 = 5.0;
 /// How often the service is asked about jobs that have no step here.
 const STEPLESS_SECONDS: f64 = 300.0;
+/// A killed step changes no job's share, so it may go unnoticed for this long.
+const ROLL_CALL: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum NodeError {
@@ -90,6 +93,9 @@ pub struct Node {
     file: LedgerFile<State>,
     /// None where the site keeps its own energy plugin.
     sensors: Option<Sensors>,
+    kernel_files: KernelFiles,
+    /// The uptime at which this process next looks for killed steps on its timer.
+    next_roll_call: Duration,
     boot_id: String,
     spooling: Complaint,
 }
@@ -102,10 +108,17 @@ impl Node {
             file: LedgerFile::open(folder.ledger())?,
             sensors: site.measures.then(|| Sensors::open(&site.settings.sensors, &folder.sensors())),
             boot_id: fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
+            kernel_files: KernelFiles::default(),
+            next_roll_call: Duration::ZERO,
             spooling: Complaint::default(),
             folder,
             site,
         })
+    }
+
+    /// For the one process that samples often.
+    fn keeping_files_open(self) -> Self {
+        Self { kernel_files: KernelFiles::keeping(), ..self }
     }
 
     /// Samples, then lets `work` change the ledger, all under its lock. `focus` is a job whose
@@ -130,7 +143,7 @@ impl Node {
         turn: Turn,
         work: impl FnOnce(&mut Ledger) -> T,
     ) -> Result<T, NodeError> {
-        let Self { folder, site, file, sensors, boot_id, spooling } = self;
+        let Self { folder, site, file, sensors, kernel_files, next_roll_call, boot_id, spooling } = self;
         let as_root = turn != Turn::Poll;
         let mut locked = file.lock()?;
         let now = clock::now();
@@ -139,12 +152,15 @@ impl Node {
             state.ledger.rebooted(now);
             state = State::new(boot_id, state.ledger);
         }
-        state.ledger.drop_dead_steps(|pid| kill(Pid::from_raw(pid.cast_signed()), None) != Err(Errno::ESRCH));
+        if turn == Turn::Edge || (turn == Turn::Timer && now.uptime >= *next_roll_call) {
+            state.ledger.drop_dead_steps(|pid| kill(Pid::from_raw(pid.cast_signed()), None) != Err(Errno::ESRCH));
+            *next_roll_call = now.uptime + ROLL_CALL;
+        }
         let waits =
             turn == Turn::Timer && sensors.as_mut().is_some_and(|found| found.awaits_refresh(&state.meter, now));
         match sensors {
             Some(_) if waits => {}
-            Some(sensors) => state.sample(now, sensors, site, focus),
+            Some(sensors) => state.sample(now, sensors, site, focus, kernel_files),
             None => state.ledger.pass_time(now),
         }
         let deferred = if as_root { script::apply_deferred(folder, &mut state.ledger) } else { Vec::new() };
@@ -181,9 +197,9 @@ impl State {
         }
     }
 
-    fn sample(&mut self, now: Clock, sensors: &mut Sensors, site: &Site, focus: Option<u32>) {
+    fn sample(&mut self, now: Clock, sensors: &mut Sensors, site: &Site, focus: Option<u32>, files: &mut KernelFiles) {
         let measurement = sensors.measure(&mut self.meter, now);
-        let (jobs, system_cpu_micros) = self.usage.read(&self.ledger, &site.tracking, focus);
+        let (jobs, system_cpu_micros) = self.usage.read(&self.ledger, &site.tracking, focus, files);
         let attribution = &site.settings.attribution;
         let terms = Terms {
             policy: attribution.rule,

@@ -12,7 +12,7 @@ pub mod ipmi;
 mod nvml;
 pub mod process;
 mod rapl;
-mod redfish;
+pub mod redfish;
 pub mod site;
 mod source;
 mod supervisor;
@@ -25,7 +25,8 @@ use std::time::Duration;
 use nix::unistd::Uid;
 
 use self::feed::FeedReader;
-use self::source::{Host, Source};
+use self::source::Host;
+pub use self::source::{Failure, Source};
 pub use self::supervisor::Supervisor;
 pub use self::survey::survey;
 use crate::clock::now;

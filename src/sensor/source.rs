@@ -10,7 +10,7 @@ use super::{hwmon, ipmi, nvml, redfish, site};
 use crate::config::SensorSettings;
 use crate::domain::meter::Observation;
 
-pub(super) trait Source {
+pub trait Source {
     /// One observation for each of its sensors. After an error the source is opened anew.
     fn read(&mut self) -> Result<Vec<Observation>, Failure>;
 
@@ -23,7 +23,7 @@ pub(super) trait Source {
 pub(super) type Opened = Result<Box<dyn Source>, Failure>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Failure {
+pub struct Failure {
     pub cause: String,
     /// The least time before another try.
     pub pause: Duration,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::read_head;
+use super::KernelFiles;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Controller {
@@ -59,13 +59,13 @@ impl Counter {
             let cgroup = if controller == Controller::Freezer { own } else { job };
             let folder = mount.join(controllers).join(cgroup.trim_start_matches('/'));
             let mut counters = files.iter().map(|&(file, format)| Self { path: folder.join(file), format });
-            counters.find(|counter| counter.read().is_some())
+            counters.find(|counter| counter.read(&mut KernelFiles::default()).is_some())
         })
     }
 
-    pub fn read(&self) -> Option<u64> {
+    pub fn read(&self, files: &mut KernelFiles) -> Option<u64> {
         let mut buffer = [0; 128];
-        let text = read_head(&self.path, &mut buffer)?;
+        let text = files.read_head(&self.path, &mut buffer)?;
         let keyed = |key| text.lines().find_map(|line| line.strip_prefix(key))?.parse().ok();
         match self.format {
             Format::Number => text.trim().parse().ok(),
@@ -114,7 +114,7 @@ mod tests {
             fs::create_dir_all(file.parent().unwrap()).unwrap();
             fs::write(file, text).unwrap();
             assert_eq!(
-                Counter::find(mount.path(), membership, Controller::Cpu).unwrap().read(),
+                Counter::find(mount.path(), membership, Controller::Cpu).unwrap().read(&mut KernelFiles::default()),
                 Some(5000),
                 "{membership}"
             );
@@ -134,7 +134,10 @@ mod tests {
         ];
         for (capture, membership, micros) in cases {
             let mount = Path::new(&data).join("captures/cgroup").join(capture).join("sys/fs/cgroup");
-            assert_eq!(Counter::find(&mount, membership, Controller::Cpu).unwrap().read(), Some(micros));
+            assert_eq!(
+                Counter::find(&mount, membership, Controller::Cpu).unwrap().read(&mut KernelFiles::default()),
+                Some(micros)
+            );
         }
     }
 }

@@ -1,17 +1,17 @@
 //! What each job uses: CPU time from its cgroup, else from its steps' processes.
 
 pub mod cgroup;
+mod kernel_files;
 mod network;
 mod process;
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use self::cgroup::{Controller, Counter};
+pub use self::kernel_files::KernelFiles;
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::domain::ledger::{Entry, JobUse, Ledger, StepKind};
 
@@ -70,14 +70,23 @@ enum Suspension {
 
 impl Usage {
     /// Each charged job's use since the previous call, and the CPU time that was no job's.
-    pub fn read(&mut self, ledger: &Ledger, tracking: &Tracking, focus: Option<u32>) -> (BTreeMap<u32, JobUse>, u64) {
+    pub fn read(
+        &mut self,
+        ledger: &Ledger,
+        tracking: &Tracking,
+        focus: Option<u32>,
+        files: &mut KernelFiles,
+    ) -> (BTreeMap<u32, JobUse>, u64) {
         self.jobs.retain(|&job, _| ledger.job(job).is_some_and(Entry::is_charged));
         let charged = ledger.jobs().filter(|(_, entry)| entry.is_charged());
         let uses: BTreeMap<u32, JobUse> = charged
-            .map(|(job, entry)| (job, self.jobs.entry(job).or_default().read(entry, tracking, focus == Some(job))))
+            .map(|(job, entry)| {
+                (job, self.jobs.entry(job).or_default().read(entry, tracking, focus == Some(job), files))
+            })
             .collect();
 
-        let busy = process::node_busy_micros();
+        let busy = process::node_busy_micros(files);
+        files.sweep();
         let node = busy
             .zip(std::mem::replace(&mut self.node_busy_micros, busy))
             .map_or(0, |(now, then)| now.saturating_sub(then));
@@ -88,14 +97,14 @@ impl Usage {
 }
 
 impl Probe {
-    fn read(&mut self, entry: &Entry, tracking: &Tracking, in_detail: bool) -> JobUse {
+    fn read(&mut self, entry: &Entry, tracking: &Tracking, in_detail: bool, files: &mut KernelFiles) -> JobUse {
         if let (None, Some(mount)) = (&self.cpu, &tracking.cgroup_mount) {
             self.find_cgroups(entry, mount);
         }
-        let mut used = self.read_cgroup().unwrap_or_else(|| self.read_trees(entry));
-        used.suspended = used.cpu_micros == Some(0) && self.is_suspended(entry, tracking);
+        let mut used = self.read_cgroup(files).unwrap_or_else(|| self.read_trees(entry));
+        used.suspended = used.cpu_micros == Some(0) && self.is_suspended(entry, tracking, files);
         if in_detail {
-            used.memory_bytes = self.memory.as_ref().and_then(Counter::read).or(used.memory_bytes);
+            used.memory_bytes = self.memory.as_ref().and_then(|memory| memory.read(files)).or(used.memory_bytes);
             if entry.share.held.cores >= entry.share.node_cores {
                 let total = network::total_bytes();
                 used.network_bytes = total
@@ -119,10 +128,10 @@ impl Probe {
         }
     }
 
-    fn read_cgroup(&mut self) -> Option<JobUse> {
+    fn read_cgroup(&mut self, files: &mut KernelFiles) -> Option<JobUse> {
         let (counter, last) = self.cpu.as_mut()?;
         // Without an extern step, Slurm removes the cgroup between steps and the next counts from zero.
-        let now = counter.read();
+        let now = counter.read(files);
         let cpu_micros = now.map_or(0, |now| now.saturating_sub(*last));
         *last = now.unwrap_or(0);
         Some(JobUse { cpu_micros: Some(cpu_micros), ..JobUse::default() })
@@ -143,7 +152,7 @@ impl Probe {
         JobUse { cpu_micros: Some(cpu_micros), memory_bytes: Some(memory_bytes), ..JobUse::default() }
     }
 
-    fn is_suspended(&mut self, entry: &Entry, tracking: &Tracking) -> bool {
+    fn is_suspended(&mut self, entry: &Entry, tracking: &Tracking, files: &mut KernelFiles) -> bool {
         self.suspension = self.suspension.take().or_else(|| {
             let stepd = entry.steps.iter().find(|step| step.kind == StepKind::Extern)?.pid;
             let mut stepds = [stepd].into_iter().chain(entry.steps.iter().map(|step| step.pid));
@@ -156,7 +165,7 @@ impl Probe {
             }
         });
         let is_suspended = match &self.suspension {
-            Some(Suspension::Freezer(freezer)) => freezer.read().map(|frozen| frozen == 1),
+            Some(Suspension::Freezer(freezer)) => freezer.read(files).map(|frozen| frozen == 1),
             Some(Suspension::Process(pid)) => process::is_stopped(*pid),
             None => None,
         };
@@ -165,13 +174,4 @@ impl Probe {
         }
         is_suspended.unwrap_or(false)
     }
-}
-
-/// The start of a file of the kernel's, in one read and with no allocation.
-fn read_head(path: impl AsRef<Path>, buffer: &mut [u8]) -> Option<&str> {
-    let length = File::open(path).ok()?.read(buffer).ok()?;
-    // A process may give itself a name that is not UTF-8.
-    let bytes = buffer.get_mut(..length)?;
-    bytes.iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'?');
-    std::str::from_utf8(bytes).ok()
 }

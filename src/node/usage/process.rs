@@ -5,7 +5,7 @@ use std::path::Path;
 
 use nix::unistd::{SysconfVar, sysconf};
 
-use super::read_head;
+use super::KernelFiles;
 
 /// The kernel reports CPU time in hundredths of a second on every architecture that Slurm runs on.
 const MICROS_PER_TICK: u64 = 10_000;
@@ -26,9 +26,9 @@ struct Stat {
 }
 
 /// The time that the node's processors were at work since boot.
-pub fn node_busy_micros() -> Option<u64> {
+pub fn node_busy_micros(files: &mut KernelFiles) -> Option<u64> {
     let mut buffer = [0; 256];
-    let line = read_head("/proc/stat", &mut buffer)?.lines().next()?.strip_prefix("cpu ")?;
+    let line = files.read_head("/proc/stat".as_ref(), &mut buffer)?.lines().next()?.strip_prefix("cpu ")?;
     let ticks: Vec<u64> = line.split_whitespace().map_while(|field| field.parse().ok()).collect();
     let [user, nice, system, _idle, _iowait, irq, soft_irq, ..] = ticks[..] else { return None };
     Some((user + nice + system + irq + soft_irq) * MICROS_PER_TICK)
@@ -71,9 +71,9 @@ pub fn is_stopped(pid: u32) -> Option<bool> {
 
 fn stat(pid: u32) -> Option<Stat> {
     let mut buffer = [0; 1024];
+    let text = KernelFiles::default().read_head(format!("/proc/{pid}/stat").as_ref(), &mut buffer)?;
     // The name before the last bracket is the process's own choice. proc(5) numbers the state 3.
-    let fields: Vec<&str> =
-        read_head(format!("/proc/{pid}/stat"), &mut buffer)?.rsplit_once(") ")?.1.split(' ').collect();
+    let fields: Vec<&str> = text.rsplit_once(") ")?.1.split(' ').collect();
     let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
     Some(Stat {
         is_stopped: fields.first() == Some(&"T"),

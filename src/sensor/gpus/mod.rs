@@ -22,7 +22,7 @@ const MAX_DEVICES: usize = 1024;
 
 /// What Slurm hands out as one GPU: `parts` of the `of` parts of a card.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Device {
+pub struct Device {
     pub card: u32,
     pub parts: u32,
     pub of: u32,

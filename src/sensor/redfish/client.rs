@@ -13,6 +13,7 @@ use ureq::http::Uri;
 use ureq::unversioned::resolver::DefaultResolver;
 use ureq::unversioned::transport::{Connector, TcpConnector};
 
+use super::Service;
 use super::tls::Tls;
 use crate::config::RedfishSettings;
 use crate::domain::text::printable;
@@ -56,15 +57,6 @@ impl Client {
         Ok(Self { agent, base, authorization })
     }
 
-    pub fn base(&self) -> &str {
-        &self.base
-    }
-
-    /// None where the BMC has no such resource.
-    pub fn get(&self, path: &str) -> Result<Option<Value>, Failure> {
-        self.fetch(path, true)
-    }
-
     fn fetch(&self, path: &str, may_follow: bool) -> Result<Option<Value>, Failure> {
         let path = path.strip_prefix(&self.base).unwrap_or(path);
         // Anything else, put after the host's name, could name another host.
@@ -90,6 +82,16 @@ impl Client {
             (400 | 403..=405 | 410 | 501, _) => Ok(None),
             _ => Err(failed(&response.status()).into()),
         }
+    }
+}
+
+impl Service for Client {
+    fn base(&self) -> &str {
+        &self.base
+    }
+
+    fn get(&self, path: &str) -> Result<Option<Value>, Failure> {
+        self.fetch(path, true)
     }
 }
 

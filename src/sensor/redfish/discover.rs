@@ -5,8 +5,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::client::Client;
-use super::{DISCOVERY, FAMILY, Probe, Spot};
+use super::{DISCOVERY, FAMILY, Probe, Service, Spot};
 use crate::config::Unit;
 use crate::domain::meter::{Rank, Sensor, Zone};
 use crate::domain::text::printable;
@@ -21,10 +20,10 @@ const NOT_A_NODE: [&str; 9] =
 const NODE_SENSORS: [&str; 6] =
     ["pwrsystem", "totalpower", "powertotalpower", "syspower", "systempower", "systemboardpwrconsumption"];
 
-pub(super) fn probes(client: &Client, chassis_id: Option<&str>) -> Result<Vec<Probe>, Failure> {
-    let search = Search { client, started: Instant::now() };
+pub(super) fn probes(service: &dyn Service, chassis_id: Option<&str>) -> Result<Vec<Probe>, Failure> {
+    let search = Search { service, started: Instant::now() };
     let root = search.get("/redfish/v1/")?;
-    let collection = link(&root["Chassis"]).ok_or_else(|| format!("{} is no Redfish service", client.base()))?;
+    let collection = link(&root["Chassis"]).ok_or_else(|| format!("{} is no Redfish service", service.base()))?;
     let mut chassis = Vec::new();
     for path in search.members(collection)?.iter().filter(|path| chassis_id.is_none_or(|id| id == last_segment(path))) {
         chassis.push((printable(last_segment(path)), search.get(path)?));
@@ -58,7 +57,7 @@ pub(super) fn probes(client: &Client, chassis_id: Option<&str>) -> Result<Vec<Pr
 }
 
 struct Search<'a> {
-    client: &'a Client,
+    service: &'a dyn Service,
     started: Instant,
 }
 
@@ -68,7 +67,7 @@ impl Search<'_> {
         if self.started.elapsed() > DISCOVERY {
             return Err("the BMC is too slow to search; set [sensors.redfish] chassis".to_owned().into());
         }
-        Ok(self.client.get(path)?.unwrap_or_default())
+        Ok(self.service.get(path)?.unwrap_or_default())
     }
 
     fn follow<'v>(&self, reference: &'v Value) -> Result<(&'v str, Value), Failure> {
@@ -80,9 +79,9 @@ impl Search<'_> {
         let mut next = Some(collection.to_owned());
         while let Some(path) = next.filter(|_| members.len() < MAX_MEMBERS) {
             let page = self.get(&path)?;
-            let listed = page["Members"].as_array().map_or(&[][..], Vec::as_slice);
-            members.extend(listed.iter().filter_map(link).map(str::to_owned));
-            next = page["Members@odata.nextLink"].as_str().filter(|_| !listed.is_empty()).map(str::to_owned);
+            let known = members.len();
+            members.extend(page["Members"].as_array().into_iter().flatten().filter_map(link).map(str::to_owned));
+            next = page["Members@odata.nextLink"].as_str().filter(|_| members.len() > known).map(str::to_owned);
         }
         members.truncate(MAX_MEMBERS);
         Ok(members)

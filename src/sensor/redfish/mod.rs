@@ -39,23 +39,37 @@ struct Probe {
     spots: Vec<Spot>,
 }
 
-struct Bmc {
-    client: Client,
+/// A tree of Redfish resources.
+pub trait Service {
+    /// Its address, for messages.
+    fn base(&self) -> &str;
+
+    /// None where it has no such resource.
+    fn get(&self, path: &str) -> Result<Option<Value>, Failure>;
+}
+
+pub struct Bmc<S> {
+    service: S,
     probes: Vec<Probe>,
 }
 
 pub(super) fn open(host: &Host) -> Opened {
     let client = Client::new(&host.settings.redfish, host.timeout())?;
-    let probes = discover::probes(&client, host.settings.redfish.chassis.as_deref())?;
-    Ok(Box::new(Bmc { client, probes }))
+    Ok(Box::new(Bmc::discover(client, host.settings.redfish.chassis.as_deref())?))
 }
 
-impl Source for Bmc {
+impl<S: Service> Bmc<S> {
+    pub fn discover(service: S, chassis: Option<&str>) -> Result<Self, Failure> {
+        Ok(Self { probes: discover::probes(&service, chassis)?, service })
+    }
+}
+
+impl<S: Service> Source for Bmc<S> {
     fn read(&mut self) -> Result<Vec<Observation>, Failure> {
         let mut resources = BTreeMap::new();
         for Spot { path, .. } in self.probes.iter().flat_map(|probe| &probe.spots) {
             if !resources.contains_key(path) {
-                let resource = match self.client.get(path) {
+                let resource = match self.service.get(path) {
                     Ok(Some(resource)) => Ok(resource),
                     Ok(None) => return Err(format!("the BMC no longer has {path}").into()),
                     // A busy BMC drops a request now and then, which is no reason to search it again.

@@ -97,6 +97,13 @@ fn a_bmc_that_is_silent_or_talks_nonsense_is_named() {
 }
 
 #[test]
+fn pages_that_go_round_in_a_circle_end_the_search() {
+    let page = json!({"Members": [{}], "Members@odata.nextLink": "/c"});
+    let bmc = serving(json!({"/redfish/v1": {"Chassis": link("/c")}, "/c": page}));
+    ask(&Machine::new(), &bmc).assert_why("redfish", "no chassis");
+}
+
+#[test]
 fn numbers_come_as_strings_and_lists_as_objects() {
     let answer = |power: &str| ask(&Machine::new(), &Bmc::serving(None, around_power(power.into())));
     assert_eq!(answer(r#"{"PowerControl": {"PowerConsumedWatts": "215.5"}}"#).figure(), ("node", Some(215.5)));
