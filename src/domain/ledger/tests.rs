@@ -7,6 +7,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::domain::energy::{Policy, Rule, Sourced};
 use crate::domain::measurement::{GpuEnergy, Measurement};
+use crate::domain::meter::{MeterState, Observation, Rank, Reading, Sensor, Setup, Zone};
 use crate::domain::model::Model;
 use crate::domain::receipt::{Accounts, EdgeEvent, Fallback, GpuClaim};
 use crate::domain::time::HalfHour;
@@ -193,6 +194,40 @@ fn events() -> impl Strategy<Value = Event> {
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..ProptestConfig::default() })]
+
+    #[test]
+    fn through_wraps_gaps_and_restarts_the_accounts_add_up_to_what_the_counter_saw(
+        steps in prop::collection::vec((0..4_u32, 1..20_000_u64, 20..900_u64, prop::bool::weighted(0.2)), 1..80),
+    ) {
+        const RANGE: u64 = 65_532_610_987;
+        let sensor = Sensor { range: Some(RANGE), ..Sensor::new("rapl:package-0", Zone::Cpu, Rank::First) };
+        let (mut node, mut meter, mut drawn) = (Node::new(), MeterState::default(), 0);
+        let (warm_up, last) = ([(0, 0, 0, false), (0, 6000, 100, false)], (0, 1000, 100, false));
+        let mut failed_before = false;
+        for (job, millis, watts, fails) in warm_up.into_iter().chain(steps).chain([last]) {
+            // A longer gap could hide a second wrap, and then nobody knows what the counter saw.
+            let fails = !std::mem::replace(&mut failed_before, fails) && fails;
+            drawn += watts * millis * 1000;
+            let now = Clock { uptime: node.clock.uptime + Duration::from_millis(millis), ..node.clock };
+            let reading = if fails { Err("gone".into()) } else { Ok(Reading::counter(drawn % RANGE)) };
+            let seen = [Observation { sensor: sensor.clone(), at: now.uptime, reading }];
+            node.sample(millis as f64 / 1e3, meter.advance(&seen, &Setup::default(), now));
+            node.clock.uptime = now.uptime;
+            match job {
+                0 => {}
+                _ if node.ledger.job(job).is_some() => node.ledger.epilog(job, Attempt::default()),
+                _ => node.start(job, job, watts % 3),
+            }
+            (node.ledger, meter) = postcard::from_bytes(&postcard::to_stdvec(&(&node.ledger, &meter)).unwrap()).unwrap();
+        }
+        node.ledger.rebooted(node.clock);
+        node.send();
+
+        let shares = node.ledger.receipts.iter().filter_map(|receipt| Some(receipt.share.as_ref()?.tally.energy.total()));
+        prop_assert!(shares.clone().all(|share| share >= Microjoules::ZERO));
+        let unowned = node.sent.values().map(|accounts| accounts.idle + accounts.system);
+        prop_assert_eq!(shares.chain(unowned).sum::<Microjoules>(), Microjoules(drawn.cast_signed()));
+    }
 
     #[test]
     fn jobs_idle_and_system_add_up_to_the_meter(

@@ -16,6 +16,11 @@ fn a_wrap_is_counted() {
     bench.sample(1.0, &[package(56.671_15)]);
     assert_eq!(bench.energy.metered, Microjoules::from_joules(100.0));
     assert_eq!(bench.faults(), "");
+
+    let mut bench = Bench::default();
+    bench.sample(0.0, &[package(240_422.366_267)]);
+    bench.sample(100.0, &[package(1.0)]);
+    assert_eq!(bench.energy.metered, Microjoules(21_721_962_583));
 }
 
 #[test]
