@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod advice;
+mod dumps;
 mod import;
 mod limits;
 mod metric;

@@ -84,6 +84,15 @@ struct State {
     current: Value,
 }
 
+impl State {
+    /// A requeued attempt is `["PENDING", "REQUEUED"]`: such a flag says more than the state.
+    fn word(&self) -> &str {
+        const FLAGS: [&str; 6] = ["REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESIZING", "REVOKED"];
+        let words = || self.current.as_array().into_iter().flatten().chain([&self.current]).filter_map(Value::as_str);
+        words().find(|word| FLAGS.contains(word)).or_else(|| words().next()).unwrap_or_default()
+    }
+}
+
 #[derive(Default, Deserialize)]
 struct Tres {
     allocated: Option<Vec<Count>>,
@@ -108,7 +117,7 @@ struct Step {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct StepName {
-    /// `{"step_id": "extern"}`, or from 23.02 `"7.extern"`.
+    /// `"extern"`, `{"step_id": "extern"}` or `"7.extern"`, by the release.
     id: Value,
 }
 
@@ -191,7 +200,7 @@ impl JsonJob {
             self.tres.allocated.iter().flatten().filter_map(|count| Some((name(count), count.count.0?))).collect();
         let held = Resources::from_counts(counts.iter().map(|(name, count)| (name.as_str(), *count)));
         let steps = self.steps.unwrap_or_default();
-        let is_extern = |id: &Value| id["step_id"] == "extern" || id.as_str().is_some_and(|id| id.ends_with(".extern"));
+        let is_extern = |id: &Value| id.as_str().or(id["step_id"].as_str()).is_some_and(|id| id.ends_with("extern"));
         let cpu_seconds =
             |time: &Times| time.total.seconds.0.unwrap_or(0.0) + time.total.microseconds.0.unwrap_or(0.0) / 1e6;
         let attempt = Attempt {
@@ -220,10 +229,9 @@ impl JsonJob {
         };
         let comments = [text(self.comment.system), text(self.comment.administrator)];
         let record = comments.iter().find_map(|comment| Record::find(comment)).map_or("", Record::as_str).into();
-        let state = self.state.current.as_str().or(self.state.current[0].as_str()).unwrap_or_default();
         Entry::of(
             Recorded { attempt, record, cluster: text(self.cluster) },
-            state,
+            self.state.word(),
             self.time.start.time(),
             self.time.end.time(),
         )
