@@ -55,7 +55,11 @@ pub fn read(input: Input, kind: Kind, basis: Option<Basis>, zone: &TimeZone) -> 
         true => read_json(input, kind, &mut samples)?,
         false => read_table(input, kind, basis, zone, &mut samples)?,
     };
-    let spans = factors::spans_of(&samples.0.into_values().collect::<Vec<_>>(), zone);
+    let samples: Vec<_> = samples.0.into_values().collect();
+    let spans = factors::spans_of(&samples, zone);
+    let missing = samples.len() - spans.len();
+    let gaps = (missing > 0).then(|| format!("{missing} of {} values missing", samples.len()));
+    let nature = nature.into_iter().chain(gaps).reduce(|nature, gaps| format!("{nature}, {gaps}"));
     if spans.is_empty() { Err(empty) } else { Ok(Series { spans, nature }) }
 }
 
@@ -104,6 +108,9 @@ fn read_table(
     };
     let zone = if table.has("Datetime (UTC)") { &TimeZone::UTC } else { zone };
     while let Some(row) = table.next_row()? {
+        if table::is_total(row.text("time")) {
+            continue;
+        }
         let value = row
             .number(column)?
             .map(|value| kind.check(value).map_err(|problem| row.bad(column, problem)))

@@ -17,8 +17,13 @@ pub enum DateOrder {
 }
 
 impl DateOrder {
+    /// The order that some of `cells` prove, and none disproves.
+    pub fn of_all<'a>(cells: impl Iterator<Item = &'a str>) -> Option<Self> {
+        super::unanimous(cells.filter_map(Self::shown_by))
+    }
+
     /// The order that `text` proves, as `31/01/2025` does.
-    pub fn shown_by(text: &str) -> Option<Self> {
+    fn shown_by(text: &str) -> Option<Self> {
         match (Written::parse(text, Some(Self::DayFirst)), Written::parse(text, Some(Self::MonthFirst))) {
             (Ok(_), Err(_)) => Some(Self::DayFirst),
             (Err(_), Ok(_)) => Some(Self::MonthFirst),
@@ -66,8 +71,17 @@ impl Written {
 
     /// The form that sacct prints, millions of times in a dump.
     fn iso(text: &str) -> Option<Self> {
-        let is_plain = text.len() == 19 && text.as_bytes()[4] == b'-' && text.as_bytes()[16] == b':';
-        Some(Self { clock: is_plain.then(|| text.parse().ok())??, offset: None })
+        let bytes @ [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _] = text.as_bytes()
+        else {
+            return None;
+        };
+        let pair = |at: usize| match [bytes[at].wrapping_sub(b'0'), bytes[at + 1].wrapping_sub(b'0')] {
+            [tens @ 0..=9, ones @ 0..=9] => Some((tens * 10 + ones) as i8),
+            _ => None,
+        };
+        let year = i16::from(pair(0)?) * 100 + i16::from(pair(2)?);
+        let clock = DateTime::new(year, pair(5)?, pair(8)?, pair(11)?, pair(14)?, pair(17)?, 0).ok()?;
+        Some(Self { clock, offset: None })
     }
 
     /// Seconds or milliseconds since 1970, or a spreadsheet's count of days.

@@ -15,7 +15,7 @@ use unicode_normalization::UnicodeNormalization;
 use self::date::DateOrder;
 pub use self::input::{Input, InputError, MAX_LINE_BYTES, decode};
 use self::number::DecimalMark;
-pub use self::row::{Row, complaint, tidy};
+pub use self::row::{Row, complaint, is_total, plain, tidy};
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// How far down the header may stand.
@@ -50,10 +50,9 @@ impl Column {
         Self { unit, ..self }
     }
 
-    /// A number or date without its unit, and with full-width digits, no-break spaces and the like made plain.
+    /// A number or date without its unit.
     fn bare<'a>(&self, cell: &'a str) -> Cow<'a, str> {
-        let text = cell.strip_suffix(self.unit).unwrap_or(cell).trim_end();
-        if text.is_ascii() { text.into() } else { text.nfkc().collect::<String>().replace('−', "-").into() }
+        plain(cell.strip_suffix(self.unit).unwrap_or(cell).trim_end())
     }
 
     /// Where its name stands among `headings`, else its first alias that does.
@@ -152,7 +151,7 @@ impl Table {
         let is_plain = self.delimiter != ';' && !cells.iter().any(|cell| is_comma_number(cell));
         let marks = cells.iter().filter_map(|cell| DecimalMark::shown_by(cell));
         self.decimal_mark = unanimous(marks.chain(is_plain.then_some(DecimalMark::Point)));
-        self.date_order = unanimous(cells.iter().filter_map(|cell| DateOrder::shown_by(cell)));
+        self.date_order = DateOrder::of_all(cells.iter().map(AsRef::as_ref));
         Ok(())
     }
 
@@ -181,10 +180,9 @@ impl Table {
         };
         let cell = |place: usize| cells.get(place).map_or("", String::as_str);
         let mut columns = self.columns.iter();
-        let is_total = ["total", "totals", "sum", "grand total"].iter().any(|word| first.eq_ignore_ascii_case(word));
         let has_gap = columns.clone().any(|(column, place)| column.required && cell(*place).is_empty());
         (first.starts_with(['#', '`']) && cells.len() < self.headings.len())
-            || (is_total && (has_gap || self.headings.len() == 2))
+            || (is_total(first) && has_gap)
             || columns.all(|(column, place)| {
                 let key = heading_key(cell(*place));
                 key.is_empty() || key == self.headings[*place] || key == heading_key(column.unit)
@@ -205,6 +203,11 @@ fn find_header(input: &mut Input, wanted: &[Column]) -> Result<(char, Vec<String
         let missing = list(&mut required().filter(|column| column.places(&headings).is_empty()));
         if missing.is_empty() {
             return Ok((delimiter, headings));
+        }
+        if closest.0 == 0 && (line.starts_with("{\"") || line.trim_end() == "{") {
+            return Err(
+                input.error(format!("text stands before the JSON on line {}: keep only the JSON", input.line()))
+            );
         }
         if known > closest.0 {
             closest = (known, format!("the header on line {} lacks the column {missing}", input.line()));

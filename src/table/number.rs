@@ -48,6 +48,26 @@ impl DecimalMark {
 
 /// `known` decides only what could be read both ways, such as `1,234`. An error continues a sentence about `text`.
 pub fn parse(text: &str, known: Option<DecimalMark>) -> Result<f64, &'static str> {
+    // Accountants write a minus as brackets, or behind the number.
+    let owed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).or(text.strip_suffix('-'));
+    if let Some(amount) = owed.filter(|amount| amount.starts_with(|c: char| c.is_ascii_digit())) {
+        return parse_plain(amount, known).map(|amount| -amount);
+    }
+    parse_plain(text, known)
+}
+
+/// For a column of whole numbers, where `9.876` can only be thousands.
+pub fn parse_whole(text: &str, known: Option<DecimalMark>) -> Result<f64, &'static str> {
+    if let Ok(digits) = text.parse::<u64>() {
+        return Ok(digits as f64);
+    }
+    match [DecimalMark::Point, DecimalMark::Comma].map(|mark| mark.read(text).filter(|number| number.fract() == 0.0)) {
+        [Some(whole), None] | [None, Some(whole)] => Ok(whole),
+        _ => parse(text, known),
+    }
+}
+
+fn parse_plain(text: &str, known: Option<DecimalMark>) -> Result<f64, &'static str> {
     match (DecimalMark::Point.read(text), DecimalMark::Comma.read(text), known) {
         (Some(point), Some(comma), None) if point != comma => {
             Err("may have thousands or decimals: write it without a thousands mark, or with a fourth decimal")
@@ -74,6 +94,19 @@ mod tests {
         assert_eq!(parse("1,234", Some(DecimalMark::Point)), Ok(1234.0));
         assert_eq!(parse("1,234", Some(DecimalMark::Comma)), Ok(1.234));
         assert_eq!(parse("0,975", None), Ok(0.975));
+    }
+
+    #[test]
+    fn a_whole_number_has_no_decimals_to_mistake() {
+        for text in ["9876", "9.876", "9,876", "9 876", "9876.0", "9.876e3"] {
+            assert_eq!(parse_whole(text, Some(DecimalMark::Point)), Ok(9876.0), "{text}");
+        }
+        assert!(parse_whole("9.000", None).unwrap_err().contains("thousands or decimals"));
+    }
+
+    #[test]
+    fn an_accountants_minus_is_one() {
+        assert_eq!(["(0.25)", "0,25-"].map(|text| parse(text, None)), [Ok(-0.25); 2]);
     }
 
     #[test]

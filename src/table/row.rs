@@ -41,6 +41,11 @@ impl<'a> Row<'a> {
         self.parse(column, |text| number::parse(text, self.table.decimal_mark))
     }
 
+    /// As [`number::parse_whole`] reads it.
+    pub fn whole_number(&self, column: &str) -> Result<Option<f64>, InputError> {
+        self.parse(column, |text| number::parse_whole(text, self.table.decimal_mark))
+    }
+
     pub fn required_number(&self, column: &str) -> Result<f64, InputError> {
         self.number(column)?.ok_or_else(|| self.bad(column, "is not a number"))
     }
@@ -85,6 +90,16 @@ pub fn complaint(column: &str, cell: &str, problem: impl Display) -> String {
         "" => format!("{column} is empty"),
         _ => format!("{column} \"{}\" {problem}", printable(&cell.chars().take(40).collect::<String>())),
     }
+}
+
+/// With full-width digits, no-break spaces and the like made plain.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() { text.into() } else { text.nfkc().collect::<String>().replace('−', "-").into() }
+}
+
+/// Whether a cell names a row that a spreadsheet has summed.
+pub fn is_total(cell: &str) -> bool {
+    ["total", "totals", "sum", "grand total"].iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
 /// Trimmed, and with accents composed, so that names that look alike are alike.

@@ -234,6 +234,17 @@ fn a_dump_saved_by_a_spreadsheet_reads_the_same() {
 }
 
 #[test]
+fn a_dump_that_kept_its_pipes_through_a_spreadsheet_reads_the_same() {
+    let sandbox = Sandbox::new();
+    let dump = "JobID|Start|End|ConsumedEnergyRaw\n|||J\n\
+        1|04/03/2025 10:00|04/03/2025 11:00|9.876\n\
+        2|14/03/2025 10:00|14/03/2025 11:00|1\u{a0}000\u{a0}000\n\
+        Total|||1.009.876\n";
+    import(&sandbox, dump);
+    assert_eq!(joules_by(&sandbox, &["day"]), json!({"2025-03-04": 9876.0, "2025-03-14": 1e6}));
+}
+
+#[test]
 fn equal_rows_of_a_runs_table_are_separate_runs_and_a_repeat_adds_nothing() {
     let sandbox = Sandbox::new();
     let table = "app,partition,elapsed_s,energy_j\nlstm,gpu,10,500\nlstm,gpu,10,500\n";

@@ -61,7 +61,7 @@ pub fn require(has: impl Fn(Field) -> bool) -> Result<(), String> {
 pub trait Cells {
     /// Empty also where the dump lacks the column.
     fn cell(&self, field: Field) -> &str;
-    fn plain_number(&self, field: Field) -> Result<Option<f64>, InputError>;
+    fn whole_number(&self, field: Field) -> Result<Option<f64>, InputError>;
     fn written(&self, field: Field) -> Result<Option<Written>, InputError>;
     fn fault(&self, problem: String) -> InputError;
 
@@ -131,8 +131,8 @@ impl Cells for Row<'_> {
         self.text(field.name())
     }
 
-    fn plain_number(&self, field: Field) -> Result<Option<f64>, InputError> {
-        self.number(field.name())
+    fn whole_number(&self, field: Field) -> Result<Option<f64>, InputError> {
+        self.whole_number(field.name())
     }
 
     fn written(&self, field: Field) -> Result<Option<Written>, InputError> {
@@ -174,7 +174,7 @@ fn span(
     let readings = |field| time(row, field).map(|written| written.map(|written| written.instants(zone)));
     match (readings(Field::Start)?, readings(Field::End)?) {
         (Some(starts), Some(ends)) if starts[0] != starts[1] || ends[0] != ends[1] => {
-            let elapsed = duration(row, Field::Elapsed)?.or(row.plain_number(Field::ElapsedRaw)?).unwrap_or(0.0);
+            let elapsed = duration(row, Field::Elapsed)?.or(row.whole_number(Field::ElapsedRaw)?).unwrap_or(0.0);
             let pairs = starts.into_iter().flat_map(|start| ends.map(|end| (start, end)));
             let misfit = |&(start, end): &(Timestamp, Timestamp)| {
                 (end < start, (end.seconds_since(start) - elapsed - suspended).abs() as i64)
@@ -189,7 +189,7 @@ fn span(
 fn scaled(row: &(impl Cells + ?Sized), field: Field, base: f64) -> Result<Option<f64>, InputError> {
     let cell = row.cell(field);
     let Some(power) = cell.chars().next_back().and_then(|prefix| "KMGTPE".find(prefix.to_ascii_uppercase())) else {
-        return row.plain_number(field);
+        return row.whole_number(field);
     };
     let amount = cell[..cell.len() - 1].replace(',', ".").parse::<f64>().ok().filter(|amount| amount.is_finite());
     let amount = amount.ok_or_else(|| bad(row, field, "is not a number"))?;

@@ -7,8 +7,8 @@ use jiff::tz::TimeZone;
 use super::Entry;
 use super::columns::{self, Cells, Field};
 use super::layout::Layout;
-use crate::table::date::Written;
-use crate::table::number::{self, DecimalMark};
+use crate::table::date::{DateOrder, Written};
+use crate::table::number;
 use crate::table::{self, Input, InputError, MAX_LINE_BYTES};
 
 /// The lines that one row may span: a script given to `--wrap` is printed whole in SubmitLine.
@@ -27,6 +27,8 @@ struct Held {
 struct Reader<'a, F> {
     input: Input,
     zone: &'a TimeZone,
+    /// Of a dump whose dates are not in sacct's usual form.
+    date_order: Option<DateOrder>,
     layout: Layout,
     /// By [`Field`].
     places: Vec<Option<usize>>,
@@ -54,17 +56,27 @@ pub fn read(
     columns::require(|field| places[field as usize].is_some()).map_err(|problem| input.error(problem))?;
 
     let layout = Layout::new(&keys);
-    let mut reader = Reader { input, zone, layout, places, held: None, loose: Vec::new(), loose_bytes: 0, take };
+    let dates = input.head().split(['|', '\n', '\r']).filter(|cell| cell.contains(':') && !cell.contains('T'));
+    let date_order = DateOrder::of_all(dates.map(str::trim));
+    let mut reader =
+        Reader { input, zone, date_order, layout, places, held: None, loose: Vec::new(), loose_bytes: 0, take };
     let mut line = String::new();
     while reader.input.read_line(&mut line)? {
-        let is_blank_row = line.len() + 1 >= keys.len() && line.bytes().all(|byte| byte == b'|');
         // Dumps that were joined repeat the header.
-        if line != header && !is_blank_row {
+        if line != header && !is_decoration(&line, keys.len()) {
             reader.add(line.clone())?;
         }
     }
     reader.settle(None)?;
     Ok(reader.input.warning())
+}
+
+/// A whole row that is blank, or holds only units or a spreadsheet's sums. A job's row has an id and times.
+fn is_decoration(line: &str, width: usize) -> bool {
+    let mut cells = line.split('|');
+    let is_empty = |cell: &str| matches!(cell, "" | "-" | "J" | "s");
+    cells.find(|cell| !is_empty(cell)).is_none_or(|first| table::is_total(first) && !line.contains(':'))
+        && line.split('|').count() >= width
 }
 
 impl<F: FnMut(Result<Entry, InputError>) -> anyhow::Result<()>> Reader<'_, F> {
@@ -130,7 +142,8 @@ impl<F: FnMut(Result<Entry, InputError>) -> anyhow::Result<()>> Reader<'_, F> {
             }
         }
         if let Some(held) = held {
-            let entry = Cut { held: &held, places: &self.places, input: &self.input }.entry(self.zone);
+            let entry = Cut { held: &held, places: &self.places, input: &self.input, date_order: self.date_order }
+                .entry(self.zone);
             (self.take)(entry)?;
         }
         for (line, text) in loose {
@@ -159,12 +172,13 @@ struct Cut<'a> {
     held: &'a Held,
     places: &'a [Option<usize>],
     input: &'a Input,
+    date_order: Option<DateOrder>,
 }
 
 impl Cut<'_> {
     fn parse<T>(&self, field: Field, parse: impl Fn(&str) -> Result<T, &'static str>) -> Result<Option<T>, InputError> {
         let cell = Some(self.cell(field)).filter(|cell| !cell.is_empty());
-        cell.map(|cell| parse(cell).map_err(|problem| columns::bad(self, field, problem))).transpose()
+        cell.map(|cell| parse(&table::plain(cell)).map_err(|problem| columns::bad(self, field, problem))).transpose()
     }
 }
 
@@ -173,12 +187,12 @@ impl Cells for Cut<'_> {
         self.places[field as usize].map_or("", |place| self.held.text[self.held.cells[place].clone()].trim_ascii())
     }
 
-    fn plain_number(&self, field: Field) -> Result<Option<f64>, InputError> {
-        self.parse(field, |cell| number::parse(cell, (!cell.contains(',')).then_some(DecimalMark::Point)))
+    fn whole_number(&self, field: Field) -> Result<Option<f64>, InputError> {
+        self.parse(field, |cell| number::parse_whole(cell, None))
     }
 
     fn written(&self, field: Field) -> Result<Option<Written>, InputError> {
-        self.parse(field, |cell| Written::parse(cell, None))
+        self.parse(field, |cell| Written::parse(cell, self.date_order))
     }
 
     fn fault(&self, problem: String) -> InputError {
