@@ -1,12 +1,14 @@
 //! The questions behind `sratio report` and `sratio factor list`.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context as _, anyhow, bail, ensure};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Query};
 use crate::domain::factors::{Factor, Factors, Kind, Span};
-use crate::domain::report::{By, Calendar, Spread, Tally, Totals};
+use crate::domain::report::{By, Calendar, Spread, Tally, Totals, sentence};
 use crate::domain::time::{Interval, Timestamp};
 use crate::store::{Filter, Key, Selection};
 
@@ -43,6 +45,8 @@ pub struct Answer {
     pub restricted: bool,
     /// The number of the latest factor used: `--factors` with it makes this report again.
     pub last_factor: u32,
+    /// A sentence on the total, for a paper.
+    pub methods: Option<String>,
     #[serde(flatten)]
     pub totals: Totals,
 }
@@ -115,6 +119,7 @@ impl Query for Report {
             spread_by: self.spread,
             restricted: viewer.jobs_hidden,
             last_factor: totals.factors.iter().filter_map(|factor| factor.number).max().unwrap_or(0),
+            methods: sentence(&totals.total, &BTreeSet::new(), &totals.factors),
             totals,
         })
     }

@@ -122,6 +122,16 @@ fn each_kind_of_series_is_matched_to_when_the_energy_was_used() {
 }
 
 #[test]
+fn a_series_from_a_spreadsheet_keeps_its_signs_and_gaps_and_drops_its_total() {
+    let sandbox = filled();
+    let rows = "2025-03-04 10:00;0,5;\n2025-03-04 11:00;(0,125);\n2025-03-04 12:00;n/a;\nTotal;0,375;\n";
+    sandbox.write("prices", format!("time;value;note\n{rows}"));
+    assert!(sandbox.ok(&["factor", "add", "price", "prices"]).contains("1 of 3 values missing"));
+    assert_eq!(sandbox.json(&["report", "--account", "biology"])["total"]["cost"], 0.25);
+    assert_eq!(sandbox.json(&["report", "--user", "bob"])["total"]["no_price_j"], 3.6e6);
+}
+
+#[test]
 fn published_uk_series_give_their_known_totals() {
     let Some(folder) = public_data("captures/carbon/uk-carbonintensity") else { return };
     for (file, end, grams) in
@@ -166,9 +176,21 @@ fn show_ends_with_carbon_cost_and_a_sentence_for_a_paper() {
     let shown = sandbox.ok(&["show", "1"]);
     assert!(shown.contains("Carbon  240 gCO2e\nCost    1.2 EUR\n"), "{shown}");
     let sentence = "The job used 4 kWh of electricity (metered at an unstated boundary; taken from Slurm's accounting; \
-        recorded with slurm-ratio), or 4.8 kWh at a PUE of 1.2 (site meter), which corresponds to 240 gCO2e at a mean \
+        computed with slurm-ratio), or 4.8 kWh at a PUE of 1.2 (site meter), which corresponds to 240 gCO2e at a mean \
         carbon intensity of 50 gCO2e/kWh (grid mean 2024).\n";
     assert!(shown.ends_with(sentence), "{shown}");
+}
+
+#[test]
+fn a_workflows_report_lines_up_and_ends_with_its_sentence() {
+    let sandbox = filled();
+    import(&sandbox, "JobID|JobName|Start|End|ConsumedEnergyRaw|Comment\n5|f00d|@13:00:00|@13:00:01|90|rule_tiny\n");
+    let line = ["report", "--workflow", "f00d", "--by", "rule", "--since", "2025", "--carbon", "500"];
+    let report = sandbox.ok(&line);
+    let cells = |rule| report.lines().find(|row| row.starts_with(rule)).unwrap().split_whitespace().skip(3).take(2);
+    assert!(cells("align").eq(["3.000", "1500"]) && cells("tiny").eq(["<0.001", "<1"]), "{report}");
+    assert!(report.starts_with("Energy by rule, workflow f00d, since 2025-01-01 (UTC)\n"), "{report}");
+    assert!(report.contains("Methods: The 3 jobs used at most 3 kWh") && report.contains("1.5 kgCO2e"), "{report}");
 }
 
 fn with_hostile_names() -> Sandbox {
@@ -214,8 +236,11 @@ fn the_page_draws_its_charts_in_a_browser_and_runs_nothing() {
         .arg(format!("--user-data-dir={}", sandbox.path("profile").display()))
         .arg(sandbox.path("probe.html"))
         .env("HOME", sandbox.path(""))
-        .output()
-        .expect("chromium is needed: run tools/setup test");
+        .output();
+    if browser.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
+        return eprintln!("skipped: chromium is not installed; `tools/setup test` installs it");
+    }
+    let browser = browser.unwrap();
     let seen = String::from_utf8_lossy(&browser.stdout);
     assert!(
         seen.contains("[[4,8,1,2],\"Energy by account (UTC)\"]"),

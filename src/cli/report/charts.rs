@@ -1,7 +1,8 @@
 //! Stacked bar charts in HTML and CSS alone, so that the page needs no script and prints as it shows.
 
 use crate::domain::factors::JOULES_PER_KWH;
-use crate::domain::text::{figure, markup};
+use crate::domain::report::units::energy;
+use crate::domain::text::markup;
 
 /// How many columns get a label under them.
 const LABELS: usize = 12;
@@ -35,14 +36,6 @@ impl Stack {
     }
 }
 
-/// In the unit that suits its size.
-pub fn energy(joules: f64) -> String {
-    let units = [(1e6, "GWh"), (1e3, "MWh"), (1.0, "kWh")];
-    let kwh = joules / JOULES_PER_KWH;
-    let (size, unit) = units.into_iter().find(|(size, _)| kwh.abs() >= *size).unwrap_or((1e-3, "Wh"));
-    format!("{} {unit}", figure(kwh / size))
-}
-
 /// Lying bars, one under the other. `empty` stands in when there is nothing to draw.
 pub fn bars(series: &[Series], stacks: &[Stack], empty: &str) -> String {
     let Some(most) = longest(stacks) else { return format!("<p class=\"empty\">{empty}</p>") };
@@ -56,7 +49,7 @@ pub fn bars(series: &[Series], stacks: &[Stack], empty: &str) -> String {
 
 /// Standing bars, from left to right.
 pub fn columns(series: &[Series], stacks: &[Stack], empty: &str) -> String {
-    let Some(most) = longest(stacks) else { return format!("<p class=\"empty\">{empty}</p>") };
+    let Some(most) = longest(stacks).map(round_up) else { return format!("<p class=\"empty\">{empty}</p>") };
     let every = stacks.len().div_ceil(LABELS);
     let column = |(index, stack): (usize, &Stack)| {
         let label = if index % every == 0 { format!("<span>{}</span>", markup(&stack.name)) } else { String::new() };
@@ -72,6 +65,13 @@ pub fn columns(series: &[Series], stacks: &[Stack], empty: &str) -> String {
 
 fn longest(stacks: &[Stack]) -> Option<f64> {
     stacks.iter().map(Stack::length).reduce(f64::max).filter(|&most| most > 0.0)
+}
+
+/// To a number of watt-hours that is round, and whose half is too.
+fn round_up(joules: f64) -> f64 {
+    let decade = JOULES_PER_KWH * 10f64.powf((joules / JOULES_PER_KWH).log10().floor());
+    let mut steps = [1.0, 2.0, 3.0, 4.0, 6.0, 8.0].into_iter().map(|step| step * decade);
+    steps.find(|&top| top >= joules).unwrap_or(10.0 * decade)
 }
 
 fn legend(series: &[Series], stacks: &[Stack]) -> String {

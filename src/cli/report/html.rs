@@ -8,8 +8,8 @@ use jiff::civil::Date;
 use super::charts::{self, Series, Stack};
 use super::text::{self, Grid};
 use crate::cli::Global;
-use crate::domain::report::{By, Sources};
-use crate::domain::text::{figure, markup};
+use crate::domain::report::{By, Sources, units};
+use crate::domain::text::markup;
 use crate::query::report::{Answer, Report};
 use crate::query::savings::{Saving, Savings};
 
@@ -71,16 +71,12 @@ fn section(id: &str, class: &str, heading: &str, body: &str) -> String {
 
 fn headline(answer: &Answer) -> String {
     let (total, currency) = (&answer.totals.total, answer.totals.currency.as_deref().unwrap_or_default());
-    let mass = |grams: f64| {
-        let (size, unit) = [(1e6, "t"), (1e3, "kg")].into_iter().find(|(size, _)| grams >= *size).unwrap_or((1.0, "g"));
-        format!("{} {unit} CO2e", figure(grams / size))
-    };
     let figures = [
         ("Count", Some(total.jobs.to_string())),
-        ("Energy in the nodes", total.amount.joules.map(charts::energy)),
-        ("Carbon", total.amount.co2e_g.map(mass)),
-        ("Cost", total.amount.cost.map(|cost| format!("{} {currency}", text::money(Some(cost))))),
-        ("In failed jobs", total.amount.joules.map(|_| charts::energy(total.failed_j))),
+        ("Energy in the nodes", total.amount.joules.map(units::energy)),
+        ("Carbon", total.amount.co2e_g.map(units::carbon)),
+        ("Cost", total.amount.cost.map(|cost| format!("{} {currency}", text::money(cost)))),
+        ("In failed jobs", total.amount.joules.map(|_| units::energy(total.failed_j))),
     ];
     let figures = figures.map(|(name, value)| {
         format!("<div><dt>{name}</dt><dd>{}</dd></div>", markup(value.as_deref().unwrap_or("unknown")))

@@ -1,19 +1,18 @@
 //! The end of `sratio show`: carbon, cost and the methods sentence.
 
-use crate::domain::report::Citation;
+use crate::domain::factors::JOULES_PER_KWH;
+use crate::domain::report::{Citation, units};
 use crate::domain::text::{figure, printable};
 
 /// None when the energy is unknown.
 pub fn explain(citation: &Citation) -> Option<String> {
-    let facility = citation.facility_kwh.map_or("PUE unknown".into(), |kwh| format!("{} kWh with PUE", figure(kwh)));
+    let energy = |kwh| units::energy(kwh * JOULES_PER_KWH);
+    let facility = citation.facility_kwh.map_or("PUE unknown".into(), |kwh| format!("{} with PUE", energy(kwh)));
     let unknown = |kind| format!("unknown: no {kind} factor covers the job (see `sratio factor add`)");
     let currency = citation.currency.as_deref().unwrap_or_default();
     let mut lines = vec![
-        format!("Energy  {} kWh in the nodes; {facility}", figure(citation.kwh?)),
-        format!(
-            "Carbon  {}",
-            citation.co2e_g.map_or_else(|| unknown("carbon"), |grams| format!("{} gCO2e", figure(grams)))
-        ),
+        format!("Energy  {} in the nodes; {facility}", energy(citation.kwh?)),
+        format!("Carbon  {}", citation.co2e_g.map_or_else(|| unknown("carbon"), units::carbon)),
         format!(
             "Cost    {}",
             citation.cost.map_or_else(|| unknown("price"), |cost| format!("{} {currency}", figure(cost)))

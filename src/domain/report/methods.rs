@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::{Calendar, Row, Tally, Totals, Usage};
+use super::{Calendar, Row, Tally, Totals, Usage, units};
 use crate::domain::energy::Rule;
 use crate::domain::factors::{Factor, Factors, JOULES_PER_KWH, Kind};
 use crate::domain::job::Job;
@@ -58,8 +58,9 @@ impl Citation {
     }
 }
 
-fn sentence(total: &Row, rules: &BTreeSet<Rule>, factors: &[Factor]) -> Option<String> {
-    let kwh = total.amount.kwh?;
+/// None where no energy is known. `rules` are those by which nodes were shared, as far as they are known.
+pub fn sentence(total: &Row, rules: &BTreeSet<Rule>, factors: &[Factor]) -> Option<String> {
+    let kwh = total.amount.kwh.filter(|_| total.jobs > 0)?;
     let subject = if total.jobs == 1 { "The job".into() } else { format!("The {} jobs", total.jobs) };
     let bound = match (total.unknown + total.partial > 0, total.maybe_shared_j > 0.0) {
         (true, false) => "at least ",
@@ -71,8 +72,8 @@ fn sentence(total: &Row, rules: &BTreeSet<Rule>, factors: &[Factor]) -> Option<S
     how.extend(rules.iter().filter_map(|rule| sharing(*rule)).map(String::from));
     how.extend((total.maybe_shared_j > 0.0).then(|| "whole nodes counted, which other jobs may have shared".into()));
     let mut text = format!(
-        "{subject} used {bound}{} kWh of electricity ({}; recorded with slurm-ratio)",
-        figure(kwh),
+        "{subject} used {bound}{} of electricity ({}; computed with slurm-ratio)",
+        units::energy(kwh * JOULES_PER_KWH),
         how.join("; ")
     );
 
@@ -84,7 +85,8 @@ fn sentence(total: &Row, rules: &BTreeSet<Rule>, factors: &[Factor]) -> Option<S
     let facility = total.amount.facility_kwh.filter(|_| kwh > 0.0);
     text += &match facility {
         Some(facility) => {
-            format!(", or {} kWh at a PUE of {} ({})", figure(facility), figure(facility / kwh), sources(Kind::Pue))
+            let energy = units::energy(facility * JOULES_PER_KWH);
+            format!(", or {energy} at a PUE of {} ({})", figure(facility / kwh), sources(Kind::Pue))
         }
         None if total.no_pue_j < kwh * JOULES_PER_KWH * 0.999 => ", with PUE known for part of the time only".into(),
         None => ", without the data centre's overhead".into(),
@@ -94,8 +96,8 @@ fn sentence(total: &Row, rules: &BTreeSet<Rule>, factors: &[Factor]) -> Option<S
         let intensity =
             intensity.map(|kwh| format!(" at a mean carbon intensity of {} gCO2e/kWh", figure(grams / kwh)));
         text += &format!(
-            ", which corresponds to {} gCO2e{} ({})",
-            figure(grams),
+            ", which corresponds to {}{} ({})",
+            units::carbon(grams),
             intensity.unwrap_or_default(),
             sources(Kind::Carbon)
         );

@@ -6,13 +6,14 @@ mod sums;
 mod tally;
 #[cfg(test)]
 mod tests;
+pub mod units;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::calendar::{Calendar, Step};
-pub use self::methods::Citation;
+pub use self::methods::{Citation, sentence};
 pub use self::tally::{Tally, Usage};
 use super::energy::Sourced;
 use super::factors::{Factor, Footprint, JOULES_PER_KWH, Kind};
