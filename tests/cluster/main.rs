@@ -11,6 +11,7 @@ mod launcher;
 mod main_job;
 mod node_faults;
 mod releases;
+mod reports;
 mod service;
 mod shares;
 #[path = "../stand_ins/mod.rs"]
