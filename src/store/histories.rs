@@ -114,7 +114,7 @@ impl Store {
         }
         let mut place = self.db.prepare_cached("INSERT OR IGNORE INTO places (history, partition) VALUES (?, ?)")?;
         place.execute(params![history, partition])?;
-        let sql = "REPLACE INTO evidence VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO evidence VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         self.db.prepare_cached(sql)?.execute(params![
             key.0,
             history,

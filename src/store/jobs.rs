@@ -77,7 +77,9 @@ impl Store {
         if let Some(key) = key {
             self.db.prepare_cached(TAKE_FROM_TOTALS)?.execute([key.0])?;
         }
-        let key = self.put_figures(key, job)?;
+        // A REPLACE first copies each page that it touches to a journal of its own.
+        let verb = if key.is_some() { "REPLACE" } else { "INSERT" };
+        let key = self.put_figures(verb, key, job)?;
         let joules = job.energy.as_ref().map(|energy| energy.joules).unwrap_or_default();
         self.db.prepare_cached(ADD_TO_TOTALS)?.execute(params![
             job.partition,
@@ -88,12 +90,12 @@ impl Store {
             joules.assigned,
             job.start.zip(job.end).map_or(0, |(start, end)| end.0.saturating_sub(start.0)),
         ])?;
-        let mut details = self.db.prepare_cached("REPLACE INTO job_details VALUES (?, ?)")?;
-        details.execute(params![key.0, serde_json::to_string(job)?])?;
+        let mut details = self.db.prepare_cached(&[verb, " INTO job_details VALUES (?, ?)"].concat())?;
+        details.execute(params![key.0, pack(job)?])?;
         Ok(key)
     }
 
-    fn put_figures(&self, key: Option<JobKey>, job: &Job) -> Result<JobKey> {
+    fn put_figures(&self, verb: &str, key: Option<JobKey>, job: &Job) -> Result<JobKey> {
         let origin = match job.origin {
             Origin::Service => "service",
             Origin::Sacct => "sacct",
@@ -102,9 +104,8 @@ impl Store {
         let (energy, score) = (job.energy.as_ref(), job.score.as_ref());
         let history = score.and_then(|score| score.history.as_ref());
         let is_booked = |energy: &&JobEnergy| job.origin == Origin::Service && energy.rule != Rule::Slurm;
-        let mut figures = self.db.prepare_cached(
-            "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        )?;
+        let into = " INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let mut figures = self.db.prepare_cached(&[verb, into].concat())?;
         figures.execute(params![
             key.map(|key| key.0),
             job.start.map(|at| at.0),
@@ -136,8 +137,16 @@ impl Store {
     }
 }
 
+/// Fields are stored by position, so a new one goes last in its struct, with `#[serde(default)]`.
+fn pack(job: &Job) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(1024);
+    rmp_serde::encode::write(&mut bytes, job).map_err(|cause| StoreError::Job(cause.to_string()))?;
+    Ok(bytes)
+}
+
 fn keyed_job(row: &Row<'_>) -> Result<(JobKey, Job)> {
-    Ok((JobKey(row.get(0)?), serde_json::from_str(&row.get::<_, String>(1)?)?))
+    let job = rmp_serde::from_slice(&row.get::<_, Vec<u8>>(1)?).map_err(|cause| StoreError::Job(cause.to_string()))?;
+    Ok((JobKey(row.get(0)?), job))
 }
 
 #[cfg(test)]

@@ -31,6 +31,7 @@ pub use self::usage::{Filter, JobTotal, Key, Selection};
 /// The service's database, within its `state-dir`.
 pub const FILE_NAME: &str = "ratio.db";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+const BULK_CACHE_KIB: i32 = 48 << 10;
 const CACHED_STATEMENTS: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
@@ -47,6 +48,8 @@ pub enum StoreError {
     Sqlite(rusqlite::Error),
     #[error("a stored value cannot be read: {0}")]
     Json(serde_json::Error),
+    #[error("a stored job cannot be read: {0}")]
+    Job(String),
 }
 
 // By hand, since `#[from]` would print each cause twice: once in the message and once as its source.
@@ -100,6 +103,11 @@ impl Store {
     /// Runs `work` on one snapshot of the database, whatever is written meanwhile.
     pub fn read<T, E: From<StoreError>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         self.transaction("BEGIN", work)
+    }
+
+    /// Keeps the indexes' busy pages in memory, for a connection that is about to store many jobs.
+    pub fn enlarge_cache(&self) -> Result<()> {
+        Ok(self.db.pragma_update(None, "cache_size", -BULK_CACHE_KIB)?)
     }
 
     /// Changes whenever another connection has committed.

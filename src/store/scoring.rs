@@ -1,6 +1,6 @@
 //! Scores jobs against their references as they are saved.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use rusqlite::{OptionalExtension, params};
 
@@ -15,6 +15,8 @@ use crate::domain::record;
 const RUNS_A_JOB: usize = 128;
 /// Few enough that the service never waits long for the database.
 const RESCORED_AT_ONCE: usize = 2000;
+/// How many histories one scoring keeps in memory, at about 2 kB each.
+const MAX_MET: usize = 10_000;
 
 /// Scores many jobs, oldest first, inside one [`Store::write`].
 pub struct Scoring<'a> {
@@ -22,9 +24,18 @@ pub struct Scoring<'a> {
     site: &'a MetricSettings,
     /// The jobs that went beyond their RA, by history. They are judged last, when the whole curve is known.
     overshot: BTreeMap<u32, (History, Vec<JobKey>)>,
+    /// Each history is read, and marked as changed, only once.
+    met: HashMap<History, Met>,
+}
+
+struct Met {
+    id: u32,
+    app: Fixed,
+    partitions: BTreeMap<String, Fixed>,
 }
 
 /// A reference as it is stored, with the job that it was taken from.
+#[derive(Clone)]
 struct Fixed(Option<Reference>, Option<i64>);
 
 impl Store {
@@ -42,7 +53,7 @@ impl Store {
     }
 
     pub fn scoring<'a>(&'a self, site: &'a MetricSettings) -> Scoring<'a> {
-        Scoring { store: self, site, overshot: BTreeMap::new() }
+        Scoring { store: self, site, overshot: BTreeMap::new(), met: HashMap::new() }
     }
 
     /// Scores the stored jobs of `app`, or all, under today's settings. Counts them, and those whose score changed.
@@ -122,6 +133,11 @@ impl Scoring<'_> {
         self.put(self.store.stored_as(job)?.map(|stored| stored.key), job)
     }
 
+    /// Scores and stores a job that is known not to be in the database.
+    pub fn add(&mut self, job: &mut Job) -> Result<JobKey> {
+        self.put(None, job)
+    }
+
     /// Marks overkill among the saved jobs.
     pub fn finish(self) -> Result<()> {
         for (id, (history, keys)) in self.overshot {
@@ -139,6 +155,26 @@ impl Scoring<'_> {
         Ok(())
     }
 
+    /// The history's number, with its reference and that of the partition.
+    fn references(&mut self, history: &History, partition: &str) -> Result<(u32, Fixed, Fixed)> {
+        let met = match self.met.get_mut(history) {
+            Some(met) => met,
+            None => {
+                let id = self.store.touch_history(history)?;
+                let app = self.store.fixed("SELECT reference, reference_key FROM histories WHERE id = ?1", [id])?;
+                if self.met.len() == MAX_MET {
+                    self.met.clear();
+                }
+                self.met.entry(history.clone()).or_insert(Met { id, app, partitions: BTreeMap::new() })
+            }
+        };
+        if !met.partitions.contains_key(partition) {
+            let sql = "SELECT reference, reference_key FROM places WHERE history = ?1 AND partition = ?2";
+            met.partitions.insert(partition.into(), self.store.fixed(sql, params![met.id, partition])?);
+        }
+        Ok((met.id, met.app.clone(), met.partitions[partition].clone()))
+    }
+
     fn put(&mut self, earlier: Option<JobKey>, job: &mut Job) -> Result<JobKey> {
         let store = self.store;
         metric::assign_cryogenic(job, self.site);
@@ -151,17 +187,18 @@ impl Scoring<'_> {
             return store.put_job(earlier, job);
         };
 
-        let id = store.touch_history(&history)?;
-        let app = store.fixed("SELECT reference, reference_key FROM histories WHERE id = ?1", [id])?;
+        let (id, app, first) = self.references(&history, &job.partition)?;
         let (app, app_changed) = app.with(job, earlier, score.is_good());
-        let sql = "SELECT reference, reference_key FROM places WHERE history = ?1 AND partition = ?2";
-        let (first, first_changed) = store.fixed(sql, params![id, job.partition])?.with(job, earlier, score.is_good());
+        let (first, first_changed) = first.with(job, earlier, score.is_good());
         job.score = Some(match self.site.reference(&history).or_else(|| app.clone()) {
             Some(app) => score.against(job, References { app, partition: first.clone() }, self.site),
             None => score,
         });
 
         let key = store.put_job(earlier, job)?;
+        if app_changed || first_changed {
+            self.met.remove(&history);
+        }
         if app_changed {
             store.fix_app_reference(id, app.as_ref(), key)?;
         }

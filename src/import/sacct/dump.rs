@@ -101,6 +101,7 @@ impl Dump {
         ids.sort_by_key(|places| places.last().map(|place| place.end));
 
         let mut models = Models { config: import.config, by_node: HashMap::new() };
+        store.enlarge_cache()?;
         store.write(|| {
             let mut scoring = store.scoring(&import.config.metric);
             for (done, places) in ids.iter().enumerate() {
@@ -118,10 +119,12 @@ impl Dump {
                 let mut taken = 0;
                 for attempts in attempts.chunk_by(|earlier, later| later.continues(earlier)) {
                     taken += attempts.len();
-                    for mut job in news(attempts, &records[taken - 1], &mut models, store, summary)? {
+                    let Some(whole) = job(attempts, &records[taken - 1], &mut models) else { continue };
+                    let stored = store.stored_parts(&whole)?;
+                    for mut job in news(whole, attempts, &stored, &mut models, summary) {
                         summary.impossible_energy += u64::from(attempts.iter().any(Attempt::has_impossible_energy));
                         summary.count_energy(&job);
-                        scoring.save(&mut job)?;
+                        if stored.is_empty() { scoring.add(&mut job) } else { scoring.save(&mut job) }?;
                     }
                 }
             }
@@ -134,24 +137,23 @@ fn holds(attempt: &Attempt, step_start: Timestamp) -> bool {
     (attempt.start..=attempt.end).contains(&step_start)
 }
 
-/// What these attempts add to the database. What the service measured always stands.
+/// What a job's attempts add to its `stored` parts. What the service measured always stands.
 fn news(
+    whole: Job,
     attempts: &[Attempt],
-    record: &str,
+    stored: &[Stored],
     models: &mut Models<'_>,
-    store: &Store,
     summary: &mut Summary,
-) -> anyhow::Result<Vec<Job>> {
-    let Some(whole) = job(attempts, record, models) else { return Ok(Vec::new()) };
+) -> Vec<Job> {
     let is_measured = whole.energy.as_ref().is_some_and(|energy| energy.joules.metered > 0.0);
     let covers = |stored: &Stored| whole.start <= Some(stored.start) && whole.end >= Some(stored.end);
-    let jobs = match store.stored_parts(&whole)?.as_slice() {
+    let jobs = match stored {
         [] => vec![whole],
         parts if parts.iter().any(|stored| stored.origin == Origin::Service) => Vec::new(),
         [stored] if stored.is_shifted(&whole) && (stored.is_measured || !is_measured) => Vec::new(),
         [stored] if stored.is_shifted(&whole) || covers(stored) => {
             summary.updated += 1;
-            return Ok(vec![whole]);
+            return vec![whole];
         }
         // Dumps that begin or end within a requeued job: the attempts outside the stored ones count on their own.
         parts => {
@@ -163,7 +165,7 @@ fn news(
     };
     summary.added += jobs.len() as u64;
     summary.already_stored += u64::from(jobs.is_empty());
-    Ok(jobs)
+    jobs
 }
 
 fn job(attempts: &[Attempt], record: &str, models: &mut Models<'_>) -> Option<Job> {
