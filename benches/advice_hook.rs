@@ -52,7 +52,7 @@ fn main() -> Result<()> {
         let reloader = scope.spawn(|| {
             let mut reloads = 0;
             while reloading.load(Relaxed) {
-                replace_journal(folder.path())?;
+                replace_journal(folder.path(), "advice")?;
                 advisor.refresh(folder.path());
                 reloads += 1;
             }
@@ -72,6 +72,7 @@ fn main() -> Result<()> {
     // The journal was replaced behind the publisher's back, so it first writes its own again.
     publisher.publish(&store, &config, &partitions)?;
     advisor.refresh(folder.path());
+    fs::copy(folder.path().join("advice"), folder.path().join("earlier"))?;
     let mut slowest = Duration::ZERO;
     for round in 1..=20 {
         store.write(|| {
@@ -97,8 +98,10 @@ fn memory(state_dir: &Path) -> Result<()> {
     };
     let (before, advisor) = (megabytes("VmRSS:")?, Advisor::default());
     let load = || {
-        for _ in 0..4 {
-            replace_journal(state_dir)?;
+        // The two journals differ in 2,000 apps, so each reload rebuilds the index of similar apps beside the old one.
+        fs::copy(state_dir.join("advice"), state_dir.join("later"))?;
+        for journal in ["earlier", "later"].repeat(5) {
+            replace_journal(state_dir, journal)?;
             advisor.refresh(state_dir);
         }
         anyhow::Ok(())
@@ -106,13 +109,13 @@ fn memory(state_dir: &Path) -> Result<()> {
     thread::scope(|scope| scope.spawn(load).join()).ok().context("the loader panicked")??;
     ensure!((0..100).any(|app| request(app).is_ok_and(|it| advisor.review(&it, &Config::default()).message.is_some())));
     let (held, peak) = (megabytes("VmRSS:")? - before, megabytes("VmHWM:")? - before);
-    println!("memory over a load and three full reloads: {held:.1} MB held, {peak:.1} MB at the peak (target 64)");
+    println!("memory over a load and nine full reloads: {held:.1} MB held, {peak:.1} MB at the peak (target 64)");
     Ok(())
 }
 
-/// What a restart of the service does: the same entries, in a new file.
-fn replace_journal(state_dir: &Path) -> Result<()> {
-    fs::copy(state_dir.join("advice"), state_dir.join("copy"))?;
+/// What a restart of the service does: all entries, in a new file.
+fn replace_journal(state_dir: &Path, source: &str) -> Result<()> {
+    fs::copy(state_dir.join(source), state_dir.join("copy"))?;
     Ok(fs::rename(state_dir.join("copy"), state_dir.join("advice"))?)
 }
 

@@ -34,7 +34,7 @@ fn each_objective_has_its_own_best() {
     assert_eq!(best("--max-slowdown 1.5"), "both");
     assert_eq!(best("--objective carbon"), "thrifty");
     sandbox.ok(&["factor", "add", "carbon", "400", "--source", "a test"]);
-    sandbox.ok(&["factor", "add", "carbon", "20", "--source", "a test", "--partition", "green"]);
+    sandbox.ok(&["factor", "add", "carbon", "20", "--source", "a test", "--partition", "green", "--restate"]);
     assert_eq!(best("--objective carbon"), "green");
 
     let advice = advise(&sandbox, "");

@@ -122,6 +122,10 @@ fn overkill_is_priced_by_the_apps_own_curve() {
     assert_eq!(site.says("app:lstm ra:0.98"), "");
     site.add(3, job(ALICE, "old", "app:lstm ra:0.995 acc:0.995", 100.0, 1000.0));
     assert_eq!(site.says("app:lstm ra:0.98"), "", "runs that stop at their own RA waste nothing");
+    let mut stricter = Site::new("");
+    stricter.add(3, job(ALICE, "old", "app:lstm ra:0.98 acc:0.98", 75.0, 750.0));
+    stricter.add(5, job(ALICE, "old", "app:lstm ra:0.995 acc:0.996", 100.0, 1000.0));
+    assert_eq!(stricter.says("app:lstm ra:0.98"), "", "nor do those that had to go further");
     site.add(6, job(ALICE, "old", "app:lstm ra:0.98 acc:0.995", 100.0, 1000.0));
     assert_eq!(
         site.says("app:lstm ra:0.98"),

@@ -26,6 +26,9 @@ pub struct Assessment<'a> {
     pub(super) question: Question<'a>,
     pub entry: &'a Entry,
     goal: Goal,
+    /// The app's mean power, and the routes of other apps cut at it, by the venue that they lead to.
+    watts: f32,
+    cuts: Vec<Cut<'a>>,
     /// The first is the one that the others are compared with: where the job would go, if the app has run there.
     pub forecasts: Vec<Forecast<'a>>,
 }
@@ -50,11 +53,12 @@ impl<'a> Question<'a> {
     /// By the first of `histories` whose own runs allow a comparison, else by the first that allows any.
     pub fn assess(self, histories: &'a [Entry]) -> Option<Assessment<'a>> {
         let assessments = histories.iter().filter_map(|entry| Assessment::new(self, entry));
-        assessments.min_by_key(|assessment| {
-            let firm = || assessment.forecasts.iter().skip(1).filter(|forecast| forecast.doubt.is_none());
-            let runs_suffice = firm().any(|forecast| forecast.similar_apps == 0);
-            (assessment.here().is_none(), !runs_suffice, firm().next().is_none())
-        })
+        let rank = |assessment: &Assessment<'_>| {
+            let runs_suffice =
+                assessment.forecasts.iter().skip(1).any(|other| other.doubt.is_none() && other.venue.is_none());
+            (assessment.here().is_none(), !runs_suffice, assessment.firm().next().is_none())
+        };
+        assessments.min_by(|left, right| rank(left).cmp(&rank(right)))
     }
 
     /// With no factor anywhere, all partitions are taken to share one grid.
@@ -115,7 +119,7 @@ impl<'a> Assessment<'a> {
         let mut first = goal.forecast(&anchor.partition, index, anchor, carbon.unwrap_or(1.0));
         first.doubt =
             if carbon.is_none() { Some(Bar::NoCarbonFactor) } else { (!anchor.is_enough()).then_some(Bar::TooFewRuns) };
-        let mut assessment = Self { question, entry, goal, forecasts: vec![first] };
+        let mut assessment = Self { question, entry, goal, watts: 0.0, cuts: Vec::new(), forecasts: vec![first] };
         assessment.add_own_runs(anchor);
         if carbon.is_some() && (assessment.here().is_some() || question.current().is_none()) {
             assessment.add_similar_apps(anchor);
@@ -154,39 +158,51 @@ impl<'a> Assessment<'a> {
     fn add_similar_apps(&mut self, anchor: &Place) {
         let Question { catalogue, request, .. } = self.question;
         let Some(venue) = catalogue.venue(anchor) else { return };
-        let (here, own, watts) = (self.forecasts[0], self.forecasts.len(), anchor.watts() as f32);
+        let (here, own) = (self.forecasts[0], self.forecasts.len());
+        self.watts = anchor.watts() as f32;
         let pools = [Owner::Site, Owner::User(request.uid)].into_iter().filter_map(|owner| catalogue.pool(owner));
-        let mut cuts: Vec<Cut<'_>> = pools.flat_map(|pool| pool.routes(venue, watts)).collect();
-        cuts.sort_by_key(|cut| cut.to);
-        self.forecasts.reserve(cuts.len());
+        pools.for_each(|pool| pool.cut(venue, self.watts, &mut self.cuts));
+        self.cuts.sort_by_key(|cut| cut.to);
+        self.forecasts.reserve(self.cuts.len());
         let mut neighbours = Neighbours::default();
-        for route in cuts.chunk_by_mut(|left, right| left.to == right.to) {
+        for route in self.cuts.chunk_by(|left, right| left.to == right.to) {
             let partition = catalogue.partition(route[0].to);
             let known = self.forecasts[..own].iter().position(|forecast| forecast.partition == partition);
             let needed = known.is_none_or(|index| self.forecasts[index].doubt == Some(Bar::TooFewRuns));
-            if !needed || !neighbours.gather(route, watts, self.entry.id) {
+            if !needed || !neighbours.gather(route, self.watts, self.entry.id) {
                 continue;
             }
-            let factor = self.question.carbon(partition);
-            let carbon = factor.unwrap_or(1.0);
+            let carbon = self.question.carbon(partition);
             let index = known.unwrap_or_else(|| {
                 let energy = neighbours.carry(here.energy, |link| link.energy);
                 let time = neighbours.carry(here.time, |link| link.time);
-                self.forecasts.push(Forecast { partition, ..self.goal.moved(&here, energy, time, carbon) });
+                let moved = self.goal.moved(&here, energy, time, carbon.unwrap_or(1.0));
+                self.forecasts.push(Forecast { partition, ..moved });
                 self.forecasts.len() - 1
             });
             let there = &mut self.forecasts[index];
-            let better = there.cost < here.cost;
-            let same_way = |link: &Link| {
-                let cost = self.goal.cost_scaled(&here, link.energy.exp().into(), link.time.exp().into(), carbon);
-                (cost < here.cost) == better
-            };
-            there.similar_apps = neighbours.count();
-            there.doubt = match factor {
-                None => Some(Bar::NoCarbonFactor),
-                Some(_) => (!neighbours.agree(same_way)).then_some(Bar::Disagreement),
-            };
+            (there.similar_apps, there.venue) = (neighbours.count(), Some(route[0].to));
+            there.doubt = carbon.is_none().then_some(Bar::NoCarbonFactor);
         }
+    }
+
+    /// Why the evidence does not support a move. Similar apps vote only now, since a submit asks about few partitions.
+    fn weakness(&self, there: &Forecast<'_>) -> Option<Bar> {
+        let (None, Some(venue)) = (there.doubt, there.venue) else { return there.doubt };
+        let route = self.cuts.partition_point(|cut| cut.to < venue)..self.cuts.partition_point(|cut| cut.to <= venue);
+        let mut neighbours = Neighbours::default();
+        neighbours.gather(&self.cuts[route], self.watts, self.entry.id);
+        let (here, carbon) = (&self.forecasts[0], self.question.carbon(there.partition)?);
+        let same_way = |link: &Link| {
+            let cost = self.goal.cost_scaled(here, link.energy.exp().into(), link.time.exp().into(), carbon);
+            (cost < here.cost) == (there.cost < here.cost)
+        };
+        (!neighbours.agree(same_way)).then_some(Bar::Disagreement)
+    }
+
+    /// The forecasts that can be compared with the first.
+    fn firm(&self) -> impl Iterator<Item = &Forecast<'a>> {
+        self.forecasts.iter().skip(1).filter(|forecast| self.weakness(forecast).is_none())
     }
 
     /// The forecast for where the job would go, if the app has run there.
@@ -232,13 +248,20 @@ impl<'a> Assessment<'a> {
             (Some(here), None, _) => here.cost * (1.0 - LEAST_GAIN),
             (None, None, Some(_)) => return None,
             // With nowhere to stay, the best is named if anything could be compared with it.
-            (None, None, None) if self.forecasts.iter().skip(1).any(|other| other.doubt.is_none()) => f64::INFINITY,
+            (None, None, None) if self.firm().next().is_some() => f64::INFINITY,
             (None, None, None) => return None,
         };
-        let is_candidate = |forecast: &&Forecast<'_>| forecast.cost < to_beat && self.doubt(forecast).is_none();
-        let mut candidates: Vec<&Forecast<'a>> = self.forecasts.iter().filter(is_candidate).collect();
-        candidates.sort_by(|left, right| left.cost.total_cmp(&right.cost));
-        candidates.into_iter().find(|forecast| self.bar(forecast).is_none() && allowed(forecast))
+        let mut candidates: Vec<&Forecast<'a>> = Vec::with_capacity(self.forecasts.len());
+        candidates.extend(self.forecasts.iter().filter(|forecast| forecast.cost < to_beat));
+        // The first is nearly always taken, so they are not sorted.
+        loop {
+            let cheapest =
+                (0..candidates.len()).min_by(|&left, &right| candidates[left].cost.total_cmp(&candidates[right].cost));
+            let forecast = candidates.remove(cheapest?);
+            if allowed(forecast) && self.bar(forecast).is_none() {
+                return Some(forecast);
+            }
+        }
     }
 
     /// What the app's usual overshoot would cost this job.
@@ -261,7 +284,7 @@ impl<'a> Assessment<'a> {
 
     fn doubt(&self, forecast: &Forecast<'_>) -> Option<Bar> {
         let usable_here = self.here().filter(|here| self.accuracy_bar(here).is_none());
-        match (forecast.doubt, usable_here) {
+        match (self.weakness(forecast), usable_here) {
             // A job that has to leave needs no comparison with the partition that it leaves.
             (Some(Bar::TooFewRuns | Bar::Spread), None)
                 if forecast.runs >= super::ENOUGH && self.unfit_here().is_some() =>

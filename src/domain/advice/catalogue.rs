@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Digest;
 use super::place::Place;
-use super::similar::{Link, Pool, Venue};
+use super::similar::{Link, Pool, Route, Venue};
 use crate::domain::energy::Boundary;
 
-const SHARDS: usize = 1024;
+const SHARDS: usize = 8192;
 /// Links grow with the square of an app's places, so only its best-known ones get any.
 const MAX_LINKED_PLACES: usize = 32;
 
@@ -67,8 +67,8 @@ impl Catalogue {
     /// The history in `unit`; with None, the one that the app used last.
     pub(super) fn find(&self, owner: Owner, app: &str, unit: Option<&str>) -> Option<Entry> {
         let hash = hash(owner, app);
-        let shard = &self.shards[hash as usize % SHARDS];
-        let slots = shard[shard.partition_point(|(key, _)| key.0 < hash)..].iter().take_while(|(key, _)| key.0 == hash);
+        // A shard is small and seldom in the cache, so reading through it is quicker than a binary search.
+        let slots = self.shards[hash as usize % SHARDS].iter().filter(|(key, _)| key.0 == hash);
         let wanted =
             |entry: &Entry| entry.owner == owner && entry.app == app && unit.is_none_or(|unit| unit == entry.unit);
         let entries = slots.filter_map(|(_, bytes)| Entry::decode(bytes).ok()).filter(wanted);
@@ -94,7 +94,7 @@ impl Catalogue {
         Update { catalogue: self, changed: BTreeMap::new(), offered: HashSet::new() }
     }
 
-    fn link(&mut self, entry: &Entry, links: &mut Vec<Link>) {
+    fn link(&mut self, entry: &Entry, links: &mut Vec<(Route, Link)>) {
         let mut places: Vec<&Place> =
             entry.digest.places.iter().filter(|place| place.boundary != Boundary::MIXED).collect();
         places.sort_by_key(|place| std::cmp::Reverse(place.runs));
@@ -103,7 +103,7 @@ impl Catalogue {
         for &(start, from) in &numbered {
             let alike = |to: &Place| to.boundary == from.boundary && (to.size.gpus > 0) == (from.size.gpus > 0);
             let ends = numbered.iter().filter(|&&(end, to)| end != start && alike(to));
-            links.extend(ends.filter_map(|&(end, to)| Link::between(entry.id, (start, end), from, to)));
+            links.extend(ends.filter_map(|&(end, to)| Some(((start, end), Link::between(entry.id, from, to)?))));
         }
     }
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::digest::Pace;
 use super::place::{Demand, Estimate, Place};
+use super::similar::Venue;
 use super::{Bar, Objective};
 use crate::domain::metric::{self, Size, Weights};
 
@@ -31,8 +32,10 @@ pub struct Forecast<'a> {
     pub(super) latency_seconds: Option<f64>,
     /// By the objective; lower is better.
     pub cost: f64,
-    /// Why the evidence does not support a move there.
+    /// Why the evidence does not support a move there, short of what similar apps say.
     pub(super) doubt: Option<Bar>,
+    /// Where the similar apps went.
+    pub(super) venue: Option<Venue>,
     /// The index of the app's place there.
     pub(super) place: Option<usize>,
 }
@@ -109,6 +112,7 @@ impl Goal {
             latency_seconds: place.latency_seconds.map(f64::from),
             cost: 0.0,
             doubt: None,
+            venue: None,
             place: Some(index),
         };
         self.judge(unjudged, carbon)

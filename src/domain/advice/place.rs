@@ -49,8 +49,8 @@ pub struct Accuracy {
     pub typical: f64,
     /// Nine runs in ten reached an accuracy between these.
     usual: [f32; 2],
-    /// What the latest runs reached, unless they stopped at their own RA.
-    unchecked: Option<f64>,
+    /// What the latest runs required (0 for nothing) and what they reached, unless they stopped at their own RA.
+    unchecked: Option<(f64, f64)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -188,7 +188,9 @@ impl Place {
 
     /// What the app's habit of running on would waste for a job that needs only `required`.
     pub fn usual_overkill(&self, required: f64) -> Option<Overkill> {
-        self.overkill(required, self.accuracy?.unchecked?)
+        // Runs that were asked for more than this job needs do not show that it would run on.
+        let (_, reached) = self.accuracy?.unchecked.filter(|&(asked, _)| asked <= required)?;
+        self.overkill(required, reached)
     }
 
     /// Where only one size was seen, the `ideal` exponent holds, and the range widens.
@@ -219,13 +221,14 @@ impl Accuracy {
         let mut reached: Vec<f64> = runs.iter().filter_map(|run| run.accuracy).collect();
         reached.sort_by(f64::total_cmp);
         let (best, tail) = (*reached.last()?, reached.len() / 20);
-        let ran_on = |run: &&Run| run.accuracy.filter(|&reached| run.ra.is_none_or(|ra| overshoots(ra, reached)));
-        let unchecked: Vec<f64> = present.iter().filter_map(ran_on).collect();
+        let ran_on =
+            |run: &&Run| Some((run.ra.unwrap_or(0.0), run.accuracy.filter(|_| run.ra.is_none() || run.overshot())?));
+        let (asked, unchecked): (Vec<f64>, Vec<f64>) = present.iter().filter_map(ran_on).unzip();
         Some(Self {
             best,
             usual: [reached[tail], reached[reached.len() - 1 - tail]].map(|accuracy| accuracy as f32),
             typical: median(reached),
-            unchecked: (unchecked.len() * 2 >= present.len()).then(|| median(unchecked)),
+            unchecked: (unchecked.len() * 2 >= present.len()).then(|| (median(asked), median(unchecked))),
         })
     }
 }

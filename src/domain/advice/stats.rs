@@ -31,7 +31,7 @@ pub fn some_median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 }
 
 /// The standard deviation of residuals about zero, in which an outlier counts as only three deviations; and the
-/// [`margin`] that they call for.
+/// margin that they call for.
 pub fn spread_and_margin(residuals: &[f64], freedom: usize) -> (f64, f64) {
     let mut sizes: Vec<f64> = residuals.iter().map(|residual| residual.abs()).collect();
     sizes.sort_by(f64::total_cmp);
@@ -41,19 +41,20 @@ pub fn spread_and_margin(residuals: &[f64], freedom: usize) -> (f64, f64) {
     let spread = (sizes.iter().map(|size| size.min(limit).powi(2)).sum::<f64>() / freedom.max(1) as f64).sqrt();
     // Where more than one run in ten is far off, those are no outliers: the range must hold them.
     let seen = if free.len() >= 10 { free[(free.len() * 9).div_ceil(10) - 1] } else { 0.0 };
-    (spread, margin(spread, freedom as f64).max(seen))
+    (spread, squared_margin(spread * spread * freedom as f64, freedom as f64).sqrt().max(seen))
 }
 
-/// Half the width of the interval that holds nine in ten further observations.
-pub fn margin(spread: f64, freedom: f64) -> f64 {
-    let variance = (spread * spread * freedom + PRIOR_SPREAD * PRIOR_SPREAD) / (freedom + 1.0);
-    student_95(freedom + 1.0) * (variance * (1.0 + 1.0 / (freedom + 1.0))).sqrt()
+/// The square of half the width of the interval that holds nine in ten further observations, from the sum of the
+/// `squares` of the residuals.
+pub fn squared_margin(squares: f64, freedom: f64) -> f64 {
+    let each = (freedom + 1.0).recip();
+    student_95(each).powi(2) * (squares + PRIOR_SPREAD * PRIOR_SPREAD) * each * (1.0 + each)
 }
 
 /// The 95th percentile of Student's t: within 3% from two degrees of freedom, and two's value below that.
-fn student_95(freedom: f64) -> f64 {
-    let freedom = freedom.max(2.0);
-    1.645 + 1.524 / freedom + 2.0 / (freedom * freedom)
+fn student_95(one_over_freedom: f64) -> f64 {
+    let part = one_over_freedom.min(0.5);
+    1.645 + 1.524 * part + 2.0 * part * part
 }
 
 /// How many of `values`, newest first, describe the present: the window doubles for as long as its median

@@ -23,12 +23,12 @@ impl Question<'_> {
             return Verdict::default();
         };
         let movable = !self.request.pinned;
-        let placed =
-            assessment.best(|there| movable && self.may_place(current) && assessment.can_place(current, there));
+        let may_place = movable && self.may_place(current);
+        let placed = may_place.then(|| assessment.best(|there| assessment.can_place(current, there))).flatten();
         let mut lines = Vec::new();
         if let Some(there) = placed {
             lines.push(format!("placed on {} instead of {current}{}", there.partition, assessment.reasons(there)));
-        } else if let Some(there) = assessment.best(|_| movable).filter(|there| assessment.is_news(there)) {
+        } else if let Some(there) = assessment.best(|_| true).filter(|there| movable && assessment.is_news(there)) {
             let gpus = assessment.missing_gpus(there).map(|gpus| format!(" --gpus={gpus}")).unwrap_or_default();
             let (app, reasons) = (&assessment.entry.app, assessment.reasons(there));
             lines.push(format!("{app} would do better with -p {}{gpus} than on {current}{reasons}", there.partition));
