@@ -76,7 +76,9 @@ impl Config {
                 overlay(&mut merged, table);
             }
         }
-        let mut settings = merged.try_into().unwrap_or_else(|error| {
+        // Nodes read these settings as JSON anyway, and a second reader would enlarge every daemon.
+        let read = serde_json::to_vec(&merged).and_then(|json| serde_json::from_slice(&json));
+        let mut settings = read.unwrap_or_else(|error| {
             log::error!("the [[node]] settings for {name} do not fit together ({error}); using those for all nodes");
             NodeSettings {
                 attribution: self.attribution.clone(),

@@ -40,8 +40,8 @@ const MAX_WAITING_RECEIPTS: usize = 200;
 const NEWS_SECONDS: f64 = 5.0;
 /// How often the service is asked about jobs that have no step here.
 const STEPLESS_SECONDS: f64 = 300.0;
-/// A killed step changes no job's share, so it may go unnoticed for this long.
-const ROLL_CALL: Duration = Duration::from_secs(10);
+/// How often the timer looks for killed steps and deferred events. Every edge of a job does so too.
+const ROLL_CALL: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum NodeError {
@@ -94,7 +94,6 @@ pub struct Node {
     /// None where the site keeps its own energy plugin.
     sensors: Option<Sensors>,
     kernel_files: KernelFiles,
-    /// The uptime at which this process next looks for killed steps on its timer.
     next_roll_call: Duration,
     boot_id: String,
     spooling: Complaint,
@@ -152,7 +151,8 @@ impl Node {
             state.ledger.rebooted(now);
             state = State::new(boot_id, state.ledger);
         }
-        if turn == Turn::Edge || (turn == Turn::Timer && now.uptime >= *next_roll_call) {
+        let calls_roll = turn == Turn::Edge || (turn == Turn::Timer && now.uptime >= *next_roll_call);
+        if calls_roll {
             state.ledger.drop_dead_steps(|pid| kill(Pid::from_raw(pid.cast_signed()), None) != Err(Errno::ESRCH));
             *next_roll_call = now.uptime + ROLL_CALL;
         }
@@ -163,7 +163,7 @@ impl Node {
             Some(sensors) => state.sample(now, sensors, site, focus, kernel_files),
             None => state.ledger.pass_time(now),
         }
-        let deferred = if as_root { script::apply_deferred(folder, &mut state.ledger) } else { Vec::new() };
+        let deferred = if calls_roll { script::apply_deferred(folder, &mut state.ledger) } else { Vec::new() };
         let outcome = work(&mut state.ledger);
         state.shed_receipts();
         locked.save(&state)?;

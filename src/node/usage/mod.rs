@@ -7,6 +7,7 @@ mod process;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +18,9 @@ use crate::domain::ledger::{Entry, JobUse, Ledger, StepKind};
 
 /// The kernel counts the node's CPU time in ticks, so the jobs' may run this far ahead of it.
 const MAX_LEAD_MICROS: u64 = 1_000_000;
+/// Slurm signals a job before it suspends it, which costs the job a little CPU time. So one that has
+/// used none for this long is only asleep or still suspended, and is asked once in this time.
+const DOZE: Duration = Duration::from_secs(5);
 
 /// How Slurm tracks jobs on this node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +60,10 @@ struct Probe {
     trees: BTreeMap<u32, u64>,
     counted_from_trees: u64,
     suspension: Option<Suspension>,
+    /// In uptime: when it last used a processor, and when it was last asked whether it is suspended.
+    ran_at: Duration,
+    asked_at: Duration,
+    suspended: bool,
     network_bytes: Option<u64>,
 }
 
@@ -78,10 +86,11 @@ impl Usage {
         files: &mut KernelFiles,
     ) -> (BTreeMap<u32, JobUse>, u64) {
         self.jobs.retain(|&job, _| ledger.job(job).is_some_and(Entry::is_charged));
+        let now = ledger.now().uptime;
         let charged = ledger.jobs().filter(|(_, entry)| entry.is_charged());
         let uses: BTreeMap<u32, JobUse> = charged
             .map(|(job, entry)| {
-                (job, self.jobs.entry(job).or_default().read(entry, tracking, focus == Some(job), files))
+                (job, self.jobs.entry(job).or_default().read(entry, now, tracking, focus == Some(job), files))
             })
             .collect();
 
@@ -97,12 +106,24 @@ impl Usage {
 }
 
 impl Probe {
-    fn read(&mut self, entry: &Entry, tracking: &Tracking, in_detail: bool, files: &mut KernelFiles) -> JobUse {
+    fn read(
+        &mut self,
+        entry: &Entry,
+        now: Duration,
+        tracking: &Tracking,
+        in_detail: bool,
+        files: &mut KernelFiles,
+    ) -> JobUse {
         if let (None, Some(mount)) = (&self.cpu, &tracking.cgroup_mount) {
             self.find_cgroups(entry, mount);
         }
         let mut used = self.read_cgroup(files).unwrap_or_else(|| self.read_trees(entry));
-        used.suspended = used.cpu_micros == Some(0) && self.is_suspended(entry, tracking, files);
+        if used.cpu_micros != Some(0) {
+            (self.ran_at, self.suspended) = (now, false);
+        } else if now < self.ran_at + DOZE || now >= self.asked_at + DOZE {
+            (self.asked_at, self.suspended) = (now, self.is_suspended(entry, tracking, files));
+        }
+        used.suspended = self.suspended;
         if in_detail {
             used.memory_bytes = self.memory.as_ref().and_then(|memory| memory.read(files)).or(used.memory_bytes);
             if entry.share.held.cores >= entry.share.node_cores {
