@@ -5,9 +5,9 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The private cluster needs root; the build does not.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env)
 AS_ROOT := $(if $(SUDO),--config "target.'cfg(unix)'.runner='$(SUDO)'")
-SCRIPTS = $(shell grep -rlE '^\#!.*\b(ba)?sh$$|^\# shellcheck shell=' .ci tools slurm-conf tests $(wildcard benches packaging))
+SCRIPTS = $(shell grep -rlE '^\#!.*\b(ba)?sh$$|^\# shellcheck shell=' .ci fuzz/run fuzz/instrument tools slurm-conf tests $(wildcard benches packaging))
 
-.PHONY: all help setup demo shell install deb rpm test test-versions test-workflows test-soak test-valgrind test-packages lint licences bench
+.PHONY: all help setup demo shell install deb rpm test test-versions test-workflows test-soak test-valgrind test-packages lint licences bench fuzz
 
 all: ## Build target/release/libslurm_ratio.so and target/release/sratio
 	@tools/setup build
@@ -62,6 +62,10 @@ test-valgrind: setup ## Run the hooks in slurmctld, slurmd and slurmstepd under 
 test-packages: ## Follow the README and docs/install.md on clean Debian systems
 	@tools/setup versions
 	tests/packages/run
+
+fuzz: ## Fuzz each parser for FUZZ_SECONDS, 15 by default; fuzz/run takes the names of targets
+	@tools/setup build fuzz
+	fuzz/run
 
 licences: ## Check the licence of every dependency
 	tools/cargo-deny --locked check licenses

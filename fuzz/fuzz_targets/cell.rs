@@ -1,0 +1,15 @@
+//! One cell, as a date and as a number.
+#![no_main]
+
+use jiff::tz::TimeZone;
+use slurm_ratio::table::date::{DateOrder, Written};
+use slurm_ratio::table::number::{self, DecimalMark};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    for order in [None, DateOrder::shown_by(text), DateOrder::shown_by("31/01/2025")] {
+        let _ = Written::parse(text, order).map(|written| written.instant(&TimeZone::UTC).utc());
+    }
+    for mark in [None, DecimalMark::shown_by(text), Some(DecimalMark::Point), Some(DecimalMark::Comma)] {
+        assert!(number::parse(text, mark).ok().is_none_or(f64::is_finite));
+    }
+});

@@ -1,0 +1,4 @@
+//! A runs table.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| slurm_ratio_fuzz::import(bytes));
