@@ -50,6 +50,7 @@ fn main() {
     println!("SQL statements a job: {ours:.1} against {stock:.1}");
     let [ours, stock] = costs.map(|cost| cost.wall_seconds);
     println!("wall time of {JOBS} jobs: {ours:.1} s against {stock:.1} s, {:.2} x", ours / stock);
+    print_sizes(&clusters[0]);
 
     for id in JOBS + 1..=JOBS + IDLE_JOBS {
         clusters[0].run("alice", &format!("{SBATCH}; sleep 1")).ok();
@@ -80,6 +81,18 @@ fn run(cluster: &Cluster, records: u32, cost: &mut Cost) {
         *cost.cpu_seconds.entry(process).or_default() += spent;
     }
     cost.statements += statements(cluster);
+}
+
+fn print_sizes(cluster: &Cluster) {
+    cluster.run("root", "sratio backup copy").ok();
+    let db = rusqlite::Connection::open(cluster.path("work/copy")).unwrap();
+    let bytes_a_job = |tables: &str| {
+        let sql =
+            format!("SELECT sum(pgsize) FROM dbstat JOIN sqlite_schema USING (name) WHERE tbl_name IN ({tables})");
+        db.query_row(&sql, [], |row| row.get::<_, u32>(0)).unwrap() / JOBS
+    };
+    let [kept, detail, receipt] = ["'jobs', 'evidence'", "'job_details', 'settlements'", "'receipts'"].map(bytes_a_job);
+    println!("stored bytes a job: {kept} for good, {detail} of detail, and {receipt} for each node's receipt");
 }
 
 fn statements(cluster: &Cluster) -> f64 {
