@@ -154,6 +154,7 @@ impl Node {
         let calls_roll = turn == Turn::Edge || (turn == Turn::Timer && now.uptime >= *next_roll_call);
         if calls_roll {
             state.ledger.drop_dead_steps(|pid| kill(Pid::from_raw(pid.cast_signed()), None) != Err(Errno::ESRCH));
+            state.ledger.close_without_epilog();
             *next_roll_call = now.uptime + ROLL_CALL;
         }
         let waits =

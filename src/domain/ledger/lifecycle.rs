@@ -117,6 +117,14 @@ impl Ledger {
         }
     }
 
+    /// A slurmd that is killed as a job ends may never run its epilog. A final share need not wait for it.
+    pub fn close_without_epilog(&mut self) {
+        let is_final = |&job: &u32| self.job(job).is_some_and(|entry| entry.stage == Stage::Ended);
+        for job in self.stepless().filter(is_final).collect::<Vec<_>>() {
+            self.close(job);
+        }
+    }
+
     /// A node that the job never reached gives a receipt too, so that the service need not wait for one.
     pub fn epilog(&mut self, job: u32, attempt: Attempt) {
         if !self.jobs.contains_key(&job) && self.lately_closed.contains(&job) {

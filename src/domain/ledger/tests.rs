@@ -79,6 +79,25 @@ fn joules(share: &Share) -> f64 {
 }
 
 #[test]
+fn a_final_share_is_sent_once_even_if_its_epilog_is_lost_or_very_late() {
+    let mut node = Node::new();
+    node.start(1, 2, 0);
+    node.start(2, 2, 0);
+    node.draw(100.0, 10.0);
+    node.ledger.step_ended(1, 1, None);
+    node.ledger.drop_dead_steps(|_| false);
+    for (seconds, receipts) in [(59.0, 0), (2.0, 1)] {
+        node.draw(100.0, seconds);
+        node.ledger.close_without_epilog();
+        assert_eq!(node.ledger.receipts.len(), receipts);
+    }
+    node.ledger.epilog(1, Attempt::default());
+    let [receipt] = node.ledger.receipts.as_slice() else { panic!("{:?}", node.ledger.receipts) };
+    let share = receipt.share.as_ref().unwrap();
+    assert_eq!((receipt.job, share.tally.energy.total().joules(), share.partial), (1, 500.0, false));
+}
+
+#[test]
 fn the_idle_level_is_learned_and_until_then_cores_decide() {
     let mut node = Node::new();
     node.start(1, 2, 10);
