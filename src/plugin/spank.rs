@@ -39,9 +39,9 @@ pub fn prolog(spank: &Spank) {
 
 pub fn epilog(spank: &Spank) {
     let Some((job, uid)) = spank.job() else { return };
-    // The comment may have been changed since the start, when the tags became final.
+    // The comment may have been changed since the start, and a requeued job has its next attempt's count.
     let mut attempt = attempt(uid);
-    attempt.tags.comment = None;
+    (attempt.tags.comment, attempt.restart) = (None, None);
     report(stepd::open_node().and_then(|mut node| node.epilog(job, attempt)));
 }
 
