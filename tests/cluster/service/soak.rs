@@ -7,8 +7,8 @@ use std::{env, thread};
 use anyhow::{bail, ensure};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
-use slurm_ratio::query::Request;
-use slurm_ratio::query::show::{Show, Shown};
+use slurm_ratio::domain::record;
+use slurm_ratio::store::Store;
 
 use super::{kill, status};
 use crate::harness::{Cluster, Node, Record, assert_near, wait_until};
@@ -109,7 +109,7 @@ fn unstick(cluster: &Cluster, queue: &str) {
 
 /// sacct's rows once every job has a record, or once nothing changes any more.
 fn final_rows(cluster: &Cluster, jobs: usize) -> String {
-    let fields = "JobID,JobName,State,NNodes,ConsumedEnergyRaw,Comment,SystemComment";
+    let fields = "JobIDRaw,JobName,State,NNodes,ConsumedEnergyRaw,Comment,SystemComment";
     let (mut last, mut since) = (String::new(), Instant::now());
     loop {
         let health = status(cluster);
@@ -136,7 +136,8 @@ struct Sums {
 
 fn check(cluster: &Cluster, jobs: usize) {
     let (table, mut sums) = (final_rows(cluster, jobs), Sums::default());
-    let wrong = |row| Some(format!("{}: {row}", check_row(cluster, row, &mut sums).err()?));
+    let store = Store::open(&cluster.path("state/ratio.db")).unwrap();
+    let wrong = |row| Some(format!("{}: {row}", check_row(&store, row, &mut sums).err()?));
     let faults: Vec<_> = table.lines().filter_map(wrong).collect();
     let books = cluster.run("root", "sratio ledger --json").json();
     let rows = books["rows"].as_array().unwrap();
@@ -150,7 +151,7 @@ fn check(cluster: &Cluster, jobs: usize) {
 }
 
 /// Names the fault, so that one long run shows all that there are.
-fn check_row(cluster: &Cluster, row: &str, sums: &mut Sums) -> anyhow::Result<()> {
+fn check_row(store: &Store, row: &str, sums: &mut Sums) -> anyhow::Result<()> {
     let [id, name, state, nodes, slurm_joules, comment, field] = row.split('|').collect::<Vec<_>>()[..] else {
         bail!("not seven fields");
     };
@@ -158,22 +159,27 @@ fn check_row(cluster: &Cluster, row: &str, sums: &mut Sums) -> anyhow::Result<()
         ensure!(name.starts_with("marker"), "no record");
         return Ok(());
     };
-    let request = Request::new(&Show { job: id.into() })?;
-    let shown: Shown = cluster.in_network(|| cluster.client().ask(&request))?;
+    let stored = store.jobs_with_id(id.parse()?)?;
+    let [(key, job)] = stored.as_slice() else { bail!("stored {} times", stored.len()) };
+    let (settled, receipts) = (store.settlement(*key)?.unwrap_or_default(), store.receipts(job.id)?);
+    let used = receipts.iter().filter(|filed| settled.receipts().any(|key| key == filed.key));
+    let shares: Vec<_> = used.filter_map(|filed| filed.receipt.share.as_ref()).collect();
     let note = record.get("note").unwrap_or("none");
     sums.records += 1;
-    sums.joules += shown.attempts.iter().flat_map(|it| &it.nodes).filter_map(|node| node.joules).sum::<f64>();
+    sums.joules += shares.iter().map(|share| share.tally.energy.total().joules()).sum::<f64>();
     *sums.notes.entry(note.into()).or_default() += 1;
 
-    ensure!(shown.summary.record.as_deref() == Some(field), "the service has {:?}", shown.summary.record);
+    ensure!(record::line(job).as_deref() == Some(field), "the service has {:?}", record::line(job));
     ensure!(format!("ra:{}", record.text("ra")) == comment, "another job's RA");
     ensure!(note.contains("failed") == (state != "COMPLETED"), "the wrong outcome");
     if note == "none" {
         let [cr, a, eerc, ra] = ["cr", "a", "eerc", "ra"].map(|key| record.text(key).parse::<f64>());
         ensure!((a? * eerc? / ra? / cr? - 1.0).abs() <= 0.002, "CR does not follow from the line");
     }
-    // Slurm loses its own figure when a node's slurmd is away as the step ends.
-    if let Some(slurm) = slurm_joules.parse::<f64>().ok().filter(|&it| it > 0.0 && record.get("tries").is_none()) {
+    // Slurm loses its own figure when a node's slurmd is away as the step ends, and a killed slurmctld
+    // may forget that a job has run, and run it again.
+    let ran_once = record.get("tries").is_none() && shares.len() <= nodes.parse()?;
+    if let Some(slurm) = slurm_joules.parse::<f64>().ok().filter(|&it| it > 0.0 && ran_once) {
         ensure!((record.text("j").parse::<f64>()? - slurm).abs() <= nodes.parse()?, "not Slurm's figure");
         sums.agree_with_slurm += 1;
     }
