@@ -17,7 +17,7 @@ fn main() {
     let mut times = [Vec::new(), Vec::new()];
     for _ in 0..ROUNDS {
         for (cluster, times) in [&ours, &bare].into_iter().zip(&mut times) {
-            times.extend(submit_seconds(cluster));
+            times.extend(submit_seconds(cluster, SBATCH));
         }
     }
     let [with, without] = times.map(|times| quantile(times, 0.5) * 1e3);
@@ -28,22 +28,30 @@ fn main() {
     drop((ours, bare));
 
     // Each goes first in one cluster, since the second finds the job's text in the cache.
-    let (mut hook, mut lua) = (Vec::new(), Vec::new());
+    let mut cases = [("that only reads the tags", "app:unseen"), ("that also advises", "app:solver")]
+        .map(|(case, app)| (case, SBATCH.replace("app:solver", app), Vec::new(), Vec::new()));
     for (order, ours_first) in [("t0,lua,t1,ratio,t2", false), ("t0,ratio,t1,lua,t2", true)] {
         let cluster = with_history(timed_cluster(order));
-        (0..ROUNDS / 2).for_each(|_| drop(submit_seconds(&cluster)));
-        for line in cluster.read("log/times").lines().rev().take(ROUNDS / 2 * SUBMITS_A_ROUND) {
-            let [first, second] = [0, 1].map(|at| line.split(' ').nth(at).unwrap().parse::<f64>().unwrap() / 1e3);
-            hook.push(if ours_first { first } else { second });
-            lua.push(if ours_first { second } else { first });
+        for _ in 0..ROUNDS / 4 {
+            for (_, sbatch, hook, lua) in &mut cases {
+                submit_seconds(&cluster, sbatch);
+                for line in cluster.read("log/times").lines().rev().take(SUBMITS_A_ROUND) {
+                    let micros = |at: bool| line.split(' ').nth(at.into()).unwrap().parse::<f64>().unwrap() / 1e3;
+                    hook.push(micros(!ours_first));
+                    lua.push(micros(ours_first));
+                }
+            }
         }
     }
-    let [p50, p99, lua_p50, lua_p99] =
-        [(&hook, 0.5), (&hook, 0.99), (&lua, 0.5), (&lua, 0.99)].map(|(times, q)| quantile(times.clone(), q));
-    println!(
-        "submit hook with advice {p50:.1} us (p99 {p99:.1}), job_submit.lua {lua_p50:.1} us (p99 {lua_p99:.1}): {:.2} x (target: at most 0.5)",
-        p50 / lua_p50
-    );
+    for (case, _, hook, lua) in cases {
+        let [p50, p99, lua_p50, lua_p99] =
+            [(&hook, 0.5), (&hook, 0.99), (&lua, 0.5), (&lua, 0.99)].map(|(times, q)| quantile(times.clone(), q));
+        println!(
+            "a hook {case}: {p50:.1} us (p99 {p99:.1}), job_submit.lua {lua_p50:.1} us (p99 {lua_p99:.1}): \
+             {:.2} x (target: at most 0.5)",
+            p50 / lua_p50
+        );
+    }
 }
 
 fn timed_cluster(plugins: &str) -> Cluster {
@@ -69,7 +77,7 @@ fn with_history(cluster: Cluster) -> Cluster {
     cluster
 }
 
-fn submit_seconds(cluster: &Cluster) -> Vec<f64> {
-    let timed = cluster.run("alice", &format!("hyperfine -N --style none --warmup 2 --runs {SUBMITS_A_ROUND} --export-json times.json '{SBATCH}' 2>/dev/null; cat times.json"));
+fn submit_seconds(cluster: &Cluster, sbatch: &str) -> Vec<f64> {
+    let timed = cluster.run("alice", &format!("hyperfine -N --style none --warmup 2 --runs {SUBMITS_A_ROUND} --export-json times.json '{sbatch}' 2>/dev/null; cat times.json"));
     timed.json()["results"][0]["times"].as_array().unwrap().iter().map(|time| time.as_f64().unwrap()).collect()
 }
