@@ -51,7 +51,7 @@ fn every_job_that_ran_has_one_right_record_and_every_ledger_balances() {
     let victims = [&DAEMONS[..], if wanted >= LONG_RUN { &NODES } else { &[] }].concat();
     let first_victim = below(victims.len());
     while jobs < wanted {
-        let (mut wave, goal) = (String::new(), jobs + JOBS_IN_A_WAVE.max(wanted / 100));
+        let (mut wave, goal) = (String::new(), jobs + JOBS_IN_A_WAVE.max(wanted / 50));
         while jobs < goal {
             let ((arguments, count), ra) = (KINDS[below(KINDS.len())], 1 + below(99));
             wave += &format!("sbatch -Q -o /dev/null --comment=ra:{} {arguments} || exit\n", ra as f64 / 100.0);
