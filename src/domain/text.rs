@@ -10,6 +10,23 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
+/// What `to_string` gives. Up to four decimals of a small number, as tags have, are spared its large tables.
+pub fn decimal(value: f64) -> String {
+    let scaled = (value * 1e4 + 0.5) as u32;
+    if !(1..100_000).contains(&scaled) || f64::from(scaled) / 1e4 != value {
+        return value.to_string();
+    }
+    let digit = |place: u32| char::from(b'0' + (scaled / place % 10) as u8);
+    let mut text = String::from(digit(10_000));
+    for place in [1000, 100, 10, 1].into_iter().take_while(|place| !scaled.is_multiple_of(place * 10)) {
+        if place == 1000 {
+            text.push('.');
+        }
+        text.push(digit(place));
+    }
+    text
+}
+
 /// `value` to four significant digits without trailing zeros: `1.837`, `0.98`, `12350`, `4.2e9`.
 pub fn significant(value: f64) -> String {
     let rounded: f64 = format!("{value:.3e}").parse().unwrap_or(value);
@@ -42,6 +59,12 @@ mod tests {
     fn numbers_keep_four_digits() {
         let printed = [1.83673, 0.98, 1.0, 12345.6, 4.2e9, 0.000012346, 0.0].map(significant);
         assert_eq!(printed, ["1.837", "0.98", "1", "12350", "4.2e9", "1.235e-5", "0"]);
+    }
+
+    #[test]
+    fn short_decimals_print_as_usual() {
+        let values = (0..120_000).map(|scaled| f64::from(scaled) / 1e4).chain([0.98765, -0.5, 1e-9, 1e30, f64::NAN]);
+        values.for_each(|value| assert_eq!(decimal(value), value.to_string()));
     }
 
     #[test]

@@ -56,7 +56,7 @@ fn attempt(uid: u32) -> Attempt {
     // Slurm sets the count and the comment from the same credential, the latter only if there is one.
     let restart = variable("SLURM_JOB_RESTART_COUNT").and_then(|count| count.parse().ok());
     let tags = Channels {
-        options: Channels::options(|key| sent_with_job(&option_variable(key))).unwrap_or_default(),
+        options: Channels::options(|key| sent_with_job(option_variable(key))).unwrap_or_default(),
         comment: variable("SLURM_JOB_COMMENT").or(restart.map(|_| String::new())),
         variable: tags::latest(&sent_with_job(Channels::VARIABLE).unwrap_or_default()),
         ..Channels::default()

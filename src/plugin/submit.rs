@@ -1,4 +1,6 @@
 //! The job_submit role. It runs under slurmctld's locks, so it reads memory only.
+//!
+//! Its code is never in the CPU's cache, so its time goes by how much of it runs: skip what a job does not need.
 
 use super::slurmctld::controller;
 use crate::domain::advice::Verdict;
@@ -10,10 +12,10 @@ use crate::slurm::submission::{Submission, Variables};
 pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
     let controller = controller();
     let config = controller.config();
-    let options = match Channels::options(|key| job.variable(Variables::Spank, &option_variable(key))) {
+    let options = match Channels::options(|key| job.variable(Variables::Spank, option_variable(key))) {
         Ok(options) => options,
         Err(bad) => {
-            job.tell(&[format!("ratio: --{}={} {}", bad.key, bad.value, bad.problem)]);
+            job.tell(&format!("--{}={} {}", bad.key, bad.value, bad.problem));
             return false;
         }
     };
@@ -21,13 +23,15 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
     let must_send = sent.is_none();
     let variable = sent.or_else(|| job.variable(Variables::Environment, Channels::VARIABLE)).unwrap_or_default();
     let channels = Channels { options, comment: Some(job.comment().into()), variable, ..Channels::default() };
-    let tags = Tags::resolve(&channels, &job.with_names(|names| site_tags(&config.tags.rules, names)));
+    let rules = &config.tags.rules;
+    let site = if rules.is_empty() { String::new() } else { job.with_names(|names| site_tags(rules, names)) };
+    let tags = Tags::resolve(&channels, &site);
 
     let refused = config.tags.refuse_bad && !tags.bad.is_empty();
     let consequence = if refused { "" } else { "; the job will run, with cr=n/a" };
-    let mut lines: Vec<String> = tags.bad.iter().map(|bad| format!("ratio: {bad}{consequence}")).collect();
+    let mut lines: Vec<String> = tags.bad.iter().map(|bad| format!("{bad}{consequence}")).collect();
     if channels.variable.len() > MAX_TAG_BYTES {
-        lines.push(format!("ratio: only the first {MAX_TAG_BYTES} bytes of {} are read", Channels::VARIABLE));
+        lines.push(format!("only the first {MAX_TAG_BYTES} bytes of {} are read", Channels::VARIABLE));
     }
     let environment = tags.environment();
     let verdict = if tags.is_tagged() && tags.bad.is_empty() {
@@ -35,9 +39,9 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
     } else {
         Verdict::default()
     };
-    lines.extend(verdict.message.iter().flat_map(|message| message.lines()).map(|line| format!("ratio: {line}")));
 
-    job.tell(&lines);
+    lines.iter().for_each(|line| job.tell(line));
+    verdict.message.iter().flat_map(|message| message.lines()).for_each(|line| job.tell(line));
     if let Some(partition) = verdict.partition {
         job.set_partition(&partition);
     }

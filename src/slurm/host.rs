@@ -64,7 +64,7 @@ pub unsafe fn text<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
 }
 
 pub fn c_string(text: &str) -> CString {
-    CString::new(text.replace('\0', "")).unwrap_or_default()
+    CString::new(text).or_else(|_| CString::new(text.replace('\0', ""))).unwrap_or_default()
 }
 
 /// Frees the string in `slot` and puts a copy of `text` there, both with Slurm's allocator.

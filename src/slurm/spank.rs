@@ -123,6 +123,6 @@ impl Spank {
 }
 
 /// The name under which the value of `--ra` or `--cf` travels with a job.
-pub fn option_variable(key: Key) -> String {
-    format!("_SLURM_SPANK_OPTION_ratio_{key}")
+pub fn option_variable(key: Key) -> &'static str {
+    if key == Key::Ra { "_SLURM_SPANK_OPTION_ratio_ra" } else { "_SLURM_SPANK_OPTION_ratio_cf" }
 }

@@ -46,11 +46,15 @@ impl<'a> Submission<'a> {
         let job = &*self.job;
         let given = |value: u32| (value < sys::NO_VAL).then_some(value);
         let given16 = |value: u16| (u32::from(value) < sys::NO_VAL16).then_some(u32::from(value));
-        let gres = |field, times: u32| {
-            let each = Gres::parse_list(&self.text(field)).into_iter();
-            each.map(move |gres| Gres { count: gres.count.saturating_mul(times.into()), ..gres })
+        let gres = |fields: [(*mut c_char, u32); 2]| {
+            let mut all = Vec::new();
+            for (field, times) in fields.into_iter().filter(|(field, _)| !field.is_null()) {
+                let each = Gres::parse_list(&self.text(field)).into_iter();
+                all.extend(each.map(|gres| Gres { count: gres.count.saturating_mul(times.into()), ..gres }));
+            }
+            all
         };
-        let tasks = given(job.num_tasks).unwrap_or(1);
+        let (tasks, sockets) = (given(job.num_tasks).unwrap_or(1), given16(job.sockets_per_node).unwrap_or(1));
         Request {
             uid: given(job.user_id).unwrap_or(submit_uid),
             gid: job.group_id,
@@ -59,10 +63,8 @@ impl<'a> Submission<'a> {
             partition: self.text(job.partition).into(),
             job_name: self.text(job.name).into(),
             tags,
-            gres_per_node: gres(job.tres_per_node, 1)
-                .chain(gres(job.tres_per_socket, given16(job.sockets_per_node).unwrap_or(1)))
-                .collect(),
-            gres_per_job: gres(job.tres_per_job, 1).chain(gres(job.tres_per_task, tasks)).collect(),
+            gres_per_node: gres([(job.tres_per_node, 1), (job.tres_per_socket, sockets)]),
+            gres_per_job: gres([(job.tres_per_job, 1), (job.tres_per_task, tasks)]),
             features: self.text(job.features).into(),
             memory: match job.pn_min_memory {
                 sys::RATIO_NO_VAL64 => None,
@@ -87,7 +89,7 @@ impl<'a> Submission<'a> {
     /// Sets or removes a variable. A job with no environment is given none.
     pub fn set_variable(&mut self, list: Variables, name: &str, value: Option<&str>) {
         let position = self.position(list, name);
-        let entry = value.map(|value| c_string(&format!("{name}={value}")));
+        let entry = value.map(|value| c_string(&[name, "=", value].concat()));
         let (array, count) = match list {
             Variables::Environment if self.job.env_size == 0 => return,
             Variables::Environment => (&mut self.job.environment, &mut self.job.env_size),
@@ -121,20 +123,19 @@ impl<'a> Submission<'a> {
         unsafe { host::replace_string(&mut self.job.partition, Some(&c_string(name))) };
     }
 
-    /// Adds lines to what the submitter is told, behind whatever an earlier plugin has said.
-    pub fn tell(&mut self, lines: &[String]) {
-        let Some(slot) = self.message.as_deref_mut().filter(|_| !lines.is_empty()) else { return };
-        let mut message = Vec::new();
+    /// Adds a line to what the submitter is told, behind whatever an earlier plugin has said.
+    pub fn tell(&mut self, line: &str) {
+        let Some(slot) = self.message.as_deref_mut() else { return };
+        let mut message = Vec::with_capacity(2 * line.len());
         if !slot.is_null() {
             // SAFETY: not null, so a NUL-terminated string that an earlier plugin has left.
             message.extend(unsafe { CStr::from_ptr(*slot) }.to_bytes());
         }
-        for line in lines {
-            if !message.is_empty() && !message.ends_with(b"\n") {
-                message.push(b'\n');
-            }
-            message.extend(c_string(line).as_bytes());
+        if !message.is_empty() && !message.ends_with(b"\n") {
+            message.push(b'\n');
         }
+        message.extend(b"ratio: ");
+        message.extend(c_string(line).as_bytes());
         // SAFETY: plugins leave null or a string from Slurm's allocator in this slot.
         unsafe { host::replace_string(slot, Some(&CString::new(message).unwrap_or_default())) };
     }

@@ -23,7 +23,8 @@ pub enum Key {
 }
 
 impl Key {
-    const NAMED: [(&'static str, Self); 13] = [
+    pub(super) const COUNT: usize = 13;
+    const NAMED: [(&'static str, Self); Self::COUNT] = [
         ("ra", Self::Ra),
         ("cf", Self::Cf),
         ("app", Self::App),

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::key::Key;
 pub use self::rules::{JobNames, SiteRule, SiteTags, site_tags};
 pub use self::value::{Work, app_name};
-use super::text::printable;
+use super::text::{decimal, printable};
 
 /// Per channel. Slurm itself refuses a comment of more than 1,024 bytes.
 pub const MAX_TAG_BYTES: usize = 4096;
@@ -52,9 +52,13 @@ impl Channels {
 
     /// The text for [`Channels::options`], from the values of `--ra` and `--cf`.
     pub fn options(value_of: impl Fn(Key) -> Option<String>) -> Result<String, BadTag> {
+        let values = [Key::Ra, Key::Cf].map(|key| (key, value_of(key)));
+        if values.iter().all(|(_, value)| value.is_none()) {
+            return Ok(String::new());
+        }
         let mut tags = Tags::default();
-        for key in [Key::Ra, Key::Cf] {
-            value_of(key).map_or(Ok(()), |value| tags.set(key, value.trim(), Channel::Option))?;
+        for (key, value) in values {
+            value.map_or(Ok(()), |value| tags.set(key, value.trim(), Channel::Option))?;
         }
         let given = [(Key::Ra, tags.ra), (Key::Cf, tags.cf)].into_iter();
         Ok(given.filter_map(|(key, value)| Some(format!("{key}:{}", value?))).collect::<Vec<_>>().join(" "))
@@ -114,13 +118,16 @@ impl Tags {
     /// Weighs a job's channels against each other and the site's rules (see [`site_tags`]).
     pub fn resolve(channels: &Channels, site: &str) -> Self {
         let mut tags = Self::default();
-        tags.fill(&channels.reported, Channel::Reported);
-        tags.fill(&channels.options, Channel::Option);
-        if let Some(comment) = channels.comment.as_deref().filter(|comment| is_ours(comment)) {
-            tags.fill(comment, Channel::Comment);
+        let texts = [
+            (Channel::Reported, channels.reported.as_str()),
+            (Channel::Option, &channels.options),
+            (Channel::Comment, channels.comment.as_deref().unwrap_or_default()),
+            (Channel::Variable, &channels.variable),
+            (Channel::SiteRule, site),
+        ];
+        for (channel, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
+            tags.fill(text, channel);
         }
-        tags.fill(&channels.variable, Channel::Variable);
-        tags.fill(site, Channel::SiteRule);
         tags
     }
 
@@ -155,15 +162,19 @@ impl Tags {
     pub fn environment(&self) -> [(&'static str, Option<String>); 2] {
         let value = |key, declared: Option<f64>| {
             let is_good = self.is_tagged() && self.bad.iter().all(|bad| bad.key != key);
-            is_good.then(|| declared.unwrap_or(1.0).to_string())
+            is_good.then(|| decimal(declared.unwrap_or(1.0)))
         };
         [("SRATIO_RA", value(Key::Ra, self.ra)), ("SRATIO_CF", value(Key::Cf, self.cf))]
     }
 
     /// Sets the keys that no stronger channel has. Within a channel the last word wins.
     fn fill(&mut self, text: &str, channel: Channel) {
-        let last: BTreeMap<Key, &str> = words::tags(text).collect();
-        for (key, value) in last {
+        let last = words::last(text);
+        // Comments belong to other tools too, so only these three keys claim one.
+        if channel == Channel::Comment && [Key::Ra, Key::Cf, Key::App].iter().all(|&key| last[key as usize].is_none()) {
+            return;
+        }
+        for &(key, value) in last.iter().flatten() {
             let allowed = channel != Channel::Reported || key.is_result();
             if allowed
                 && !self.channels.contains_key(&key)
@@ -196,11 +207,5 @@ impl Tags {
 
 /// The last word for each key in `text`: it means the same, and stays short however often a job reports.
 pub fn latest(text: &str) -> String {
-    let last: BTreeMap<Key, &str> = words::tags(text).collect();
-    last.iter().map(|(key, value)| format!("{key}:{value}")).collect::<Vec<_>>().join(";")
-}
-
-/// Comments belong to other tools too, so only these three keys claim one.
-fn is_ours(comment: &str) -> bool {
-    words::tags(comment).any(|(key, _)| matches!(key, Key::Ra | Key::Cf | Key::App))
+    words::last(text).iter().flatten().map(|(key, value)| format!("{key}:{value}")).collect::<Vec<_>>().join(";")
 }

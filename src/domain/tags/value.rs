@@ -1,5 +1,7 @@
 //! Reads the value of each kind of tag. An error continues the sentence that `key:value` begins.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::Key;
@@ -85,7 +87,7 @@ pub(super) fn is_known_unit(key: Key, unit: &str) -> bool {
 
 pub(super) fn fraction(text: &str) -> Result<f64, String> {
     // No fraction reaches a thousand, so here a comma can only be decimal.
-    let text = text.replacen(',', ".", 1);
+    let text: Cow<'_, str> = if text.contains(',') { text.replacen(',', ".", 1).into() } else { text.into() };
     let mend = || "must be a number from 0 to 1, such as 0.98 or 98%".to_owned();
     let value = match quantity(&text).map_err(|_| mend())? {
         (value, "") => value,
@@ -105,8 +107,13 @@ pub(super) fn required_fraction(text: &str) -> Result<f64, String> {
 }
 
 pub(super) fn complexity(text: &str) -> Result<f64, String> {
-    let mut class = text.to_lowercase().replace('²', "2").replace('³', "3");
-    class.retain(|c| !matches!(c, ' ' | '^' | '*' | '(' | ')' | '-' | '_'));
+    let spelled = |c: char| match c {
+        ' ' | '^' | '*' | '(' | ')' | '-' | '_' => None,
+        '²' => Some('2'),
+        '³' => Some('3'),
+        _ => Some(c.to_ascii_lowercase()),
+    };
+    let class: String = text.chars().filter_map(spelled).collect();
     let class = class.strip_prefix('o').unwrap_or(&class);
     let power = class.strip_prefix('n').and_then(|power| power.parse::<u8>().ok());
     match class {
@@ -185,23 +192,25 @@ fn quantity(text: &str) -> Result<(f64, &str), NumberFault> {
         Some(power) if digits(power, b"") > 0 => rest.len() - power.len() + digits(power, b""),
         _ => 0,
     });
-    let value: f64 = (without_commas(mantissa)? + exponent).parse().map_err(|_| NumberFault::Malformed)?;
+    let value: Result<f64, _> = match mantissa.split_once(',') {
+        Some((first, rest)) => (without_commas(first, rest)? + exponent).parse(),
+        None => text[..text.len() - unit.len()].parse(),
+    };
+    let value = value.map_err(|_| NumberFault::Malformed)?;
     if value != 0.0 && !MAGNITUDES.contains(&value) {
         return Err(NumberFault::Malformed);
     }
     Ok((value, unit.trim_start()))
 }
 
-fn without_commas(mantissa: &str) -> Result<String, NumberFault> {
-    let Some((first, rest)) = mantissa.split_once(',') else {
-        return Ok(mantissa.into());
-    };
+/// The digits before a number's first comma and after it, as one number.
+fn without_commas(first: &str, rest: &str) -> Result<String, NumberFault> {
     let whole = rest.split('.').next().unwrap_or(rest);
     let in_thousands =
         (1..=3).contains(&first.len()) && !first.starts_with('0') && whole.split(',').all(|group| group.len() == 3);
     match (in_thousands, rest.contains([',', '.'])) {
-        (true, true) => Ok(mantissa.replace(',', "")),
+        (true, true) => Ok([first, &rest.replace(',', "")].concat()),
         (true, false) => Err(NumberFault::AmbiguousComma),
-        (false, _) => Ok(mantissa.replacen(',', ".", 1)),
+        (false, _) => Ok([first, rest].join(".")),
     }
 }

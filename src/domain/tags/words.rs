@@ -30,8 +30,15 @@ pub fn split(text: &str) -> impl Iterator<Item = Word<'_>> {
     })
 }
 
+/// The last word for each key, in the order of the keys.
+pub fn last(text: &str) -> [Option<(Key, &str)>; Key::COUNT] {
+    let mut last = [None; Key::COUNT];
+    tags(text).for_each(|(key, value)| last[key as usize] = Some((key, value)));
+    last
+}
+
 /// The tags in `text`. One that ends past the limit is left out whole, never read in part.
-pub fn tags(text: &str) -> impl Iterator<Item = (Key, &str)> {
+fn tags(text: &str) -> impl Iterator<Item = (Key, &str)> {
     let limit = text.as_ptr().addr() + MAX_TAG_BYTES;
     let within = move |word: &str| word.as_ptr().addr() + word.len() <= limit;
     split(text).take_while(move |(Word::Tag(_, word) | Word::Other(word))| within(word)).filter_map(|word| match word {
