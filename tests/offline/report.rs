@@ -275,3 +275,18 @@ fn mistaken_requests_name_their_cause() {
         assert!(sandbox.error(args).contains(cause), "{args:?}");
     }
 }
+
+#[test]
+fn the_manuals_commands_run() {
+    let sandbox = filled();
+    sandbox.write("grid.csv", "time,value\n2024-01-01,200\n2025-01-01,180\n");
+    let lines = include_str!("../../docs/reports.md").lines().filter_map(|line| line.strip_prefix("$ sratio "));
+    let lines: Vec<_> = lines.map(|line| line.trim_start_matches("--db trial.db ")).collect();
+    for line in &lines {
+        let quoted = line.split('\'').enumerate();
+        let words = quoted
+            .flat_map(|(index, part)| if index % 2 == 1 { vec![part] } else { part.split_whitespace().collect() });
+        sandbox.ok(&words.collect::<Vec<_>>());
+    }
+    assert_eq!(sandbox.json(&["report", "--since", "2025"])["last_factor"], 3, "{lines:?}");
+}
