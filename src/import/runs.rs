@@ -67,7 +67,7 @@ pub fn import(input: Input, import: &Import<'_>, store: &Store, summary: &mut Su
     summary.warnings.extend(table.input().warning());
     order.sort_unstable();
 
-    store.write(|| {
+    store.write_many(|| {
         let mut scoring = store.scoring(&import.config.metric);
         let mut copies = HashMap::<_, u32>::new();
         for (done, &(_, number)) in order.iter().enumerate() {

@@ -105,9 +105,17 @@ impl Store {
         self.transaction("BEGIN", work)
     }
 
-    /// Keeps the indexes' busy pages in memory, for a connection that is about to store many jobs.
-    pub fn enlarge_cache(&self) -> Result<()> {
-        Ok(self.db.pragma_update(None, "cache_size", -BULK_CACHE_KIB)?)
+    /// [`Store::write`] for a great many jobs. The write-ahead log would take each page twice, and is searched ever
+    /// more slowly as it grows, so a rollback journal stands in for it unless others have the file open.
+    pub fn write_many<T, E: From<StoreError>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        self.db.pragma_update(None, "cache_size", -BULK_CACHE_KIB).map_err(StoreError::from)?;
+        let is_alone = self.db.execute_batch("PRAGMA journal_mode = DELETE").is_ok();
+        let outcome = self.write(work);
+        if is_alone {
+            // Failing that, the next to open the file does it.
+            let _ = self.db.execute_batch("PRAGMA journal_mode = WAL");
+        }
+        outcome
     }
 
     /// Changes whenever another connection has committed.

@@ -185,7 +185,7 @@ pub fn notes(answer: &Answer) -> Vec<String> {
     let uncharged = periods.filter(|books| answer.spread_by.is_some() && !charged.contains(&books.period));
     let energies = [
         (of_boundary("model"), "are a model's estimate, for jobs that no meter saw"),
-        (of_boundary("unknown"), "come from meters of which it is not known what they enclose"),
+        (of_boundary("unknown"), "have no stated boundary: their meter may cover the whole node, or only parts"),
         (
             total.maybe_shared_j,
             "are Slurm's whole-node figures for jobs that may have shared a node, so they may be too high",

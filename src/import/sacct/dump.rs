@@ -101,8 +101,7 @@ impl Dump {
         ids.sort_by_key(|places| places.last().map(|place| place.end));
 
         let mut models = Models { config: import.config, by_node: HashMap::new() };
-        store.enlarge_cache()?;
-        store.write(|| {
+        store.write_many(|| {
             let mut scoring = store.scoring(&import.config.metric);
             for (done, places) in ids.iter().enumerate() {
                 (import.progress)(done, ids.len());
