@@ -143,7 +143,7 @@ fn deliver(frame: &Frame) {
     assert_eq!(reply.kind(), Kind::Answer, "{}", String::from_utf8_lossy(reply.body()));
 }
 
-/// Copies job 1 in every table that grows with jobs. The copies' JSON is left empty, which spares 25 GB
+/// Copies job 1 in every table that grows with jobs. The copies' detail is left empty, which spares tens of GB
 /// and leaves each table and index with its true number of rows.
 fn fill(cluster: &Cluster) {
     let db = rusqlite::Connection::open(cluster.path("state/ratio.db")).unwrap();
@@ -153,7 +153,8 @@ fn fill(cluster: &Cluster) {
         let value = |column: String| match column.as_str() {
             "key" | "id" => "i".into(),
             "job" if table != "job_details" => "i".into(),
-            "job" | "body" => "''".into(),
+            "job" => "x''".into(),
+            "body" => "''".into(),
             "start" | "end" | "opened" | "received" => format!("{column} - (11000000 - i) * 86400"),
             _ => format!("\"{column}\""),
         };

@@ -101,8 +101,8 @@ fn unstick(cluster: &Cluster, queue: &str) {
     cluster.run("root", "for node in n1 n2; do scontrol update NodeName=$node State=resume; done");
     for job in stuck {
         let id = job.split(' ').nth(1).unwrap();
-        // slurmctld waits for ever for the end of a prolog that died with its slurmd.
-        let mend = if job.ends_with("Prolog") { "requeue" } else { "release" };
+        // slurmctld waits for ever for a prolog or a launch that died with its slurmd.
+        let mend = if job.contains("RUNNING") { "requeue" } else { "release" };
         cluster.run("root", &format!("scontrol {mend} {id}; scontrol update JobId={id} StartTime=now"));
     }
 }
