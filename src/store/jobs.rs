@@ -36,6 +36,16 @@ impl Store {
         self.write(|| self.put_job(Some(key), job).map(drop))
     }
 
+    /// Takes a job out of every table and total. The caller holds the transaction.
+    pub(super) fn remove_job(&self, key: JobKey) -> Result<()> {
+        self.db.prepare_cached(TAKE_FROM_TOTALS)?.execute([key.0])?;
+        self.forget_evidence(key)?;
+        for table in ["jobs", "job_details", "settlements"] {
+            self.db.execute(&format!("DELETE FROM {table} WHERE key = ?1"), [key.0])?;
+        }
+        Ok(())
+    }
+
     /// None also where retention has dropped the job's detail.
     pub fn job(&self, key: JobKey) -> Result<Option<Job>> {
         Ok(self.jobs_where("key = ?1", [key.0])?.pop().map(|(_, job)| job))

@@ -47,9 +47,19 @@ impl Store {
         Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
     }
 
+    /// It supersedes any other job that was made from the same row or receipts: a slurmctld that is killed
+    /// may run a job again and rewrite its start, by which the job was known.
     pub fn save_settlement(&self, key: JobKey, settlement: &Settlement) -> Result<()> {
         let mut save = self.db.prepare_cached("REPLACE INTO settlements VALUES (?1, ?2)")?;
         save.execute(params![key.0, serde_json::to_string(settlement)?])?;
+        let sql = "SELECT key FROM jobs WHERE id = (SELECT id FROM jobs WHERE key = ?1) AND key != ?1";
+        let others: Vec<i64> =
+            self.db.prepare_cached(sql)?.query_map([key.0], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        for other in others.into_iter().map(JobKey) {
+            if self.settlement(other)?.is_some_and(|old| old.is_of_same_job(settlement)) {
+                self.remove_job(other)?;
+            }
+        }
         Ok(())
     }
 
@@ -60,5 +70,30 @@ impl Store {
             0 => Ok(()),
             _ => self.queue(Queue::Score, receipt.job.into(), now),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::job::{Job, Origin};
+    use crate::domain::settlement::Settled;
+
+    #[test]
+    fn a_job_whose_start_is_rewritten_is_stored_once() {
+        let store = Store::in_memory().unwrap();
+        let save = |start, receipts: &[i64], submit: Option<i64>| {
+            let job = Job { id: 7, origin: Origin::Service, start: Some(Timestamp(start)), ..Job::default() };
+            let attempts = vec![Settled { receipts: receipts.into(), ..Settled::default() }];
+            let settlement = Settlement { attempts, recorded_on: submit.map(Timestamp) };
+            store.save_settlement(store.save_job(&job).unwrap(), &settlement).unwrap();
+            let stored = store.jobs_with_id(7).unwrap();
+            assert_eq!(store.job_totals().unwrap()[0].jobs as usize, stored.len());
+            stored.iter().map(|(_, job)| job.start.unwrap().0).collect::<Vec<_>>()
+        };
+        assert_eq!(save(10, &[1], None), [10]);
+        assert_eq!(save(20, &[1, 2], Some(5)), [20]);
+        assert_eq!(save(30, &[], Some(5)), [30]);
+        assert_eq!(save(900, &[3], Some(800)), [30, 900]);
     }
 }

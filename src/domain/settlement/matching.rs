@@ -63,12 +63,14 @@ impl<'a> Run<'a> {
         if self.stage == Stage::Running { 0.0 } else { (receipt.opened.seconds_since(self.attempt.end) - 1.0).max(0.0) }
     }
 
-    /// Whether a receipt that is no nearer than those taken so far belongs to a row that has yet to come.
-    fn is_ahead(&self, receipt: &Receipt) -> bool {
+    /// Whether a receipt that is no nearer than those taken so far belongs to another row: one that has yet
+    /// to come, or one that a killed slurmctld lost before it gave the id away again.
+    fn is_anothers(&self, receipt: &Receipt) -> bool {
         let is_whole = receipt.share.as_ref().is_some_and(|share| !share.partial);
         let has_share = |filed: &&Filed| filed.receipt.node == receipt.node && filed.receipt.share.is_some();
+        let is_outside = self.lateness(receipt) > 0.0 || Some(receipt.opened) < self.attempt.submit;
         self.restart.zip(receipt.restart).is_some_and(|(own, its)| own != its)
-            || (is_whole && self.lateness(receipt) > 0.0 && self.receipts.iter().any(has_share))
+            || (is_whole && is_outside && self.receipts.iter().any(has_share))
     }
 
     fn take(&mut self, filed: &'a Filed) {
@@ -97,7 +99,7 @@ pub(super) fn runs<'a>(rows: &'a [Row], receipts: &'a [Filed]) -> (Vec<Run<'a>>,
     fits.sort_by(|a, b| a.0.total_cmp(&b.0));
     let mut matched = 0;
     for (_, index, filed) in fits {
-        if !runs[index].is_ahead(&filed.receipt) {
+        if !runs[index].is_anothers(&filed.receipt) {
             runs[index].take(filed);
             matched += 1;
         }

@@ -5,6 +5,8 @@ mod sum;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use self::matching::Run;
@@ -100,6 +102,13 @@ pub struct Settlement {
 impl Settlement {
     pub fn receipts(&self) -> impl Iterator<Item = i64> {
         self.attempts.iter().flat_map(|attempt| &attempt.receipts).copied()
+    }
+
+    /// For two that have the same id.
+    pub fn is_of_same_job(&self, other: &Self) -> bool {
+        let receipts: BTreeSet<_> = self.receipts().collect();
+        (self.recorded_on.is_some() && self.recorded_on == other.recorded_on)
+            || other.receipts().any(|key| receipts.contains(&key))
     }
 }
 

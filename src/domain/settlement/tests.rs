@@ -70,6 +70,14 @@ fn totals(decision: &Decision) -> Vec<(u32, f64)> {
 }
 
 #[test]
+fn a_job_that_slurm_lost_is_not_charged_to_the_next_with_its_id() {
+    let (rows, lost) = ([done("n1", 100, 110)], receipt("n1", 30, Some(0), 9.0));
+    assert_eq!(totals(&decide(&rows, &[lost.clone(), receipt("n1", 100, Some(0), 400.0)], 110)), [(1, 400.0)]);
+    // On its own, it is from a node whose clock is behind.
+    assert_eq!(totals(&decide(&rows, &[lost], 110)), [(1, 9.0)]);
+}
+
+#[test]
 fn a_job_is_settled_at_once_when_every_node_has_reported() {
     let decision =
         decide(&[done("n[1-2]", 0, 10)], &[receipt("n1", 0, None, 400.0), receipt("n2", 0, None, 100.0)], 10);
