@@ -15,6 +15,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY: Duration = Duration::from_secs(8);
 /// Other processes queue tasks too, and ring no bell.
 const QUEUE_POLL_SECONDS: f64 = 1.0;
+/// slurmctld fills in new jobs' rows every 5 s, so a short job's is whole only some time after its end.
+const ROW_EXPECTED_SECONDS: f64 = 10.0;
 const GIVE_UP_SECONDS: f64 = 86_400.0;
 
 pub trait Chore: Send + 'static {
@@ -59,7 +61,8 @@ pub fn rest_until_due(store: &Store, queue: Queue) -> Result<Duration, StoreErro
 pub fn retry_at(task: &Task, shared: &Shared) -> Option<Timestamp> {
     let now = now();
     let age = now.seconds_since(task.since.max(shared.listening_since()));
-    (age < GIVE_UP_SECONDS).then(|| now.plus_seconds((age / 4.0).clamp(0.05, 300.0)))
+    let slowest = if age < ROW_EXPECTED_SECONDS { 0.2 } else { 300.0 };
+    (age < GIVE_UP_SECONDS).then(|| now.plus_seconds((age / 4.0).clamp(0.05, slowest)))
 }
 
 /// Wakes a resting chore.
