@@ -112,8 +112,6 @@ impl Store {
                 return Ok(());
             }
         }
-        let mut place = self.db.prepare_cached("INSERT OR IGNORE INTO places (history, partition) VALUES (?, ?)")?;
-        place.execute(params![history, partition])?;
         let sql = "INSERT INTO evidence VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         self.db.prepare_cached(sql)?.execute(params![
             key.0,

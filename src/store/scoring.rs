@@ -26,6 +26,8 @@ pub struct Scoring<'a> {
     overshot: BTreeMap<u32, (History, Vec<JobKey>)>,
     /// Each history is read, and marked as changed, only once.
     met: HashMap<History, Met>,
+    /// The statement that brings back an index that was dropped for an import.
+    dropped_index: Option<String>,
 }
 
 struct Met {
@@ -53,7 +55,18 @@ impl Store {
     }
 
     pub fn scoring<'a>(&'a self, site: &'a MetricSettings) -> Scoring<'a> {
-        Scoring { store: self, site, overshot: BTreeMap::new(), met: HashMap::new() }
+        Scoring { store: self, site, overshot: BTreeMap::new(), met: HashMap::new(), dropped_index: None }
+    }
+
+    /// For an import. A first one sorts its evidence once, in [`Scoring::finish`], and seeks no place for each run.
+    pub fn scoring_many<'a>(&'a self, site: &'a MetricSettings) -> Result<Scoring<'a>> {
+        let sql =
+            "SELECT sql FROM sqlite_schema WHERE name = 'evidence_by_place' AND NOT EXISTS (SELECT 1 FROM evidence)";
+        let dropped_index: Option<String> = self.db.query_row(sql, [], |row| row.get(0)).optional()?;
+        if dropped_index.is_some() {
+            self.db.execute_batch("DROP INDEX evidence_by_place")?;
+        }
+        Ok(Scoring { dropped_index, ..self.scoring(site) })
     }
 
     /// Scores the stored jobs of `app`, or all, under today's settings. Counts them, and those whose score changed.
@@ -140,6 +153,9 @@ impl Scoring<'_> {
 
     /// Marks overkill among the saved jobs.
     pub fn finish(self) -> Result<()> {
+        if let Some(create) = &self.dropped_index {
+            self.store.db.execute_batch(create)?;
+        }
         for (id, (history, keys)) in self.overshot {
             let limit = (keys.len() * RUNS_A_JOB).min(MAX_RUNS);
             let digest = Digest::of(&self.store.newest_evidence(&StoredHistory { id, history }, self.site, limit)?);
@@ -207,6 +223,11 @@ impl Scoring<'_> {
             fix.execute(params![id, job.partition, encode(first.as_ref())?, key.0])?;
         }
         if let Some(run) = Run::of(job) {
+            // A place that has a reference is there already.
+            if first.is_none() {
+                let sql = "INSERT OR IGNORE INTO places (history, partition) VALUES (?, ?)";
+                store.db.prepare_cached(sql)?.execute(params![id, job.partition])?;
+            }
             store.add_evidence(key, id, &job.partition, &run)?;
             if run.overshot() {
                 self.overshot.entry(id).or_insert_with(|| (history, Vec::new())).1.push(key);

@@ -1,6 +1,8 @@
 //! A whole dump: its attempts gathered into jobs, and set against what the database already has.
 
 use std::collections::HashMap;
+use std::sync::mpsc;
+use std::{mem, thread};
 
 use anyhow::ensure;
 
@@ -20,6 +22,11 @@ use crate::import::spool::Spool;
 use crate::import::{Import, Summary};
 use crate::store::{Store, Stored};
 
+const IDS_A_BATCH: usize = 256;
+
+/// By label, the extern steps that did not follow their row, as in a dump that was sorted.
+type Strays = HashMap<String, Vec<(Timestamp, f64)>>;
+
 /// Enough of an attempt to put it in order. Sorted, a job's attempts lie together, oldest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
@@ -36,8 +43,7 @@ pub struct Dump {
     nodes: Nodes,
     /// The latest allocation row, whose steps may follow.
     open: Option<Box<Recorded>>,
-    /// Extern steps that did not follow their row, as in a dump that was sorted.
-    strays: HashMap<String, Vec<(Timestamp, f64)>>,
+    strays: Strays,
     cluster: Option<String>,
 }
 
@@ -100,35 +106,63 @@ impl Dump {
         let mut ids: Vec<&[Place]> = self.places.chunk_by(|one, other| one.job == other.job).collect();
         ids.sort_by_key(|places| places.last().map(|place| place.end));
 
-        let mut models = Models { config: import.config, by_node: HashMap::new() };
-        store.write_many(|| {
-            let mut scoring = store.scoring(&import.config.metric);
-            for (done, places) in ids.iter().enumerate() {
-                (import.progress)(done, ids.len());
-                let (mut attempts, mut records) = (Vec::with_capacity(places.len()), Vec::new());
-                for place in *places {
-                    let Recorded { mut attempt, record, .. } = self.spool.get(place.number)?;
-                    let mut strays = self.strays.get(&attempt.label).into_iter().flatten();
-                    let stray = strays.find(|&&(start, _)| holds(&attempt, start)).map(|&(_, joules)| joules);
-                    attempt.extern_joules = attempt.extern_joules.or(stray);
-                    attempt.exclusive = !shared[place.number as usize];
-                    attempts.push(attempt);
-                    records.push(record);
-                }
-                let mut taken = 0;
-                for attempts in attempts.chunk_by(|earlier, later| later.continues(earlier)) {
-                    taken += attempts.len();
-                    let Some(whole) = job(attempts, &records[taken - 1], &mut models) else { continue };
-                    let stored = store.stored_parts(&whole)?;
-                    for mut job in news(whole, attempts, &stored, &mut models, summary) {
-                        summary.impossible_energy += u64::from(attempts.iter().any(Attempt::has_impossible_energy));
-                        summary.count_energy(&job);
-                        if stored.is_empty() { scoring.add(&mut job) } else { scoring.save(&mut job) }?;
+        let Self { spool, strays, .. } = self;
+        let mut gatherer = Gatherer { spool, strays, shared, models: Models::new(import.config) };
+        thread::scope(|scope| {
+            // The database keeps one core busy by itself.
+            let (to_store, gathered) = mpsc::sync_channel(2);
+            let batches = ids.chunks(IDS_A_BATCH);
+            scope.spawn(move || batches.map(|ids| gatherer.jobs(ids)).all(|jobs| to_store.send(jobs).is_ok()));
+            store.write_many(|| {
+                let (mut scoring, mut models) =
+                    (store.scoring_many(&import.config.metric)?, Models::new(import.config));
+                for done in (0..ids.len()).step_by(IDS_A_BATCH) {
+                    (import.progress)(done, ids.len());
+                    for (whole, attempts) in gathered.recv()?? {
+                        let stored = store.stored_parts(&whole)?;
+                        for mut job in news(whole, &attempts, &stored, &mut models, summary) {
+                            summary.impossible_energy += u64::from(attempts.iter().any(Attempt::has_impossible_energy));
+                            summary.count_energy(&job);
+                            if stored.is_empty() { scoring.add(&mut job) } else { scoring.save(&mut job) }?;
+                        }
                     }
                 }
-            }
-            Ok(scoring.finish()?)
+                Ok(scoring.finish()?)
+            })
         })
+    }
+}
+
+/// Takes attempts back out of the spool, and makes jobs of them.
+struct Gatherer<'a> {
+    spool: Spool<Recorded>,
+    strays: Strays,
+    /// By an attempt's number in the spool.
+    shared: Vec<bool>,
+    models: Models<'a>,
+}
+
+impl Gatherer<'_> {
+    /// An id that Slurm has used again gives more than one.
+    fn jobs(&mut self, ids: &[&[Place]]) -> anyhow::Result<Vec<(Job, Vec<Attempt>)>> {
+        let mut jobs = Vec::with_capacity(ids.len());
+        for places in ids {
+            let (mut attempts, mut latest_record) = (Vec::<Attempt>::with_capacity(places.len()), String::new());
+            for place in *places {
+                let Recorded { mut attempt, record, .. } = self.spool.get(place.number)?;
+                let mut strays = self.strays.get(&attempt.label).into_iter().flatten();
+                let stray = strays.find(|&&(start, _)| holds(&attempt, start)).map(|&(_, joules)| joules);
+                attempt.extern_joules = attempt.extern_joules.or(stray);
+                attempt.exclusive = !self.shared[place.number as usize];
+                if attempts.last().is_some_and(|earlier| !attempt.continues(earlier)) {
+                    jobs.extend(job(&attempts, &latest_record, &mut self.models).zip(Some(mem::take(&mut attempts))));
+                }
+                attempts.push(attempt);
+                latest_record = record;
+            }
+            jobs.extend(job(&attempts, &latest_record, &mut self.models).zip(Some(attempts)));
+        }
+        Ok(jobs)
     }
 }
 
@@ -214,7 +248,11 @@ struct Models<'a> {
     by_node: HashMap<String, Model>,
 }
 
-impl Models<'_> {
+impl<'a> Models<'a> {
+    fn new(config: &'a Config) -> Self {
+        Self { config, by_node: HashMap::new() }
+    }
+
     fn of(&mut self, attempt: &Attempt) -> Model {
         let node = hostlist::expand(&attempt.node_list).ok().and_then(|nodes| nodes.into_iter().next());
         self.by_node.entry(node.unwrap_or_default()).or_insert_with_key(|node| self.config.node(node).model).clone()
