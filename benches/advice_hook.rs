@@ -1,6 +1,7 @@
 //! The submit hook's advisor with 100,000 apps, each seen on 3 of 50 partitions: its latency, memory and freshness.
 //!
-//! Every app is the site's, so that each is a candidate neighbour of all others: the most that a submit can cost.
+//! First the apps belong to 1,000 users. Then all are the site's, so that each is a candidate neighbour of all others
+//! and every partition is predicted: the most that a submit can cost.
 
 use std::hint::black_box;
 use std::path::Path;
@@ -20,19 +21,31 @@ use slurm_ratio::store::Store;
 
 const APPS: u64 = 100_000;
 const PARTITIONS: u64 = 50;
-const SUBMITS: u64 = 200_000;
+const USERS: u64 = 1000;
+const SUBMITS: u64 = 100_000;
 const MEMORY_FLAG: &str = "--memory-of";
 
 fn main() -> Result<()> {
     if let Some(state_dir) = env::args().skip_while(|argument| argument != MEMORY_FLAG).nth(1) {
         return memory(Path::new(&state_dir));
     }
+    [Owners::Users, Owners::Site].into_iter().try_for_each(measure)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Owners {
+    Users,
+    Site,
+}
+
+fn measure(owners: Owners) -> Result<()> {
+    println!("\n== Owners of the apps: {owners:?}");
     let (folder, config, store) = (tempfile::tempdir()?, Config::default(), Store::in_memory()?);
     let shapes = vec![NodeShape { count: 100, cpus: 64, memory_mb: 256_000, ..NodeShape::default() }];
     let partition =
         |number| Partition { name: format!("part{number}"), up: true, shapes: shapes.clone(), ..Partition::default() };
     let partitions: Vec<_> = (0..PARTITIONS).map(partition).collect();
-    store.write(|| (0..APPS).try_for_each(|app| run_everywhere(&store, &config, app, 0)))?;
+    store.write(|| (0..APPS).try_for_each(|app| run_everywhere(&store, &config, owners, app, 0)))?;
 
     let (mut publisher, advisor) = (Publisher::new(folder.path()), Advisor::default());
     let start = Instant::now();
@@ -63,7 +76,10 @@ fn main() -> Result<()> {
         reloader.join().ok().context("the reloader panicked")?
     })?;
     let peer = latencies("SQLite in memory, the app's own runs only", &requests[..20_000], "", |request| {
-        for stored in store.histories_of(request.tags.app.as_deref().unwrap_or_default(), "").unwrap_or_default() {
+        for stored in store
+            .histories_of(request.tags.app.as_deref().unwrap_or_default(), &request.uid.to_string())
+            .unwrap_or_default()
+        {
             drop(black_box(store.evidence(&stored, &config.metric)));
         }
     });
@@ -76,7 +92,7 @@ fn main() -> Result<()> {
     let mut slowest = Duration::ZERO;
     for round in 1..=20 {
         store.write(|| {
-            (0..100).try_for_each(|app| run_everywhere(&store, &config, mix(app + 100 * round) % APPS, round))
+            (0..100).try_for_each(|app| run_everywhere(&store, &config, owners, mix(app + 100 * round) % APPS, round))
         })?;
         let start = Instant::now();
         publisher.publish(&store, &config, &partitions)?;
@@ -137,13 +153,17 @@ fn latencies(name: &str, requests: &[Request], target: &str, submit: impl Fn(&Re
 fn request(app: u64) -> Result<Request> {
     let tags = Tags::parse_strictly(&format!("app:application-{app} ra:0.98"), Channel::Comment)?;
     Ok(Request {
-        uid: 1000,
+        uid: uid(app),
         partition: format!("part{}", homes(app)[0]),
         cpus: 16,
         nodes: 1,
         tags,
         ..Request::default()
     })
+}
+
+fn uid(app: u64) -> u32 {
+    (100_000 + app % USERS) as u32
 }
 
 /// Three different partitions.
@@ -153,7 +173,7 @@ fn homes(app: u64) -> [u64; 3] {
 }
 
 /// Every tenth app has three runs on each of its partitions, and the others one.
-fn run_everywhere(store: &Store, config: &Config, app: u64, round: u64) -> Result<()> {
+fn run_everywhere(store: &Store, config: &Config, owners: Owners, app: u64, round: u64) -> Result<()> {
     let factor = |seed: u64, width: f64| (width * ((mix(seed) % 1000) as f64 / 1000.0 - 0.5)).exp();
     for partition in homes(app) {
         for repeat in 0..if app.is_multiple_of(10) { 3 } else { 1 } {
@@ -164,6 +184,7 @@ fn run_everywhere(store: &Store, config: &Config, app: u64, round: u64) -> Resul
             };
             let mut job = Job {
                 origin: Origin::RunsTable,
+                user: if owners == Owners::Users { uid(app).to_string() } else { String::new() },
                 partition: format!("part{partition}"),
                 seconds,
                 nodes: 1,

@@ -59,6 +59,18 @@ fn an_array_is_one_piece_of_evidence_unless_its_work_is_known() {
 }
 
 #[test]
+fn a_stray_run_in_another_unit_does_not_hide_the_history() {
+    let mut site = Site::new("");
+    site.add(3, job(ALICE, "old", "app:lstm work:5MB", 100.0, 1000.0));
+    site.add(3, job(ALICE, "new", "app:lstm work:5MB", 100.0, 500.0));
+    site.add(1, job(ALICE, "old", "app:lstm", 1.0, 10.0));
+    assert!(site.says("app:lstm").contains("-p new"));
+    site.add(3, job(ALICE, "old", "app:lstm", 1.0, 10.0));
+    site.add(3, job(ALICE, "spare", "app:lstm", 1.0, 5.0));
+    assert!(site.says("app:lstm").contains("-p spare"), "the unit in use speaks once it has enough runs");
+}
+
+#[test]
 fn a_large_array_does_not_crowd_out_other_runs() {
     let mut site = Site::with_history("");
     site.add(1100, Job { label: "7_1".into(), ..job(ALICE, "new", "app:lstm", 100.0, 500.0) });

@@ -47,7 +47,7 @@ impl<'a> Question<'a> {
         if self.metric.is_shared(&app) {
             owners.reverse();
         }
-        owners.into_iter().filter_map(|owner| self.catalogue.find(owner, &app, unit)).collect()
+        owners.into_iter().flat_map(|owner| self.catalogue.find(owner, &app, unit)).collect()
     }
 
     /// By the first of `histories` whose own runs allow a comparison, else by the first that allows any.

@@ -2,7 +2,7 @@
 //!
 //! A clone shares all its parts with the original, and an update copies only those that it changes.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -14,6 +14,8 @@ use super::similar::{Link, Pool, Route, Venue};
 use crate::domain::energy::Boundary;
 
 const SHARDS: usize = 8192;
+/// More than one, so that a stray run that reported no work does not hide the app's history.
+const MAX_UNITS: usize = 2;
 /// Links grow with the square of an app's places, so only its best-known ones get any.
 const MAX_LINKED_PLACES: usize = 32;
 
@@ -64,15 +66,18 @@ impl Default for Catalogue {
 }
 
 impl Catalogue {
-    /// The history in `unit`; with None, the one that the app used last.
-    pub(super) fn find(&self, owner: Owner, app: &str, unit: Option<&str>) -> Option<Entry> {
+    /// The history in `unit`; with None, those in the units that the app used last, the latest first.
+    pub(super) fn find(&self, owner: Owner, app: &str, unit: Option<&str>) -> Vec<Entry> {
         let hash = hash(owner, app);
         // A shard is small and seldom in the cache, so reading through it is quicker than a binary search.
         let slots = self.shards[hash as usize % SHARDS].iter().filter(|(key, _)| key.0 == hash);
         let wanted =
             |entry: &Entry| entry.owner == owner && entry.app == app && unit.is_none_or(|unit| unit == entry.unit);
         let entries = slots.filter_map(|(_, bytes)| Entry::decode(bytes).ok()).filter(wanted);
-        entries.filter(|entry| !entry.digest.places.is_empty()).max_by_key(|entry| entry.digest.latest)
+        let mut found: Vec<Entry> = entries.filter(|entry| !entry.digest.places.is_empty()).collect();
+        found.sort_by_key(|entry| std::cmp::Reverse(entry.digest.latest));
+        found.truncate(MAX_UNITS);
+        found
     }
 
     pub(super) fn pool(&self, owner: Owner) -> Option<&Pool> {
@@ -91,7 +96,7 @@ impl Catalogue {
     }
 
     pub fn update(self) -> Update {
-        Update { catalogue: self, changed: BTreeMap::new(), offered: HashSet::new() }
+        Update { catalogue: self, changed: Vec::new(), offered: HashSet::new() }
     }
 
     fn link(&mut self, entry: &Entry, links: &mut Vec<(Route, Link)>) {
@@ -116,12 +121,14 @@ impl Catalogue {
     }
 }
 
+type Change = ((Owner, u32), Option<Arc<[u8]>>);
+
 /// A catalogue that is being changed.
 #[derive(Debug)]
 pub struct Update {
     catalogue: Catalogue,
-    /// None for an entry that was removed.
-    changed: BTreeMap<(Owner, u32), Option<Arc<[u8]>>>,
+    /// Oldest first, by owner and number. None for an entry that was removed.
+    changed: Vec<Change>,
     offered: HashSet<SlotKey>,
 }
 
@@ -145,7 +152,7 @@ impl Update {
             return;
         }
         let (shard, bytes) = (Arc::make_mut(shard), Arc::<[u8]>::from(bytes));
-        self.changed.insert((entry.owner, entry.id), Some(bytes.clone()));
+        self.changed.push(((entry.owner, entry.id), Some(bytes.clone())));
         match found {
             Ok(index) => shard[index].1 = bytes,
             Err(index) => shard.insert(index, (key, bytes)),
@@ -158,15 +165,19 @@ impl Update {
         for shard in self.catalogue.shards.iter_mut().filter(|shard| shard.iter().any(is_stale)) {
             for (_, bytes) in Arc::make_mut(shard).extract_if(.., |slot| is_stale(slot)) {
                 if let Ok(entry) = Entry::decode(&bytes) {
-                    self.changed.entry((entry.owner, entry.id)).or_insert(None);
+                    self.changed.push(((entry.owner, entry.id), None));
                 }
             }
         }
     }
 
     pub fn finish(self) -> Catalogue {
-        let Self { mut catalogue, changed, offered } = self;
+        let Self { mut catalogue, mut changed, offered } = self;
         drop(offered);
+        // The latest entry of each history counts, even if one of another app under its number was removed afterwards.
+        changed.reverse();
+        changed.sort_by_key(|(history, bytes)| (*history, bytes.is_none()));
+        changed.dedup_by_key(|(history, _)| *history);
         let mut changed = changed.into_iter().peekable();
         while let Some(&((owner, _), _)) = changed.peek() {
             let (mut histories, mut links) = (Vec::new(), Vec::new());

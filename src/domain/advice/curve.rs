@@ -57,9 +57,16 @@ impl Curve {
         if self.knots.is_empty() { self.base.into() } else { f64::from(self.base) * self.rise(x).exp() }
     }
 
-    /// The part of the logarithm at `x` that lies beyond what was seen, and so is a guess.
-    pub fn extrapolated(&self, x: Option<f64>) -> f64 {
-        let beyond = self.knots.last().zip(x).map_or(0.0, |(last, x)| x - f64::from(last.0));
+    /// The part of the logarithm at `x` that is a guess: how far it is from that at the nearest accuracy seen.
+    pub fn guessed(&self, x: Option<f64>) -> f64 {
+        let rise = x.filter(|_| !self.knots.is_empty()).map(|x| self.rise(Some(x)));
+        let distance = |knot: &(f32, f32)| Some((rise? - f64::from(knot.1)).abs());
+        self.knots.iter().filter_map(distance).reduce(f64::min).unwrap_or(0.0)
+    }
+
+    /// The rise beyond the highest accuracy seen.
+    fn extrapolated(&self, x: f64) -> f64 {
+        let beyond = self.knots.last().map_or(0.0, |last| x - f64::from(last.0));
         if beyond <= 0.0 {
             return 0.0;
         }
@@ -73,7 +80,7 @@ impl Curve {
         let Some(x) = x else { return knot(self.knots.len() / 2).1 };
         match self.knots.partition_point(|knot| f64::from(knot.0) <= x) {
             0 => 0.0,
-            end if end == self.knots.len() => knot(end - 1).1 + self.extrapolated(Some(x)),
+            end if end == self.knots.len() => knot(end - 1).1 + self.extrapolated(x),
             next => {
                 let ((x0, y0), (x1, y1)) = (knot(next - 1), knot(next));
                 y0 + (y1 - y0) * (x - x0) / (x1 - x0)

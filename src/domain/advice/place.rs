@@ -197,7 +197,7 @@ impl Place {
     fn estimate(&self, cost: &Cost, ideal: f64, demand: &Demand) -> Estimate {
         let x = demand.accuracy.map(log_odds);
         let mut value = cost.curve.at(x) * demand.work / self.work.at(x);
-        let mut guessed = cost.curve.extrapolated(x);
+        let mut guessed = cost.curve.guessed(x);
         if let Some(Sizes { measure, least, most }) = self.sizes.filter(|sizes| demand.size.get(sizes.measure) > 0) {
             let (least, most) = (f64::from(least), f64::from(most));
             let asked = f64::from(demand.size.get(measure)).clamp(least / MAX_RESIZE, most * MAX_RESIZE);

@@ -69,7 +69,7 @@ impl Pool {
         // Positive floats sort as their bits do.
         let order = |(route, link): &(Route, Link)| (*route, link.watts.to_bits(), link.history);
         added.sort_unstable_by_key(order);
-        let (mut links, mut routes) = (Vec::with_capacity(self.links.len() + added.len()), Vec::new());
+        let (mut links, mut routes) = (room_for(self.links.len() + added.len()), Vec::new());
         let mut push = |(route, link)| {
             if routes.last().is_none_or(|&(last, _)| last != route) {
                 routes.push((route, links.len() as u32));
@@ -118,6 +118,13 @@ impl Pool {
     fn span(&self, route: usize) -> Range<usize> {
         self.routes[route].1 as usize..self.routes.get(route + 1).map_or(self.links.len(), |next| next.1 as usize)
     }
+}
+
+/// glibc maps every block above 32 MiB afresh, and gives it back when it is freed. Smaller copies of a large pool would
+/// leave holes in slurmctld's heap. Pages that are never written cost nothing.
+fn room_for<T>(count: usize) -> Vec<T> {
+    let is_large = count * size_of::<T>() > 1 << 20;
+    Vec::with_capacity(if is_large { count.max((33 << 20) / size_of::<T>()) } else { count })
 }
 
 /// The links of a route, with a place among them that is at most a [`STRIDE`] before some power.
