@@ -6,7 +6,7 @@ use slurm_ratio::table::date::{DateOrder, Written};
 use slurm_ratio::table::number::{self, DecimalMark};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    for order in [None, DateOrder::shown_by(text), DateOrder::shown_by("31/01/2025")] {
+    for order in [None, Some(DateOrder::DayFirst), Some(DateOrder::MonthFirst)] {
         let _ = Written::parse(text, order).map(|written| written.instant(&TimeZone::UTC).utc());
     }
     for mark in [None, DecimalMark::shown_by(text), Some(DecimalMark::Point), Some(DecimalMark::Comma)] {
