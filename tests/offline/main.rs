@@ -6,6 +6,7 @@ mod advice;
 mod dumps;
 mod import;
 mod limits;
+mod manual;
 mod metric;
 mod replay;
 mod report;
