@@ -58,7 +58,10 @@ fn readable(summary: &Summary) -> String {
     let counts = [
         (summary.updated, "updated from a fuller dump"),
         (summary.modelled, "modelled, since Slurm has no energy for them"),
-        (summary.unknown_energy, "with unknown energy: a model needs the column AllocTRES or AllocCPUS"),
+        (
+            summary.unknown_energy,
+            "with unknown energy: a model needs a run time, and the column AllocTRES or AllocCPUS",
+        ),
         (summary.impossible_energy, "with a sentinel or an impossible energy, which was left out"),
         (summary.maybe_shared, "may have shared a node, and Slurm bills each the whole node"),
         (summary.already_stored, "left out: already in the database"),

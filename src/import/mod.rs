@@ -36,7 +36,7 @@ pub struct Import<'a> {
 #[derive(Debug, Default, Serialize)]
 pub struct Summary {
     pub added: u64,
-    /// Imported before, with fewer attempts or without Slurm's figure.
+    /// Imported before, with fewer attempts, a weaker figure or fewer names.
     pub updated: u64,
     pub already_stored: u64,
     pub never_ran: u64,
@@ -54,6 +54,9 @@ pub struct Summary {
 impl Import<'_> {
     /// Tells the kind of `input` from its content.
     pub fn run(&self, input: Input, store: &Store) -> anyhow::Result<Summary> {
+        if let Some(problem) = sacct::misprint(input.head()) {
+            return Err(input.error(problem).into());
+        }
         let mut summary = Summary::default();
         match sacct::Format::of(input.head()) {
             Some(format) => sacct::import(format, input, self, store, &mut summary)?,

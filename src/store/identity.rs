@@ -9,7 +9,10 @@ use crate::domain::time::{Interval, Timestamp};
 /// Slurm's times are whole seconds, and a node's own differ from them by a little.
 const SLACK_SECONDS: f64 = 2.0;
 const ZONE_STEP_SECONDS: f64 = 900.0;
-const MAX_ZONE_SECONDS: f64 = 26.0 * 3600.0;
+/// Less than a day, which is how far apart the runs of a daily job lie.
+const MAX_ZONE_SECONDS: f64 = 23.0 * 3600.0;
+/// The most that sacct changes a figure by shortening it, as in `1.25K`.
+const ROUNDING: f64 = 0.005;
 
 /// A stored job with the same id, or the same place in an array, as another.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +21,8 @@ pub struct Stored {
     pub origin: Origin,
     pub start: Timestamp,
     pub end: Timestamp,
-    pub is_measured: bool,
+    /// Only of an imported job whose energy is all metered.
+    dumped_joules: Option<f64>,
 }
 
 impl Stored {
@@ -35,10 +39,17 @@ impl Stored {
         })
     }
 
+    /// Attempts that run to their time limit, and the runs of a scrontab job, can have shifted times too.
+    fn has_other_energy(&self, job: &Job) -> bool {
+        let joules = job.energy.as_ref().filter(|_| job.origin == Origin::Sacct).map(|energy| energy.joules);
+        let metered = joules.filter(|joules| joules.metered == joules.total()).map(|joules| joules.metered);
+        metered.zip(self.dumped_joules).is_some_and(|(one, other)| (one - other).abs() > one * ROUNDING)
+    }
+
     fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
         let time = |column| Ok::<_, rusqlite::Error>(Timestamp(row.get::<_, Option<_>>(column)?.unwrap_or_default()));
         let origin = if row.get(1)? { Origin::Service } else { Origin::Sacct };
-        Ok(Self { key: JobKey(row.get(0)?), origin, start: time(2)?, end: time(3)?, is_measured: row.get(4)? })
+        Ok(Self { key: JobKey(row.get(0)?), origin, start: time(2)?, end: time(3)?, dumped_joules: row.get(4)? })
     }
 }
 
@@ -51,7 +62,8 @@ impl Store {
 
     /// More than one where the attempts of a requeued job came in separate dumps.
     pub fn stored_parts(&self, job: &Job) -> Result<Vec<Stored>> {
-        const SELECT: &str = "SELECT key, origin = 'service', start, end, ifnull(metered_j, 0) > 0 FROM jobs WHERE";
+        const SELECT: &str = "SELECT key, origin = 'service', start, end,
+            iif(origin = 'sacct' AND inferred_j + assigned_j = 0, metered_j, NULL) FROM jobs WHERE";
         let mut found = Vec::new();
         if job.id != 0 {
             let mut by_id = self.db.prepare_cached(&format!("{SELECT} id = ?1"))?;
@@ -67,7 +79,8 @@ impl Store {
         found.dedup_by_key(|stored| stored.key);
         found.retain(|stored| {
             let is_dumped = stored.origin == Origin::Sacct || job.origin == Origin::Sacct;
-            let is_alike = job.during().is_some_and(|during| stored.overlaps(during)) || stored.is_shifted(job);
+            let is_alike = job.during().is_some_and(|during| stored.overlaps(during))
+                || (stored.is_shifted(job) && !stored.has_other_energy(job));
             Some(stored.start) == job.start || (is_dumped && is_alike)
         });
         Ok(found)

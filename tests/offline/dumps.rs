@@ -22,8 +22,11 @@ fn both_dumps_of_each_release_give_the_sum_of_the_extern_steps() {
             let sandbox = Sandbox::new();
             assert_eq!(import(&sandbox, &dump)["added"], 7, "{release}");
             assert_eq!(total(&sandbox)["metered_j"], joules, "{release}");
-            assert_eq!(import(&sandbox, &json)["already_stored"], 7, "{release}");
-            [joules_by(&sandbox, &["app"]), joules_by(&sandbox, &["array"]), total(&sandbox)]
+            let found = [joules_by(&sandbox, &["app"]), joules_by(&sandbox, &["array"]), total(&sandbox)];
+            // Our records, which only this dump has, add their labels.
+            assert_eq!(import(&sandbox, &json)["updated"], 7, "{release}");
+            assert_eq!(import(&sandbox, &dump)["already_stored"], 7, "{release}");
+            found
         });
         assert_eq!(from_text, from_json, "{release}");
     }

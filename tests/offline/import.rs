@@ -91,6 +91,45 @@ fn a_reused_id_is_another_job_and_another_time_zone_is_not() {
 }
 
 #[test]
+fn runs_under_one_id_at_even_intervals_are_not_taken_for_another_time_zone() {
+    let run = |day: u32, hour: u32, joules: u32| {
+        format!("9|COMPLETED|2025-03-0{day}T{hour}:00:00|2025-03-0{day}T{hour}:10:00|{joules}\n")
+    };
+    let sandbox = Sandbox::new();
+    for rows in [run(1, 10, 1000) + &run(1, 12, 1000), run(2, 12, 1000), run(2, 14, 2000)] {
+        assert_eq!(import(&sandbox, &[HEADER, &rows].concat())["already_stored"], 0, "{rows}");
+        assert_eq!(import(&sandbox, &[HEADER, &rows].concat())["added"], 0, "{rows}");
+    }
+    assert_eq!(total(&sandbox)["joules"], 5000.0);
+}
+
+#[test]
+fn a_job_keeps_the_best_of_each_dump_in_any_order() {
+    let header = "JobID|State|Start|End|ConsumedEnergyRaw|AllocCPUS\n";
+    let without_steps = "7|REQUEUED|@10:00:00|@10:01:40|0|1\n7|COMPLETED|@12:00:00|@12:00:10|3000|1\n";
+    let dumps = [
+        format!("{}{}", header.replace("AllocCPUS", "Account"), without_steps.replace("|1\n", "|physics\n")),
+        [header, without_steps].concat(),
+        [HEADER, FIRST_TRY, THIRD_TRY].concat(),
+    ];
+    for (order, updates) in [([0, 1, 2], [0, 1, 1]), ([2, 1, 0], [0, 0, 1]), ([1, 0, 2], [0, 1, 1])] {
+        let sandbox = Sandbox::new();
+        assert_eq!(order.map(|dump| import(&sandbox, &dumps[dump])["updated"].take()), updates, "{order:?}");
+        assert_eq!(joules_by(&sandbox, &["account"]), json!({"physics": 33_000.0}), "{order:?}");
+        assert!(dumps.iter().all(|dump| import(&sandbox, dump)["already_stored"] == 1), "{order:?}");
+    }
+}
+
+#[test]
+fn a_dump_made_with_the_wrong_options_names_the_right_ones() {
+    let sandbox = Sandbox::new();
+    for (dump, mend) in [(THIRD_TRY, "leave out sacct's -n"), ("JobID  Start\n------ ----- \n7  Unknown\n", "add -P")] {
+        let error = sandbox.write("dump", dump.replace('@', "2025-03-04T")).error(&["import", "dump"]);
+        assert!(error.contains(mend), "{error}");
+    }
+}
+
+#[test]
 fn a_job_in_the_hour_that_repeats_keeps_its_length() {
     let sandbox = Sandbox::new();
     sandbox.write(

@@ -7,7 +7,7 @@ use std::{mem, thread};
 use anyhow::ensure;
 
 use super::sharing::Nodes;
-use super::{Entry, Recorded};
+use super::{Entry, Recorded, fuller};
 use crate::config::Config;
 use crate::domain::accounting::{self, Attempt};
 use crate::domain::energy::{Rule, Source, Sourced};
@@ -20,7 +20,7 @@ use crate::domain::text::printable;
 use crate::domain::time::{Interval, Timestamp};
 use crate::import::spool::Spool;
 use crate::import::{Import, Summary};
-use crate::store::{Store, Stored};
+use crate::store::{JobKey, Store, Stored};
 
 const IDS_A_BATCH: usize = 256;
 
@@ -116,14 +116,28 @@ impl Dump {
             store.write_many(|| {
                 let (mut scoring, mut models) =
                     (store.scoring_many(&import.config.metric)?, Models::new(import.config));
+                let mut first_added: Option<JobKey> = None;
                 for done in (0..ids.len()).step_by(IDS_A_BATCH) {
                     (import.progress)(done, ids.len());
                     for (whole, attempts) in gathered.recv()?? {
-                        let stored = store.stored_parts(&whole)?;
-                        for mut job in news(whole, &attempts, &stored, &mut models, summary) {
+                        let mut stored = store.stored_parts(&whole)?;
+                        // The jobs of one dump are in one time zone, so none is another with shifted times.
+                        stored.retain(|stored| {
+                            first_added.is_none_or(|first| stored.key < first)
+                                || whole.during().is_some_and(|during| stored.overlaps(during))
+                        });
+                        let news = news(whole, &attempts, &stored, store, &mut models)?;
+                        summary.already_stored += u64::from(news.is_empty());
+                        for News { mut job, is_update } in news {
                             summary.impossible_energy += u64::from(attempts.iter().any(Attempt::has_impossible_energy));
                             summary.count_energy(&job);
-                            if stored.is_empty() { scoring.add(&mut job) } else { scoring.save(&mut job) }?;
+                            if is_update {
+                                summary.updated += 1;
+                                scoring.save(&mut job)?;
+                            } else {
+                                summary.added += 1;
+                                first_added = first_added.or(Some(scoring.add(&mut job)?));
+                            }
                         }
                     }
                 }
@@ -170,45 +184,54 @@ fn holds(attempt: &Attempt, step_start: Timestamp) -> bool {
     (attempt.start..=attempt.end).contains(&step_start)
 }
 
+struct News {
+    job: Job,
+    is_update: bool,
+}
+
 /// What a job's attempts add to its `stored` parts. What the service measured always stands.
 fn news(
     whole: Job,
     attempts: &[Attempt],
     stored: &[Stored],
+    store: &Store,
     models: &mut Models<'_>,
-    summary: &mut Summary,
-) -> Vec<Job> {
-    let is_measured = whole.energy.as_ref().is_some_and(|energy| energy.joules.metered > 0.0);
+) -> anyhow::Result<Vec<News>> {
+    let added = |job| News { job, is_update: false };
     let covers = |stored: &Stored| whole.start <= Some(stored.start) && whole.end >= Some(stored.end);
-    let jobs = match stored {
-        [] => vec![whole],
+    Ok(match stored {
+        [] => vec![added(whole)],
         parts if parts.iter().any(|stored| stored.origin == Origin::Service) => Vec::new(),
-        [stored] if stored.is_shifted(&whole) && (stored.is_measured || !is_measured) => Vec::new(),
         [stored] if stored.is_shifted(&whole) || covers(stored) => {
-            summary.updated += 1;
-            return vec![whole];
+            let has_more_attempts = !stored.is_shifted(&whole);
+            let job = match store.job(stored.key)? {
+                Some(old) => fuller::of(old, whole, has_more_attempts),
+                None => has_more_attempts.then_some(whole),
+            };
+            job.map(|job| News { job: tagged(job, models.config), is_update: true }).into_iter().collect()
         }
         // Dumps that begin or end within a requeued job: the attempts outside the stored ones count on their own.
         parts => {
             let is_stored = |attempt: &Attempt| {
                 parts.iter().any(|stored| stored.overlaps(Interval::new(attempt.start, attempt.end)))
             };
-            attempts.split(is_stored).filter_map(|outside| job(outside, "", models)).collect()
+            attempts.split(is_stored).filter_map(|outside| job(outside, "", models)).map(added).collect()
         }
-    };
-    summary.added += jobs.len() as u64;
-    summary.already_stored += u64::from(jobs.is_empty());
-    jobs
+    })
 }
 
 fn job(attempts: &[Attempt], record: &str, models: &mut Models<'_>) -> Option<Job> {
     let mut job = accounting::fold(attempts, |attempt| models.of(attempt))?;
-    let names = JobNames { account: &job.account, partition: &job.partition, job_name: &job.name };
-    let channels = Channels { comment: Some(job.comment.clone()), ..Channels::default() };
-    job.tags = Tags::resolve(&channels, &site_tags(&models.config.tags.rules, names));
     job.origin = Origin::Sacct;
     job.energy = recorded_energy(record, &job).or(job.energy);
-    Some(job)
+    Some(tagged(job, models.config))
+}
+
+fn tagged(mut job: Job, config: &Config) -> Job {
+    let names = JobNames { account: &job.account, partition: &job.partition, job_name: &job.name };
+    let channels = Channels { comment: Some(job.comment.clone()), ..Channels::default() };
+    job.tags = Tags::resolve(&channels, &site_tags(&config.tags.rules, names));
+    job
 }
 
 /// Where our plugin measured the job, its record has the job's own share, with the labels that sacct's column lacks.

@@ -82,7 +82,7 @@ impl Shape {
     }
 }
 
-fn is_time(cell: &str) -> bool {
+pub fn is_time(cell: &str) -> bool {
     matches!(cell.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', _, _])
         || Written::parse(cell, Some(crate::table::date::DateOrder::DayFirst)).is_ok()
 }

@@ -2,6 +2,7 @@
 
 mod columns;
 mod dump;
+mod fuller;
 mod json;
 mod layout;
 mod parsable;
@@ -49,6 +50,18 @@ impl Format {
             }
         })?
     }
+}
+
+/// What is wrong with a dump that sacct printed in a form that cannot be read.
+pub fn misprint(head: &str) -> Option<&'static str> {
+    let mut lines = head.lines();
+    let first = lines.next()?;
+    let is_ruled = lines.next().is_some_and(|line| line.starts_with('-') && line.trim_matches(['-', ' ']).is_empty());
+    if is_ruled && first.contains("JobID") && !first.contains(['|', ',', ';', '\t']) {
+        return Some("it is sacct's table for the eye, which cuts values short: add -P to sacct");
+    }
+    let times = first.split('|').filter(|cell| cell.contains('T') && layout::is_time(cell)).count();
+    (times > 1 && Format::of(head).is_none()).then_some("the dump has no header: leave out sacct's -n")
 }
 
 /// What one row of a dump says.

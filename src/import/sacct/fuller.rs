@@ -1,0 +1,35 @@
+//! Two dumps of one job, with other columns or steps: the job keeps the best of both.
+
+use crate::domain::energy::Rule;
+use crate::domain::job::{Job, JobEnergy};
+
+/// None where `new` tells nothing that `old` lacks. The tags are left to the caller.
+pub fn of(old: Job, new: Job, has_more_attempts: bool) -> Option<Job> {
+    let [before, now] = [&old, &new].map(|job| job.energy.as_ref().map(strength));
+    let is_stronger = has_more_attempts || now > before;
+    let (mut job, other) = if is_stronger { (new, old) } else { (old, new) };
+    let mut has_more_names = false;
+    for (name, other) in [
+        (&mut job.name, other.name),
+        (&mut job.user, other.user),
+        (&mut job.account, other.account),
+        (&mut job.partition, other.partition),
+        (&mut job.comment, other.comment),
+    ] {
+        if name.is_empty() && !other.is_empty() {
+            (*name, has_more_names) = (other, true);
+        }
+    }
+    (is_stronger || has_more_names).then_some(job)
+}
+
+/// The weightiest sign first: our own record, Slurm's figure, every attempt, CPU time, and no estimate at all.
+fn strength(energy: &JobEnergy) -> [bool; 5] {
+    [
+        !matches!(energy.rule, Rule::Slurm | Rule::Model | Rule::Mixed),
+        energy.joules.metered > 0.0,
+        !energy.partial,
+        energy.joules.assigned <= energy.cryogenic_joules,
+        energy.joules.inferred == 0.0,
+    ]
+}
