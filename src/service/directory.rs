@@ -36,8 +36,7 @@ impl Directory {
         let nodes_hidden = settings.slurm.has("PrivateData", "nodes") || settings.slurm.has("PrivateData", "all");
         let standing = match caller {
             None if settings.config.metrics.ignore_private_data => return Viewer::unrestricted(user),
-            // Sums by account are what sreport shows, and what these two hide.
-            None if ["usage", "accounts"].iter().any(|kind| settings.slurm.has("PrivateData", kind)) => {
+            None if settings.private_usage => {
                 return Viewer { user, jobs_hidden: true, nodes_hidden, coordinated: Vec::new() };
             }
             Some(uid) if settings.seal.trusts(uid) => return Viewer::unrestricted(user),

@@ -21,6 +21,8 @@ pub struct Settings {
     pub seal: Seal,
     pub figure: SlurmFigure,
     pub private_jobs: bool,
+    /// Sums by account are hidden, as they are in sreport.
+    pub private_usage: bool,
     /// What is wrong with the files, each with its mend.
     pub problems: Vec<String>,
 }
@@ -86,12 +88,15 @@ impl Settings {
         }
         problems.extend(Config::load(&Config::path()).err().map(|error| error.to_string()));
 
-        // sacct obeys slurmdbd.conf. Where that cannot be read, the cautious guess holds.
-        let hides_jobs = |conf: &SlurmConf| conf.has("PrivateData", "jobs") || conf.has("PrivateData", "all");
-        let found = || hides_jobs(&slurm) || SlurmConf::load(&dbd_conf_path()).ok().is_none_or(|dbd| hides_jobs(&dbd));
-        let private_jobs = config.service.private_jobs.unwrap_or_else(found);
+        // sacct and sreport obey slurmdbd.conf. Where that cannot be read, the cautious guess holds.
+        let dbd = SlurmConf::load(&dbd_conf_path()).ok();
+        let hides = |kind| {
+            dbd.iter().chain([&slurm]).any(|conf| conf.has("PrivateData", kind) || conf.has("PrivateData", "all"))
+        };
+        let private_jobs = config.service.private_jobs.unwrap_or(dbd.is_none() || hides("jobs"));
+        let private_usage = hides("usage") || hides("accounts");
         let seal = Seal::new(slurm.munge_socket(), slurm.slurm_uid().as_raw());
-        Self { config, slurm, seal, figure, private_jobs, problems }
+        Self { config, slurm, seal, figure, private_jobs, private_usage, problems }
     }
 }
 

@@ -148,7 +148,11 @@ fn private_data_holds(cluster: &Cluster, bobs_job: &str) {
     };
     assert_eq!([sratio_shows("bob").len(), sacct_shows("bob").len()], [2, 2]);
 
-    cluster.run("root", "echo PrivateData=jobs >>../etc/slurmdbd.conf").ok();
+    cluster.run("root", "echo PrivateData=usage >>../etc/slurmdbd.conf").ok();
+    wait_until("/metrics to hide accounts", || !metrics(cluster).contains("account="));
+    assert_eq!(sratio_shows("bob").len(), 2);
+
+    cluster.run("root", "sed -i s/PrivateData=usage/PrivateData=jobs/ ../etc/slurmdbd.conf").ok();
     cluster.restart("slurmdbd");
     wait_until("the service to hide jobs", || sratio_shows("bob").len() == 1);
     for user in ["alice", "bob", "slurm"] {
