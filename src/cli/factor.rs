@@ -51,9 +51,10 @@ pub struct Add {
     /// Which column of an Electricity Maps file to take
     #[arg(long)]
     basis: Option<Basis>,
-    /// The zone of times that carry no offset, such as Europe/Oslo
-    #[arg(long, value_name = "ZONE", value_parser = TimeZone::get, default_value = "UTC")]
-    time_zone: TimeZone,
+    /// The zone of times that carry no offset, such as Europe/Oslo [default: UTC in a file, this machine's for
+    /// --from and --until]
+    #[arg(long, value_name = "ZONE", value_parser = TimeZone::get)]
+    time_zone: Option<TimeZone>,
     /// Let it replace values of the past, which changes the reports on that time
     #[arg(long)]
     restate: bool,
@@ -63,6 +64,8 @@ pub struct Add {
 struct Added {
     /// None when the same values held already.
     added: Option<Factor>,
+    /// Carbon or cost that reports may have given before is now another.
+    changes_reports: bool,
 }
 
 pub fn date(text: &str) -> Result<Written, String> {
@@ -72,7 +75,12 @@ pub fn date(text: &str) -> Result<Written, String> {
 impl FactorCommand {
     pub fn run(self, global: &Global) -> anyhow::Result<()> {
         match self {
-            Self::Add(add) => global.report(&add.run(global)?, |Added { added }| match added {
+            Self::Add(add) => global.report(&add.run(global)?, |Added { added, changes_reports }| match added {
+                Some(factor) if *changes_reports => format!(
+                    "Added {}\nIt changes reports on the past. With --factors {} they come out as before.",
+                    printable(&factor.to_string()),
+                    factor.number.unwrap_or(1) - 1
+                ),
                 Some(factor) => format!("Added {}", printable(&factor.to_string())),
                 None => "These values hold already: nothing was added.".into(),
             }),
@@ -122,23 +130,33 @@ impl Add {
         store.write(|| {
             let mut factors = store.factor_values(None, Interval::ALWAYS)?;
             factors.push((factor.clone(), spans.clone()));
-            match Effect::of_last(&factors, now) {
-                Effect::Nothing if !self.restate => return Ok(Added { added: None }),
+            let changes_reports = match Effect::of_last(&factors, now) {
+                Effect::Nothing if !self.restate => return Ok(Added { added: None, changes_reports: false }),
                 Effect::Restates(at) if !self.restate => bail!(
                     "another {} factor holds {}, and reports may have used it. Give --from with a later date, \
                      or --restate to change those reports",
                     self.kind,
                     if at == Interval::ALWAYS.start { "for the past".into() } else { format!("at {}", at.utc()) }
                 ),
-                _ => {}
-            }
-            Ok(Added { added: Some(Factor { number: Some(store.add_factor(&factor, &spans)?), ..factor }) })
+                Effect::Restates(_) => true,
+                Effect::Nothing => false,
+                // Where no PUE held, carbon and cost were those of the nodes alone.
+                Effect::Extends => {
+                    self.kind == Kind::Pue
+                        && spans.first().is_some_and(|first| first.during.start < now)
+                        && factors.iter().any(|(other, _)| other.kind != Kind::Pue)
+                }
+            };
+            let added = Some(Factor { number: Some(store.add_factor(&factor, &spans)?), ..factor });
+            Ok(Added { added, changes_reports })
         })
     }
 
     /// The source and the values.
     fn read(&self) -> anyhow::Result<(String, Vec<Span>)> {
-        let [from, until] = [self.from, self.until].map(|written| Some(written?.instant(&self.time_zone)));
+        // As in a report, so that a factor `--from 2025` covers one `--since 2025`.
+        let zone = self.time_zone.clone().unwrap_or_else(TimeZone::system);
+        let [from, until] = [self.from, self.until].map(|written| Some(written?.instant(&zone)));
         ensure!(from.zip(until).is_none_or(|(from, until)| from < until), "--from must be before --until");
         let window = Interval::between(from, until);
         let mark = (!self.value.contains(',')).then_some(number::DecimalMark::Point);
@@ -148,13 +166,18 @@ impl Add {
             return Ok((self.source.clone().unwrap_or("no source given".into()), vec![Span { during: window, value }]));
         }
         let path = Path::new(&self.value);
-        let series = series::read(Input::open(path)?, self.kind, self.basis, &self.time_zone)?;
+        let zone = self.time_zone.clone().unwrap_or(TimeZone::UTC);
+        let series = series::read(Input::open(path)?, self.kind, self.basis, &zone)?;
         let spans: Vec<_> = series
             .spans
             .iter()
             .filter_map(|span| Some(Span { during: span.during.overlap(window)?, ..*span }))
             .collect();
         ensure!(!spans.is_empty(), "the file has no value between --from and --until");
+        ensure!(
+            spans.last().is_some_and(|last| last.during.end < Interval::ALWAYS.end),
+            "the file has one value, and does not say how long that holds: give --until"
+        );
         let source =
             self.source.clone().unwrap_or_else(|| path.file_name().unwrap_or_default().to_string_lossy().into());
         Ok((series.nature.map_or(source.clone(), |nature| format!("{source}, {nature}")), spans))

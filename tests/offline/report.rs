@@ -88,7 +88,7 @@ fn missing_factors_are_unknown_and_pue_is_applied_once() {
     assert!(["co2e_g", "cost", "facility_kwh"].iter().all(|field| total(&sandbox)[field].is_null()));
     sandbox.ok(&["factor", "add", "carbon", "100", "--from", "2025"]);
     sandbox.ok(&["factor", "add", "price", "0,25", "--currency", "EUR"]);
-    sandbox.ok(&["factor", "add", "pue", "1.5"]);
+    assert!(sandbox.ok(&["factor", "add", "pue", "1.5"]).contains("With --factors 2 they come out as before"));
     let all = total(&sandbox);
     assert_eq!([&all["kwh"], &all["facility_kwh"], &all["cost"], &all["no_carbon_j"]], [8.0, 12.0, 3.0, 3.6e6]);
     assert!(all["co2e_g"].is_null());
@@ -96,6 +96,23 @@ fn missing_factors_are_unknown_and_pue_is_applied_once() {
     assert_near(&sandbox.json(&["report", "--carbon", "10", "--pue", "2"])["total"]["co2e_g"], 160.0);
     sandbox.ok(&["factor", "add", "pue", "1.25", "--partition", "gpu", "--restate"]);
     assert_near(&total(&sandbox)["facility_kwh"], 4.0 * 1.25 + 4.0 * 1.5);
+}
+
+#[test]
+fn a_factors_year_begins_when_a_reports_year_does() {
+    let sandbox = filled();
+    let mut add = sandbox.command(&["--db", "db", "factor", "add", "price", "0.5", "--from", "2025"]);
+    assert!(add.env("TZ", "Europe/Oslo").output().unwrap().status.success());
+    assert_eq!(sandbox.json(&["report", "--since", "2025", "--time-zone", "Europe/Oslo"])["total"]["cost"], 4.0);
+}
+
+#[test]
+fn a_files_only_value_holds_for_the_time_that_it_is_given() {
+    let sandbox = filled();
+    sandbox.write("year", "time,value\n2024-01-01,100\n");
+    assert!(sandbox.error(&["factor", "add", "carbon", "year"]).contains("give --until"));
+    sandbox.ok(&["factor", "add", "carbon", "year", "--until", "2025"]);
+    assert_eq!(total(&sandbox)["no_carbon_j"], 7.0 * 3.6e6);
 }
 
 #[test]

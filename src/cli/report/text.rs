@@ -116,6 +116,7 @@ pub fn rows(answer: &Answer) -> Grid {
     let (is_spread, has_pue) =
         (answer.spread_by.is_some(), totals.rows.iter().any(|row| row.amount.facility_kwh > Some(0.0)));
     let [kwh, grams, money] = scales(&totals.total.amount);
+    let part = |row: &Row, joules: f64| kwh.of(row.amount.kwh.map(|_| joules / JOULES_PER_KWH));
     let columns: [(bool, String, Cell<'_>); 17] = [
         (true, heading(0), &key),
         (by.len() > 1, heading(1), &|row| row.period.clone().unwrap_or_default()),
@@ -125,8 +126,8 @@ pub fn rows(answer: &Answer) -> Grid {
         (has_pue, ">With PUE".into(), &|row| kwh.of(row.amount.facility_kwh)),
         (true, ">gCO2e".into(), &|row| grams.of(row.amount.co2e_g)),
         (true, cost_heading(answer, "Cost"), &|row| money.of(row.amount.cost)),
-        (true, ">Failed kWh".into(), &|row| kwh.of_joules(row.failed_j)),
-        (true, ">Overkill kWh".into(), &|row| kwh.of_joules(row.overkill_j)),
+        (true, ">Failed kWh".into(), &|row| part(row, row.failed_j)),
+        (true, ">Overkill kWh".into(), &|row| part(row, row.overkill_j)),
         (true, ">Metered".into(), &|row| percent(row, row.sources.metered_j)),
         (true, ">Inferred".into(), &|row| percent(row, row.sources.inferred_j)),
         (true, ">Assigned".into(), &|row| percent(row, row.sources.assigned_j)),
@@ -205,6 +206,13 @@ pub fn notes(answer: &Answer) -> Vec<String> {
     ];
     let counts = [(total.unknown, "have unknown energy"), (total.partial, "lack the energy of a node or an attempt")];
     let mut notes: Vec<String> = Vec::new();
+    let is_of_workflows =
+        answer.filter.workflow.is_some() || answer.by.iter().any(|by| matches!(by, By::Rule | By::Workflow));
+    notes.extend((is_of_workflows && total.jobs == 0).then(|| {
+        "Snakemake's jobs are known by their comments. Slurm keeps those with AccountingStoreFlags=job_comment, \
+         and a dump needs the columns JobName and Comment."
+            .into()
+    }));
     notes.extend(answer.restricted.then(|| "Only the jobs that PrivateData lets you see are counted.".into()));
     notes.extend(
         counts
