@@ -122,7 +122,7 @@ pub enum Unit {
     Milliwatts,
     #[serde(rename = "W", alias = "watts", alias = "Watts", alias = "w")]
     Watts,
-    #[serde(rename = "kW")]
+    #[serde(rename = "kW", alias = "KW", alias = "kw")]
     Kilowatts,
     #[serde(rename = "uJ")]
     Microjoules,
@@ -132,7 +132,7 @@ pub enum Unit {
     Joules,
     #[serde(rename = "Wh", alias = "W.h")]
     WattHours,
-    #[serde(rename = "kWh", alias = "kW.h")]
+    #[serde(rename = "kWh", alias = "kW.h", alias = "KWh", alias = "KWH", alias = "kwh")]
     KilowattHours,
 }
 

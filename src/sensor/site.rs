@@ -94,7 +94,7 @@ fn run(words: &[String]) -> Result<String, String> {
 pub fn parse(text: &str, after: Option<&str>, unit: Unit) -> Result<Reading, String> {
     let value = match after {
         Some(label) => {
-            let (_, rest) = text.split_once(label).ok_or_else(|| format!("its output has no {label:?}"))?;
+            let rest = after_label(text, label).ok_or_else(|| format!("its output has no {label:?}"))?;
             rest.trim_start_matches([':', '=', '"', ' ', '\t']).lines().next().unwrap_or_default()
         }
         None => text.trim().trim_matches('"'),
@@ -108,14 +108,27 @@ pub fn parse(text: &str, after: Option<&str>, unit: Unit) -> Result<Reading, Str
     }
     let number = digits.replace(',', ".").parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
     let number = number.ok_or_else(|| bad("which is no reading; `after` names the text before the number"))?;
-    let word = rest.split_whitespace().next();
-    match word.and_then(unit_named) {
+    let word = rest.split(|c: char| c.is_whitespace() || ",;\"()[]".contains(c)).find(|word| !word.is_empty());
+    let printed = word.and_then(|word| unit_named(word.trim_end_matches('.')));
+    match printed {
         Some(printed) if printed != unit => Err(bad("which is not in the declared unit")),
-        _ if after.is_none() && rest.split_whitespace().count() > usize::from(word.and_then(unit_named).is_some()) => {
+        _ if after.is_none() && rest.split_whitespace().count() > usize::from(printed.is_some()) => {
             Err(bad("which is more than a number; `after` names the text before the right one"))
         }
         _ => Ok(unit.reading(number)),
     }
+}
+
+/// Only a whole word is the label: `n1` is in neither `gn1` nor `n12`. A number may follow a letter at once.
+fn after_label<'a>(text: &'a str, label: &str) -> Option<&'a str> {
+    let sides = text.match_indices(label).map(|(at, _)| (&text[..at], &text[at + label.len()..]));
+    let runs_on = |left: &str, right: &str, kind: fn(char) -> bool| left.ends_with(kind) && right.starts_with(kind);
+    let mut whole = sides.filter(|(before, rest)| {
+        !runs_on(before, label, char::is_alphanumeric)
+            && !runs_on(label, rest, char::is_numeric)
+            && !runs_on(label, rest, char::is_alphabetic)
+    });
+    whole.next().map(|(_, rest)| rest)
 }
 
 pub(super) fn unit_named(word: &str) -> Option<Unit> {
@@ -152,6 +165,22 @@ mod tests {
             assert_eq!(parse(text, Some("outlet 3"), Unit::Watts), Ok(Reading::power(215.5)), "{text}");
         }
         assert_eq!(parse("1.5 kWh", None, Unit::KilowattHours), Ok(Reading::counter(5_400_000_000_000)));
+    }
+
+    #[test]
+    fn a_label_is_not_found_inside_a_longer_name() {
+        let text = "n12 500\ngn1 900\nn1 300\nPowerCap 800\nPower215";
+        for (label, watts) in [("n1", 300.0), ("n12", 500.0), ("Power", 215.0)] {
+            assert_eq!(parse(text, Some(label), Unit::Watts), Ok(Reading::power(watts)), "{label}");
+        }
+        assert!(parse("n12 500", Some("n1"), Unit::Watts).unwrap_err().contains("has no"));
+    }
+
+    #[test]
+    fn another_unit_is_noticed_among_other_text() {
+        for text in [r#"{"power":"1.2 kW"}"#, "power: 1.2kW, ok", "power 1.2 (kW)", "power 1.2 KW", "power 7 kwh."] {
+            assert!(parse(text, Some("power"), Unit::Watts).unwrap_err().contains("declared unit"), "{text}");
+        }
     }
 
     #[test]
