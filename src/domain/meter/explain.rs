@@ -79,7 +79,7 @@ impl MeterState {
             return Explanation { boundary, source, watts: None, declared_watts: None, sensors, warnings };
         }
         let sensed = sum_watts(counted());
-        let mut shares = Sourced { assigned: setup.declared(sensed.unwrap_or(0.0), 1.0), ..Sourced::default() };
+        let mut shares = Sourced { assigned: self.declared(setup, sensed.unwrap_or(0.0), 1.0), ..Sourced::default() };
         for track in counted() {
             let exact = track.is_healthy() && !track.sensor.is_blurred();
             *(if exact { &mut shares.metered } else { &mut shares.inferred }) += track.watts().unwrap_or(0.0);

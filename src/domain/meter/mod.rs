@@ -56,11 +56,6 @@ impl Setup {
     pub fn ignores(&self, id: &str) -> bool {
         self.ignored.iter().any(|pattern| pattern.matches(id))
     }
-
-    /// What the site declares on top of `sensed` over `seconds`, both in joules.
-    fn declared(&self, sensed: f64, seconds: f64) -> f64 {
-        sensed * self.loss + self.extra_watts * seconds
-    }
 }
 
 /// All that must be remembered from one measurement to the next.
@@ -251,7 +246,8 @@ impl MeterState {
         }
         let whole = self.in_role(Role::Counted).next()?.sensor.zone.is_whole();
         fit_parts(&mut sum);
-        sum.energy.assigned = Microjoules::from_joules(setup.declared(sum.energy.total().joules(), interval.seconds()));
+        sum.energy.assigned =
+            Microjoules::from_joules(self.declared(setup, sum.energy.total().joules(), interval.seconds()));
         sum.encloses_gpus = whole;
         sum.unmetered_gpus = whole && self.lacks_a_gpu(&sum.gpus);
         (sum.meter, sum.boundary) = (self.meter_name(), self.boundary(setup));
@@ -270,6 +266,12 @@ impl MeterState {
 
     fn meter_name(&self) -> String {
         self.in_role(Role::Counted).map(|track| track.sensor.id.as_str()).collect::<Vec<_>>().join("+")
+    }
+
+    /// What the site declares on top of `sensed` over `seconds`, both in joules. It is what the pinned
+    /// sensors miss, which a meter that stands in for them may well hold.
+    fn declared(&self, setup: &Setup, sensed: f64, seconds: f64) -> f64 {
+        if self.pin_failed { 0.0 } else { sensed * setup.loss + setup.extra_watts * seconds }
     }
 
     fn boundary(&self, setup: &Setup) -> Boundary {

@@ -115,6 +115,15 @@ fn declared_watts_and_losses_are_assigned() {
 }
 
 #[test]
+fn what_pinned_sensors_miss_is_not_added_to_the_meter_that_replaces_them() {
+    let setup = Setup { pinned: vec![WildMatch::new("rapl:*")], extra_watts: 60.0, loss: 0.08, ..Setup::default() };
+    let mut bench = Bench { setup, ..Bench::default() };
+    let measured = bench.run(0..3, |_| vec![gauge("ipmi:dcmi", Zone::Node, 300.0)]).unwrap();
+    assert_eq!(labels(&measured), ("ipmi:dcmi", "node", 300.0));
+    assert_eq!(bench.state.explain(&bench.setup).watts, Some(300.0));
+}
+
+#[test]
 fn a_card_is_counted_once_under_two_numberings() {
     let seen = |t: f64| {
         let accel = ranked(Rank::Last, counter("cray:accel0_energy", Zone::Gpu(0), 310.0 * t));
