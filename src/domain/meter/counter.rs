@@ -64,13 +64,15 @@ pub(super) struct Counter {
     pub on_the_books: bool,
     /// How long it stood still before each of its last two moves, the latest first.
     pauses: [f64; 2],
+    /// One that is seldom asked is slow, however often it moves.
+    poll_seconds: f64,
     /// Energy and start time for the next rate. None until its first move.
     stretch: Option<(Microjoules, f64)>,
     pub watts: Option<f64>,
 }
 
 impl Counter {
-    pub fn starting(value: u64, epoch: u64, at: f64, now: f64) -> Self {
+    pub fn starting(poll_seconds: f64, value: u64, epoch: u64, at: f64, now: f64) -> Self {
         Self {
             value,
             epoch,
@@ -81,6 +83,7 @@ impl Counter {
             guessed: false,
             on_the_books: true,
             pauses: [0.0; 2],
+            poll_seconds,
             stretch: None,
             watts: None,
         }
@@ -89,7 +92,8 @@ impl Counter {
     /// Seconds between refreshes, if it is slow.
     pub fn slow_period(&self) -> Option<f64> {
         let [last, before] = self.pauses;
-        (last >= STUCK_SECONDS || last.min(before) >= SLOW_SECONDS).then_some(last)
+        let is_slow = last >= STUCK_SECONDS || last.min(before) >= SLOW_SECONDS || self.poll_seconds > SLOW_SECONDS;
+        is_slow.then_some(last.max(self.poll_seconds))
     }
 
     pub fn is_stuck(&self) -> bool {
@@ -108,6 +112,7 @@ impl Counter {
         interval: Interval,
     ) -> (Outcome, Option<Incident>) {
         let at = at.max(self.read_at);
+        self.poll_seconds = sensor.period;
         if value == self.value && epoch == self.epoch {
             self.read_at = at;
             let overdue = self.guessed || self.slow_period().is_some() || self.is_stuck();
@@ -180,7 +185,8 @@ impl Counter {
     fn start_anew(&mut self, value: u64, epoch: u64, at: f64, interval: Interval) -> Outcome {
         let seconds = (interval.end - self.booked_to).max(0.0);
         let stretch = Some((Microjoules::ZERO, at));
-        *self = Self { watts: self.watts, stretch, ..Self::starting(value, epoch, at, interval.end) };
+        *self =
+            Self { watts: self.watts, stretch, ..Self::starting(self.poll_seconds, value, epoch, at, interval.end) };
         Outcome::Missing { seconds }
     }
 

@@ -156,7 +156,7 @@ impl Track {
 
     fn count(&mut self, value: u64, epoch: u64, interval: Interval) -> Outcome {
         let Some(counter) = &mut self.counter else {
-            self.counter = Some(Counter::starting(value, epoch, self.read_at, interval.end));
+            self.counter = Some(Counter::starting(self.sensor.period, value, epoch, self.read_at, interval.end));
             self.trouble = None;
             return Outcome::Missing { seconds: interval.seconds() };
         };
@@ -182,7 +182,8 @@ impl Track {
         }
         (self.shown, self.trouble) = (Some((watts, since)), None);
         let energy = Microjoules::from_joules(watts * interval.seconds());
-        let watched = interval.seconds() <= LONGEST_HOLD_SECONDS && !self.sensor.is_blurred();
+        let held = interval.end - interval.start.min(self.read_at);
+        let watched = held <= LONGEST_HOLD_SECONDS && !self.sensor.is_blurred();
         Ok(if watched { Outcome::metered(energy) } else { Outcome::Inferred(energy) })
     }
 }

@@ -100,8 +100,9 @@ impl Search<'_> {
             None => self.node_sensor(chassis)?,
             watts => watts,
         };
-        // Whole kilowatt-hours are steps of 3.6 MJ.
-        let fine = |kwh: &Spot| watts.is_none() || kwh.value(&metrics).is_some_and(|value| value.fract() != 0.0);
+        // Even whole watt-hours are many seconds apart, and then the watts tell jobs apart better.
+        let splits_watt_hours = |kwh: f64| (kwh * 1e3 - (kwh * 1e3).round()).abs() > 1e-3;
+        let fine = |kwh: &Spot| watts.is_none() || kwh.value(&metrics).is_some_and(splits_watt_hours);
         let counter = joules.or(kwh.filter(fine));
         let spots: Vec<_> = watts.into_iter().chain(counter).collect();
         let node = (!spots.is_empty()).then(|| probe(id, Zone::Node, Rank::Second, spots));

@@ -132,6 +132,19 @@ fn a_shared_bmc_needs_to_be_told_the_chassis() {
 }
 
 #[test]
+fn live_watts_are_preferred_to_a_counter_with_coarse_steps() {
+    for (kwh, counter_j) in [(12.3, None), (12.345, None), (12.3456, Some(44_444_160.0))] {
+        let bmc = serving(json!({
+            "/redfish/v1": {"Chassis": link("/c")},
+            "/c": {"Members": [link("/c/1")]},
+            "/c/1": {"EnvironmentMetrics": link("/m")},
+            "/m": {"PowerWatts": {"Reading": 250}, "EnergykWh": {"Reading": kwh}},
+        }));
+        assert_eq!(ask(&Machine::new(), &bmc).sensor("redfish:1")["counter_j"].as_f64(), counter_j);
+    }
+}
+
+#[test]
 fn among_sensors_only_the_nodes_is_taken() {
     let bmc = serving(json!({
         "/redfish/v1": {"Chassis": link("/c")},

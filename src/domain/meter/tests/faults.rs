@@ -134,6 +134,34 @@ fn a_short_job_between_two_refreshes_is_extrapolated_and_the_truth_settles_it() 
     assert_eq!(bench.sample(150.0, &seen(150.0)).unwrap().energy.metered.joules(), 12_000.0);
 }
 
+/// As the process of a sensor with `poll-seconds = period` leaves it at `t`.
+fn polled_every(period: f64, t: f64, read: impl Fn(f64) -> Observation) -> Vec<Observation> {
+    let at = (t / period).floor() * period;
+    let seen = read(at);
+    vec![Observation { at: uptime(at), sensor: Sensor { period, ..seen.sensor }, ..seen }]
+}
+
+#[test]
+fn a_counter_that_is_seldom_polled_is_slow_and_no_later_job_pays_back_its_guess() {
+    // 1000 W until 60 s, and 100 W after.
+    let truth = |t: f64| 1000.0 * t.min(60.0) + 100.0 * (t - 60.0).max(0.0);
+    let seen = |t| polled_every(30.0, t, |at| counter("site:pdu", Zone::Node, truth(at)));
+    let mut bench = Bench::default();
+    bench.run([0, 30, 60].into_iter(), seen);
+    assert!(bench.state.awaits(&seen(75.0), bench.clock(75.0)));
+    bench.run([75, 90].into_iter(), seen);
+    assert_eq!(bench.joules(), [60_000.0 + 1500.0, 15_000.0, -13_500.0]);
+    let job = bench.sample(95.0, &seen(95.0)).unwrap().energy;
+    assert_eq!((job.metered.joules(), job.inferred.joules()), (0.0, 500.0));
+}
+
+#[test]
+fn watts_that_were_read_minutes_ago_are_inferred() {
+    let mut bench = Bench::default();
+    bench.run(0..300, |t| polled_every(300.0, t, |_| gauge("site:pdu", Zone::Node, 100.0)));
+    assert_eq!(bench.joules(), [6500.0, 23_400.0, 0.0]);
+}
+
 #[test]
 fn samples_between_the_ticks_of_a_fast_counter_stay_metered() {
     let mut bench = Bench::default();
