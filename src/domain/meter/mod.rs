@@ -169,7 +169,7 @@ impl MeterState {
             if sensor.zone.is_whole()
                 && !sensor.is_blurred()
                 && family().all(Track::is_healthy)
-                && let Some(own) = sum_watts(family())
+                && let Some(own) = sum_watts(family()).or(family().all(Track::is_frozen).then_some(0.0))
             {
                 self.tracks[index].comparison.add(own, parts_watts, interval.seconds(), setup.evidence_seconds);
             }

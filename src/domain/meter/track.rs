@@ -84,6 +84,11 @@ impl Track {
         self.trouble.is_none()
     }
 
+    /// A counter that is read afresh for each sample, and has never moved.
+    pub fn is_frozen(&self) -> bool {
+        self.sensor.period == 0.0 && self.counter.as_ref().is_some_and(|counter| !counter.has_moved())
+    }
+
     pub fn is_mirror(&self) -> bool {
         self.likeness > 0
     }

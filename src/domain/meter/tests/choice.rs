@@ -71,6 +71,14 @@ fn a_meter_that_leaves_out_the_gpus_loses_its_place() {
 }
 
 #[test]
+fn a_short_survey_passes_over_a_frozen_psys_as_the_node_does() {
+    let mut bench = Bench { setup: Setup { evidence_seconds: 0.0, ..Setup::default() }, ..Bench::default() };
+    let measured = bench.run(0..2, |t| vec![counter("rapl:psys", Zone::Platform, 7.0), package(100.0 * t)]).unwrap();
+    assert_eq!(labels(&measured), ("rapl:package-0", "cpu", 100.0));
+    assert_eq!(bench.why("rapl:psys"), "it reads less than the parts inside it; its counter has not moved");
+}
+
+#[test]
 fn parts_may_exceed_their_whole_a_little_and_are_scaled_to_fit() {
     let seen = |_| {
         vec![
