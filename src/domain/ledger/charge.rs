@@ -1,6 +1,7 @@
 //! Books one sample: the meter's energy split among the jobs, or each job modelled.
 
 use std::collections::BTreeMap;
+use std::mem::replace;
 
 use super::books::{Books, Span};
 use super::idle::IdleLevel;
@@ -63,8 +64,7 @@ impl Ledger {
             None => (MODEL_METER, &Boundary::MODEL),
         };
         if self.boundary != *boundary {
-            self.boundary = boundary.clone();
-            self.idle = IdleLevel::default();
+            self.change_boundary(boundary);
         }
         meter.clone_into(&mut self.meter);
 
@@ -90,6 +90,16 @@ impl Ledger {
             };
             phase.seconds += seconds;
             phase.energy += unowned;
+        }
+    }
+
+    fn change_boundary(&mut self, boundary: &Boundary) {
+        let known = self.other_idle_levels.iter().position(|(other, _)| other == boundary);
+        let level = known.map(|index| self.other_idle_levels.swap_remove(index).1).unwrap_or_default();
+        let mut left = (replace(&mut self.boundary, boundary.clone()), replace(&mut self.idle, level));
+        if left.1.learned_watts().is_some() {
+            left.1.interrupt();
+            self.other_idle_levels.push(left);
         }
     }
 }

@@ -33,6 +33,8 @@ pub struct Ledger {
     lately_closed: VecDeque<u32>,
     books: Books,
     idle: IdleLevel,
+    /// What was learned under other boundaries. After a reboot, a node has one until its BMC answers.
+    other_idle_levels: Vec<(Boundary, IdleLevel)>,
     meter: String,
     boundary: Boundary,
     /// Closed, but not yet in the spool.

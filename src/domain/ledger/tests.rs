@@ -121,6 +121,18 @@ fn the_idle_level_is_learned_and_until_then_cores_decide() {
 }
 
 #[test]
+fn the_idle_level_outlasts_a_reboot_after_which_the_bmc_is_late() {
+    let mut node = Node::new();
+    node.draw(100.0, 5.0);
+    node.ledger.rebooted(node.clock);
+    node.sample(1.0, None);
+    assert_eq!(node.ledger.idle_watts(), None);
+    node.start(1, 2, 0);
+    node.draw(300.0, 1.0);
+    assert_eq!((node.ledger.idle_watts(), node.finish(1).tally.rule()), (Some(100.0), Rule::Activity));
+}
+
+#[test]
 fn overlapping_steps_divide_the_jobs_share() {
     let mut node = Node::new();
     node.step(1, 10, StepKind::Shell, 4);
