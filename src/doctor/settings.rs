@@ -1,16 +1,16 @@
-//! The lines of slurm.conf that we need.
+//! The lines of slurm.conf that we need, and those of acct_gather.conf that have to go.
 
 use super::Site;
 use super::finding::{Check, Finding};
+use crate::config::slurm_conf::SlurmConf;
 
 pub const SUBMIT: &str = "JobSubmitPlugins";
 pub const ENERGY: &str = "AcctGatherEnergyType";
 const OUR_ENERGY_PLUGIN: &str = "acct_gather_energy/ratio";
 
 pub fn check(site: &Site) -> Vec<Finding> {
-    [submit_plugin, energy_plugin, job_accounting, contain, job_comment, storage, node_watts]
-        .map(|check| check(site))
-        .into()
+    let checks = [submit_plugin, energy_plugin, job_accounting, contain, job_comment, storage, node_watts];
+    checks.into_iter().map(|check| check(site)).chain(orphaned_key(site)).collect()
 }
 
 /// The plugins that a key lists besides ours.
@@ -49,6 +49,20 @@ fn energy_plugin(site: &Site) -> Finding {
         )),
     };
     site.set(finding, ENERGY, OUR_ENERGY_PLUGIN)
+}
+
+/// Slurm takes a key in acct_gather.conf only while the plugin that it belongs to is loaded.
+fn orphaned_key(site: &Site) -> Option<Finding> {
+    let check = Check("acct-gather");
+    let conf = SlurmConf::load(&site.path.with_file_name("acct_gather.conf")).ok()?;
+    let mut keys = conf.lines.iter().flat_map(|line| line.pairs.iter().map(|(key, _)| (key, line.file.display())));
+    let (key, file) = keys.find(|(key, _)| key.to_ascii_lowercase().starts_with("energy"))?;
+    if !site.slurm.has(ENERGY, "ratio") && !others(site, ENERGY).is_empty() {
+        return Some(check.warning(format!("{key} in {file} has to go when its plugin does, or no daemon will start")));
+    }
+    let finding = check.problem(format!("{key} belongs to another energy plugin, without which no daemon will start"));
+    // A command, since the lines may hold the BMC's password.
+    Some(finding.run(format!(r"sed -i -E 's/\bEnergy\w+ *=/#&/I' {file}")))
 }
 
 fn job_accounting(site: &Site) -> Finding {

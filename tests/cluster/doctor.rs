@@ -101,6 +101,12 @@ fn each_fault_in_a_file_is_found_and_its_mend_cures_it() {
         cluster.stop(daemon);
     }
     let offline = "sratio doctor --offline";
+    // What a site that comes from Slurm's IPMI plugin has left behind.
+    cluster.write("etc/acct_gather.conf", "# The BMC.\nEnergyIPMIFrequency=10\n");
+    assert!(cluster.run("slurm", "timeout 60 slurmctld -D -i").err().contains("acct_gather.conf"));
+    mend(&cluster, &only_fault(&cluster, offline, "acct-gather", "problem", "EnergyIPMIFrequency"));
+    assert_eq!(cluster.read("etc/acct_gather.conf"), "# The BMC.\n#EnergyIPMIFrequency=10\n");
+
     // Each replaces a key with a line in an included file.
     for (key, broken, check, status, mended) in [
         ("JobSubmitPlugins", "ratio,lua", "submit-plugin", "problem", "lua,ratio"),
