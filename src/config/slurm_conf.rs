@@ -12,9 +12,16 @@ use crate::files;
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_FILES: usize = 1000;
 const MAX_INCLUDE_DEPTH: usize = 16;
-/// The third is where a configless slurmd keeps what it fetched.
-const USUAL_PATHS: [&str; 4] =
-    ["/etc/slurm/slurm.conf", "/usr/local/etc/slurm.conf", "/run/slurm/conf/slurm.conf", "/etc/slurm-llnl/slurm.conf"];
+const PACKAGED_PATH: &str = "/etc/slurm/slurm.conf";
+const USUAL_PATHS: [&str; 5] = [
+    // Slurm's own default, for the Slurm that this build is for.
+    concat!(env!("SLURM_PREFIX"), "/etc/slurm.conf"),
+    PACKAGED_PATH,
+    "/usr/local/etc/slurm.conf",
+    // Where a configless slurmd keeps what it fetched.
+    "/run/slurm/conf/slurm.conf",
+    "/etc/slurm-llnl/slurm.conf",
+];
 /// A line that begins with one of these describes a thing, and its other keys are not global.
 const ENTITIES: [&str; 5] = ["NodeName", "PartitionName", "NodeSet", "DownNodes", "FrontendName"];
 
@@ -22,7 +29,7 @@ const ENTITIES: [&str; 5] = ["NodeName", "PartitionName", "NodeSet", "DownNodes"
 pub fn path() -> PathBuf {
     let named = env::var_os("SLURM_CONF").filter(|path| !path.is_empty()).map(PathBuf::from);
     named.unwrap_or_else(|| {
-        USUAL_PATHS.into_iter().find(|path| Path::new(path).exists()).unwrap_or(USUAL_PATHS[0]).into()
+        USUAL_PATHS.into_iter().find(|path| Path::new(path).exists()).unwrap_or(PACKAGED_PATH).into()
     })
 }
 

@@ -17,6 +17,9 @@ fn an_error_names_file_line_and_key() {
         ("[[node]]\nnames = \"a\"\nmodel.core-watts = -3", "line 3, at `model.core-watts`: must be from 0"),
         ("[[node]]\nnames = \"a[\"", "line 2, at `names`: the host list has an unmatched bracket"),
         ("[[tags.rule]]\ntags = \"ra:7\"", "line 2, at `tags`: ra:7 is above 1"),
+        ("[service]\naddress = \"ctl\"", "line 2, at `address`: must be host:port"),
+        ("[service]\naddress = \"http://ctl:6830\"", "line 2, at `address`: must be host:port"),
+        ("[service]\nstate-dir = \"~/ratio\"", "line 2, at `state-dir`: must be a path that begins with /"),
         ("[record", "line 1, at `[record`"),
     ];
     for (text, expected) in cases {
