@@ -2,8 +2,8 @@
 
 CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
-# The private cluster needs root; the build does not.
-SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env)
+# The private cluster needs root; the build does not. sudo resets PATH, by which Slurm may have been found.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env SLURM_PREFIX=$(shell tools/slurm-info prefix 2>/dev/null))
 AS_ROOT := $(if $(SUDO),--config "target.'cfg(unix)'.runner='$(SUDO)'")
 SCRIPTS = $(shell grep -rlE '^\#!.*\b(ba)?sh$$|^\# shellcheck shell=' .ci fuzz/run fuzz/instrument tools slurm-conf tests $(wildcard benches packaging))
 

@@ -5,8 +5,6 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 
 const USUAL_PREFIXES: [&str; 3] = ["/usr", "/usr/local", "/opt/slurm"];
-/// The releases, as (year, month), at which something that we use changed.
-const TURNING_POINTS: [(u32, u32); 5] = [(23, 2), (23, 11), (24, 11), (25, 5), (25, 11)];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed=SLURM_PREFIX");
@@ -46,11 +44,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let version_header = prefix.join("include/slurm/slurm_version.h");
     println!("cargo::rerun-if-changed={}", version_header.display());
     let release = release(&version_header).ok_or("slurm_version.h does not define SLURM_VERSION_NUMBER")?;
-    for (year, month) in TURNING_POINTS {
-        println!("cargo::rustc-check-cfg=cfg(slurm_{year}_{month:02})");
-        if release >= (year, month) {
-            println!("cargo::rustc-cfg=slurm_{year}_{month:02}");
-        }
+    println!("cargo::rustc-check-cfg=cfg(slurm_24_11)");
+    if release >= (24, 11) {
+        println!("cargo::rustc-cfg=slurm_24_11");
     }
     println!("cargo::rustc-env=SLURM_PREFIX={}", prefix.display());
     // Slurm unloads plugins, but Rust's thread-local destructors outlive that.
