@@ -1,6 +1,6 @@
 //! Per-job energy accounting and the Characteristic Ratio for Slurm.
 //!
-//! Imports point inward: a module uses only those in the groups above its own.
+//! Imports point inward: no module uses one in a group below its own.
 //!
 //! 1. `domain` takes values and returns decisions; it does no I/O.
 //! 2. `clock`, `config`, `files`, `table` and `slurm` are the thin layers over settings, the disk and Slurm's C interface.

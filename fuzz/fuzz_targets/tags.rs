@@ -12,4 +12,5 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     }
     assert!(tags.bad.iter().all(|bad| !bad.to_string().contains(char::is_control)));
     let _ = (Tags::parse_strictly(text, Channel::Reported), tags::latest(text), tags.environment());
+    tags::reports::merge([text]);
 });

@@ -7,7 +7,8 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use super::{Folder, NodeError};
-use crate::domain::tags::{self, MAX_TAG_BYTES};
+use crate::clock;
+use crate::domain::tags::{MAX_TAG_BYTES, reports};
 
 /// Tells a job's tasks where the file is.
 pub const VARIABLE: &str = "SRATIO_RESULTS";
@@ -24,7 +25,8 @@ pub(super) fn create(folder: &Folder, job: u32, uid: u32) -> Result<PathBuf, Nod
 }
 
 pub(super) fn read(folder: &Folder, job: u32) -> String {
-    tags::latest(&fs::File::open(path(folder, job)).and_then(|file| head(&file)).unwrap_or_default())
+    let text = fs::File::open(path(folder, job)).and_then(|file| head(&file)).unwrap_or_default();
+    reports::merge([text.as_str()])
 }
 
 pub(super) fn remove(folder: &Folder, job: u32) {
@@ -36,7 +38,7 @@ pub fn add(path: &Path, reported: &str) -> io::Result<()> {
     let file = OpenOptions::new().read(true).write(true).open(path)?;
     file.lock()?;
     let earlier = head(&file)?;
-    let merged = tags::latest(&format!("{};{}", tags::latest(&earlier), tags::latest(reported)));
+    let merged = reports::add(&earlier, reported, clock::now().wall);
     // One write that covers the old text, so that a kill leaves no half of either.
     file.write_all_at(format!("{merged:width$}", width = earlier.len()).as_bytes(), 0)
 }

@@ -12,7 +12,7 @@ pub fn init(spank: &Spank, check_ra: OptionCallback, check_cf: OptionCallback) {
     match spank.context() {
         Context::Slurmd => return slurmd::spank_loaded(),
         Context::Other => return,
-        Context::Client => {}
+        Context::Client => spank.disinherit(&[option_variable(Key::Ra), option_variable(Key::Cf), Channels::VARIABLE]),
         Context::Step => report(stepd::begin(spank)),
     }
     spank.add_option(c"ra", c"ACCURACY", c"The accuracy that the job requires, such as 0.98 or 98%", check_ra);

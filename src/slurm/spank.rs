@@ -1,7 +1,7 @@
 //! A safe view of the handle that SPANK passes to each hook.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::ptr;
+use std::{env, ptr};
 
 use super::host::{c_string, text};
 use super::sys;
@@ -101,6 +101,20 @@ impl Spank {
     pub fn send_with_job(&self, name: &str, value: &str) {
         // SAFETY: the handle is live, and Slurm copies the NUL-terminated strings.
         unsafe { sys::spank_job_control_setenv(self.0, c_string(name).as_ptr(), c_string(value).as_ptr(), 1) };
+    }
+
+    /// In a client's `init`. Slurm hands a job's options down in its environment, for its steps. A new
+    /// job would take them for its own, over its comment.
+    pub fn disinherit(&self, names: &[&str]) {
+        // SAFETY: it only reads a global of Slurm's.
+        let is_srun = unsafe { sys::spank_context() } == sys::S_CTX_LOCAL;
+        if is_srun && env::var_os("SLURM_JOB_ID").is_some() {
+            return;
+        }
+        for name in names {
+            // SAFETY: the client has yet to read its options, and changes its environment on this thread as it does.
+            unsafe { env::remove_var(format!("SLURM_SPANK_{name}")) };
+        }
     }
 
     /// Adds `--name=VALUE` to the clients. `check` may refuse the value.

@@ -43,6 +43,13 @@ fn every_channel_reaches_the_record_and_the_stronger_one_wins() {
         assert_eq!(ra_and_cf(&job_of(&cluster, &format!("{client} --comment=ra:0,4 {id}"))), [0.4, 1.0], "{client}");
     }
 
+    let inner = "sbatch --parsable --comment=ra:0.4 --wrap true";
+    let outer = cluster.sbatch("--ra=0.7 --cf=7", inner);
+    outer.wait_ended();
+    for child in [cluster.job(outer.output().trim()), job_of(&cluster, &format!("salloc --ra=0.7 --cf=7 {inner}"))] {
+        assert_eq!(ra_and_cf(&child), [0.4, 1.0], "a job's options are not those of the jobs that it submits");
+    }
+
     let untagged = cluster.sbatch("--comment=rule_x_wildcards_ultra:5", &format!("{echo}; sleep 0.2"));
     assert_eq!((ra_and_cf(&untagged), untagged.output(), untagged.message.as_str()), ([1.0, 1.0], "\n".into(), ""));
 }
@@ -50,7 +57,7 @@ fn every_channel_reaches_the_record_and_the_stronger_one_wins() {
 #[test]
 fn a_job_reports_its_results_while_the_service_is_down() {
     let cluster = Cluster::builder().without_service().start();
-    let good = cluster.sbatch("-N2 --ra=0.98", "set -e; sratio tag acc:0.5; srun sratio tag acc:99.1% work:4e6samples");
+    let good = cluster.sbatch("-N2 --ra=0.98", "set -e; srun sratio tag acc:0.5 work:4e6samples; sratio tag acc:99.1%");
     let poor = cluster.sbatch("--ra=0.98", "sleep 0.2; sratio tag acc:0.97");
     let greedy = cluster.sbatch("--ra=0.98", "sratio tag ra:0.5; sratio tag accuracy:1");
     let interactive = job_of(&cluster, "salloc --ra=0.5 sh -c 'sratio tag acc:0.75 && echo $SLURM_JOB_ID'");

@@ -14,7 +14,7 @@ use super::accounting::{self, Attempt};
 use super::job::{Job, Outcome};
 use super::model::Model;
 use super::receipt::Receipt;
-use super::tags::{Channels, JobNames, SiteRule, Tags, site_tags};
+use super::tags::{Channels, JobNames, SiteRule, Tags, reports, site_tags};
 use super::time::Timestamp;
 
 /// One row of slurmdbd's job table.
@@ -186,15 +186,9 @@ fn settle_job(runs: &[Run<'_>], terms: &Terms<'_>, decision: &mut Decision) {
 fn channels(runs: &[&Run<'_>], slurm_comment: &str) -> Channels {
     let newest_first = || runs.iter().rev().flat_map(|run| &run.receipts).map(|filed| &filed.receipt.tags);
     let first_of = |channel: fn(&Channels) -> &String| newest_first().map(channel).find(|text| !text.is_empty());
-    let mut reported = Vec::new();
-    for filed in runs.last().into_iter().flat_map(|run| &run.receipts) {
-        let text = filed.receipt.tags.reported.as_str();
-        if !text.is_empty() && reported.last() != Some(&text) {
-            reported.push(text);
-        }
-    }
+    let of_last_attempt = runs.last().into_iter().flat_map(|run| &run.receipts);
     Channels {
-        reported: reported.join(";"),
+        reported: reports::merge(of_last_attempt.map(|filed| filed.receipt.tags.reported.as_str())),
         options: first_of(|tags| &tags.options).cloned().unwrap_or_default(),
         comment: Some(newest_first().find_map(|tags| tags.comment.clone()).unwrap_or_else(|| slurm_comment.into())),
         variable: first_of(|tags| &tags.variable).cloned().unwrap_or_default(),

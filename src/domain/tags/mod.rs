@@ -1,6 +1,7 @@
 //! Tags such as `ra:0.98`: their grammar, and which channel wins.
 
 mod key;
+pub mod reports;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -39,6 +40,7 @@ pub enum Channel {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Channels {
+    /// In the form of [`reports`].
     pub reported: String,
     pub options: String,
     /// None when a node was not told the comment, which is not the same as an empty one.
@@ -205,7 +207,11 @@ impl Tags {
     }
 }
 
-/// The last word for each key in `text`: it means the same, and stays short however often a job reports.
+/// The last word for each key in `text`: it means the same, without other tools' words.
 pub fn latest(text: &str) -> String {
-    words::last(text).iter().flatten().map(|(key, value)| format!("{key}:{value}")).collect::<Vec<_>>().join(";")
+    let word = |&(key, value): &(Key, &str)| {
+        let quote = if key == Key::App && value.contains(words::is_separator) { "\"" } else { "" };
+        format!("{key}:{quote}{value}{quote}")
+    };
+    words::last(text).iter().flatten().map(word).collect::<Vec<_>>().join(";")
 }

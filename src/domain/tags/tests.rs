@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::domain::time::Timestamp;
 
 fn comment(text: &str) -> Tags {
     Tags::resolve(&Channels { comment: Some(text.into()), ..Channels::default() }, "")
@@ -70,6 +71,29 @@ fn the_other_keys_are_read() {
     assert_eq!((tags.app.as_deref(), tags.acc, tags.latency_seconds), (Some("lstm"), Some(0.99), Some(0.012)));
     assert!(tags.auto_partition && tags.advice_off && tags.bad.is_empty());
     assert_eq!((tags.edge_beta, tags.q_t1_seconds, tags.q_depth), (Some(2.0), Some(1.0), Some(40.0)));
+}
+
+#[test]
+fn a_quoted_app_name_is_read_whole() {
+    for text in ["app:\"Monte Carlo\" ra:0.5", "ra:0.5,app= 'monte carlo'", "app:“monte carlo”;ra:0.5"] {
+        for tags in [comment(text), comment(&latest(text))] {
+            assert_eq!((tags.app.as_deref(), tags.ra), (Some("monte carlo"), Some(0.5)), "{text}");
+        }
+    }
+    assert_eq!(comment("app:'x ra:0.5 isn't much").ra, Some(0.5));
+}
+
+#[test]
+fn the_last_report_of_each_key_holds_whichever_node_took_it() {
+    let add = |earlier: &str, text, second| reports::add(earlier, text, Timestamp::from_seconds(second));
+    let first = add(&add("", "acc:0.5 work:2 Samples", 1), "acc:0.99", 3);
+    // This node's clock steps back between its last two reports.
+    let second = add(&add(&add("", "acc:0.5 work:7 rows", 2), "latency:1s", 5), "latency:2 ms", 4);
+    for nodes in [[&first, &second], [&second, &first]] {
+        let channels = Channels { reported: reports::merge(nodes.map(String::as_str)), ..Channels::default() };
+        let tags = Tags::resolve(&channels, "");
+        assert_eq!((tags.acc, tags.work, tags.latency_seconds), (Some(0.99), Work::new(7.0, "rows").ok(), Some(0.002)));
+    }
 }
 
 #[test]

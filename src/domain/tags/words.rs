@@ -33,21 +33,22 @@ pub fn split(text: &str) -> impl Iterator<Item = Word<'_>> {
 /// The last word for each key, in the order of the keys.
 pub fn last(text: &str) -> [Option<(Key, &str)>; Key::COUNT] {
     let mut last = [None; Key::COUNT];
-    tags(text).for_each(|(key, value)| last[key as usize] = Some((key, value)));
+    for word in within_limit(text) {
+        if let Word::Tag(key, value) = word {
+            last[key as usize] = Some((key, value));
+        }
+    }
     last
 }
 
-/// The tags in `text`. One that ends past the limit is left out whole, never read in part.
-fn tags(text: &str) -> impl Iterator<Item = (Key, &str)> {
+/// A word that ends past the limit is left out whole, never read in part.
+pub fn within_limit(text: &str) -> impl Iterator<Item = Word<'_>> {
     let limit = text.as_ptr().addr() + MAX_TAG_BYTES;
     let within = move |word: &str| word.as_ptr().addr() + word.len() <= limit;
-    split(text).take_while(move |(Word::Tag(_, word) | Word::Other(word))| within(word)).filter_map(|word| match word {
-        Word::Tag(key, value) => Some((key, value)),
-        Word::Other(_) => None,
-    })
+    split(text).take_while(move |(Word::Tag(_, word) | Word::Other(word))| within(word))
 }
 
-fn is_separator(c: char) -> bool {
+pub fn is_separator(c: char) -> bool {
     c.is_whitespace() || matches!(c, ',' | ';' | '"' | '\'' | '“' | '”')
 }
 
@@ -71,6 +72,11 @@ fn key_at(text: &str) -> Option<(Key, &str)> {
 
 /// The value that `text` begins with, and what follows it.
 fn value_at(key: Key, text: &str) -> (&str, &str) {
+    if key == Key::App
+        && let Some(name_and_rest) = quoted(skip_blanks(text))
+    {
+        return name_and_rest;
+    }
     let value = skip_blanks(text).trim_start_matches(['"', '\'', '“']);
     let next_word = value.get(..word_length(value)).unwrap_or_default();
     if value.len() < text.len() && next_word.contains([':', '=']) {
@@ -84,6 +90,13 @@ fn value_at(key: Key, text: &str) -> (&str, &str) {
         length += detached_unit_length(key, value.split_at(length));
     }
     value.split_at(length)
+}
+
+/// The words in the quotes that `text` begins with, unless they hold a tag, and what follows them.
+fn quoted(text: &str) -> Option<(&str, &str)> {
+    let pairs = [('"', '"'), ('\'', '\''), ('“', '”')];
+    let inside_and_rest = pairs.into_iter().find_map(|(open, close)| text.strip_prefix(open)?.split_once(close));
+    inside_and_rest.map(|(inside, rest)| (inside.trim(), rest)).filter(|(inside, _)| !inside.contains([':', '=', '"']))
 }
 
 /// Digits on both sides of a comma belong together, unless the second lot is another tool's `key:value`.
