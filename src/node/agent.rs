@@ -21,6 +21,8 @@ const SETTINGS_CHECK: Duration = Duration::from_secs(5);
 const WATTS_WINDOW: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LAST_RETRY: Duration = Duration::from_secs(10);
+/// News of a dropped message makes a balance, which would push the next one out of a full spool, and so on without end.
+const NEWS_WHILE_AWAY: Duration = Duration::from_secs(1800);
 
 /// The whole node's figures, for `scontrol show node`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,6 +59,8 @@ pub struct Deliverer {
     courier: Courier,
     doorbell: Doorbell,
     to_sampler: Sender<News>,
+    news: News,
+    last_told: Instant,
     retry: Duration,
 }
 
@@ -103,7 +107,15 @@ impl Agent {
             recent: VecDeque::new(),
             complaint,
         };
-        let deliverer = Deliverer { agent: Arc::clone(&agent), courier, doorbell, to_sampler, retry: FIRST_RETRY };
+        let deliverer = Deliverer {
+            agent: Arc::clone(&agent),
+            courier,
+            doorbell,
+            to_sampler,
+            news: News::default(),
+            last_told: Instant::now(),
+            retry: FIRST_RETRY,
+        };
         Ok((agent, sampler, deliverer))
     }
 
@@ -221,10 +233,12 @@ impl Deliverer {
     /// Delivers what is waiting, then sleeps until there is more or a retry is due.
     pub fn turn(&mut self) {
         let site = self.agent.site();
-        let mut news = News::default();
-        let delivered =
-            self.courier.round(&site.client(), site.settings.spool.max_messages.get() as usize, usize::MAX, &mut news);
-        let _ = self.to_sampler.send(news);
+        let max_waiting = site.settings.spool.max_messages.get() as usize;
+        let delivered = self.courier.round(&site.client(), max_waiting, usize::MAX, &mut self.news);
+        if delivered || self.last_told.elapsed() >= NEWS_WHILE_AWAY {
+            let _ = self.to_sampler.send(std::mem::take(&mut self.news));
+            self.last_told = Instant::now();
+        }
         if delivered {
             self.retry = FIRST_RETRY;
             self.doorbell.wait(LAST_RETRY);

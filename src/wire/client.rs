@@ -70,11 +70,7 @@ impl Client {
         let request = self.seal.sign(kind, body, &[])?;
         let mut header = [0; Header::BYTES];
         line.write_all(request.bytes()).and_then(|()| line.read_exact(&mut header)).map_err(unreachable)?;
-        let length = Header::parse(&header)?.frame_bytes();
-        // A node needs only a short reply, and should not hold a long one from whoever has the port.
-        if kind == Kind::Delivery && length > kind.limit() {
-            return Err(WireError::TooLarge { bytes: length, limit: kind.limit() });
-        }
+        let length = reply_bytes(kind, &header)?;
         let mut bytes = header.to_vec();
         line.take((length - Header::BYTES) as u64).read_to_end(&mut bytes).map_err(unreachable)?;
         let reply = Frame::parse(bytes)?;
@@ -86,6 +82,16 @@ impl Client {
             Kind::Refusal => Err(WireError::Refused(printable(&String::from_utf8_lossy(reply.body())))),
             Kind::Delivery | Kind::Query => Err(WireError::Foreign),
         }
+    }
+}
+
+/// `TooLarge` is kept for our own request, which the caller then gives up. No unsigned reply may bring that about.
+fn reply_bytes(asked: Kind, header: &[u8; Header::BYTES]) -> Result<usize, WireError> {
+    match Header::parse(header).map(|header| header.frame_bytes()) {
+        // A node needs only a short reply, and should not hold a long one from whoever has the port.
+        Ok(bytes) if asked == Kind::Delivery && bytes > asked.limit() => Err(WireError::Foreign),
+        Err(WireError::TooLarge { .. }) => Err(WireError::Foreign),
+        other => other,
     }
 }
 

@@ -156,11 +156,15 @@ fn the_spool_is_bounded_and_says_what_it_dropped() {
     wait_until("the bound", || fs::read_dir(cluster.path(&format!("{STATE}/outbox"))).unwrap().count() <= 3);
     let last = cluster.sbatch("--ra=0.9", "sleep 0.1");
     last.wait_ended();
+    // A balance that told of each drop would cause the next.
+    cluster.run("root", &format!("! grep -rs '\"dropped\":[1-9]' ../{STATE}/outbox")).ok();
+    cluster.start_daemon("service");
+    assert_eq!(last.record().number("j"), last.consumed_joules());
+
     cluster.write(&format!("{STATE}/outbox/99999999999999999999.json"), "{\"version\":1,\"mess");
     let (later, later_format) = (format!("{STATE}/outbox/99999999999999999998.json"), r#"{"version":2,"messages":7}"#);
     cluster.write(&later, later_format);
-    cluster.start_daemon("service");
-    assert_eq!(last.record().number("j"), last.consumed_joules());
+    cluster.sbatch("", "true");
     cluster.wait_for_log("n1", "as it is damaged");
     assert_eq!(cluster.read(&later), later_format);
     wait_until("the ledger to count the loss", || {

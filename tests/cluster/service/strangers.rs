@@ -1,12 +1,12 @@
 //! Who may tell the service what, and clients that send too much or too slowly.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 
-use slurm_ratio::wire::{Frame, Kind};
+use slurm_ratio::wire::{Frame, Header, Kind};
 
 use super::{status, wait_shown, with_nodes};
-use crate::harness::{Cluster, SERVICE_ADDRESS, receipt, wait_until};
+use crate::harness::{Cluster, SERVICE_ADDRESS, receipt, wait_for, wait_until};
 
 /// Room for 128 connections, and less memory than the clients below offer.
 const CAPS: &str = "wrapper=(prlimit --data=268435456 --nofile=256 --cpu=60)";
@@ -73,6 +73,35 @@ fn only_an_intact_and_fresh_receipt_from_root_or_slurm_user_counts() {
     cluster.run("root", "sacctmgr -i add coordinator account=physics names=bob").ok();
     cluster.restart("service");
     assert!(sees("bob"));
+}
+
+#[test]
+fn a_node_keeps_its_receipts_whatever_else_answers_on_the_port() {
+    let cluster = with_nodes(&["n1"]).without_service().start();
+    let listener = cluster.in_network(|| TcpListener::bind(SERVICE_ADDRESS).unwrap());
+    listener.set_nonblocking(true).unwrap();
+    let next_request = || {
+        let (mut stream, _) = wait_for("the node to call", || listener.accept().ok());
+        let mut bytes = vec![0; Header::BYTES];
+        stream.read_exact(&mut bytes).unwrap();
+        bytes.resize(Header::parse(bytes.first_chunk().unwrap()).unwrap().frame_bytes(), 0);
+        stream.read_exact(&mut bytes[Header::BYTES..]).unwrap();
+        (stream, Frame::parse(bytes).unwrap())
+    };
+    let (mut stream, first) = next_request();
+    let answer = cluster.seal().sign(Kind::Answer, b"{}", first.credential()).unwrap();
+    let replies = [
+        signed_by(&cluster, "alice", &answer).into_bytes(),
+        b"SRAT\x01\x03\x00\x00\x00\x50\x00\x00".to_vec(),
+        b"SRAT\x01\x03\xff\xff\x00\x00\x00\x00".to_vec(),
+    ];
+    let oldest = |request: &Frame| serde_json::from_slice::<serde_json::Value>(request.body()).unwrap()[0].take();
+    for reply in replies {
+        stream.write_all(&reply).unwrap();
+        let (next, request) = next_request();
+        assert_eq!(oldest(&request), oldest(&first));
+        stream = next;
+    }
 }
 
 #[test]
