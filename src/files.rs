@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 /// Refuses a file of more than `limit` bytes without reading past them.
@@ -42,4 +42,12 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
         fs::rename(&draft, path)
     };
     write().inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+/// A service run as root must still leave files that SlurmUser can open.
+pub fn give_to_folder_owner(path: &Path) -> io::Result<()> {
+    match path.parent().filter(|_| nix::unistd::geteuid().is_root()) {
+        Some(folder) => std::os::unix::fs::lchown(path, Some(fs::metadata(folder)?.uid()), None),
+        None => Ok(()),
+    }
 }

@@ -30,7 +30,7 @@ const MAX_CLUSTER_AGE: Duration = Duration::from_secs(300);
 pub fn write_cluster(state_dir: &Path, cluster: &Cluster) -> io::Result<()> {
     let path = state_dir.join(CLUSTER);
     files::replace(&path, &postcard::to_extend(cluster, HEADER.to_vec()).map_err(io::Error::other)?, MODE)?;
-    give_to_folder_owner(&path)
+    files::give_to_folder_owner(&path)
 }
 
 /// When the partitions were last written. An error if that is too long ago to trust.
@@ -45,14 +45,6 @@ pub fn cluster_stamp(state_dir: &Path) -> io::Result<(u64, i64, i64)> {
 pub fn read_cluster(state_dir: &Path) -> io::Result<Cluster> {
     let bytes = files::read_limited(&state_dir.join(CLUSTER), MAX_CLUSTER_BYTES)?;
     postcard::from_bytes(bytes.strip_prefix(HEADER).ok_or_else(other_version)?).map_err(|_| damaged())
-}
-
-/// A service run as root must still leave files that slurmctld, as SlurmUser, can read.
-fn give_to_folder_owner(path: &Path) -> io::Result<()> {
-    match path.parent().filter(|_| nix::unistd::geteuid().is_root()) {
-        Some(folder) => std::os::unix::fs::lchown(path, Some(fs::metadata(folder)?.uid()), None),
-        None => Ok(()),
-    }
 }
 
 fn other_version() -> io::Error {
@@ -82,7 +74,7 @@ impl JournalWriter {
         let _ = fs::remove_file(&draft);
         let mut file =
             BufWriter::new(OpenOptions::new().read(true).write(true).create_new(true).mode(MODE).open(&draft)?);
-        give_to_folder_owner(&draft)?;
+        files::give_to_folder_owner(&draft)?;
         file.write_all(HEADER)?;
         Ok(Self { path, file, draft: Some(draft), length: HEADER.len() as u64, live: BTreeMap::new(), live_bytes: 0 })
     }

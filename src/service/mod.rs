@@ -81,6 +81,7 @@ pub fn serve() -> anyhow::Result<()> {
         if let Some(name) = threads.ended().or(chores.ended()) {
             bail!("the service's {name} thread has ended");
         }
+        shared.check_database()?;
         if reload.swap(false, Ordering::Relaxed) | files_changed() {
             shared.reload();
         }

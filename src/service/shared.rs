@@ -1,9 +1,15 @@
 //! What the service's threads have in common.
 
 use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+use anyhow::ensure;
 
 use super::chore::Bell;
 use super::directory::Directory;
@@ -12,6 +18,7 @@ use super::settings::Settings;
 use crate::domain::advice::Defaults;
 use crate::domain::text::printable;
 use crate::domain::time::Timestamp;
+use crate::files;
 use crate::query::status::ServiceHealth;
 use crate::slurm::libslurm::{Dbd, Layout, Libslurm, SlurmError};
 use crate::slurm::release::Release;
@@ -41,6 +48,8 @@ pub struct Shared {
     settings: Mutex<Arc<Settings>>,
     /// Threads take turns at one connection, where SQLite would have them sleep and try again.
     writer: Mutex<Store>,
+    path: PathBuf,
+    inode: u64,
     started: Instant,
     listening_since: Mutex<Timestamp>,
     dbd_reachable: AtomicBool,
@@ -61,7 +70,12 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Shared {
     pub fn open(settings: Settings, slurm: &'static Libslurm) -> anyhow::Result<Self> {
         let path = settings.config.service.state_dir.join(store::FILE_NAME);
+        // SQLite gives its other files to the owner of this one.
+        if File::create_new(&path).is_ok() {
+            files::give_to_folder_owner(&path)?;
+        }
         let writer = Store::open(&path)?;
+        let inode = fs::metadata(&path)?.ino();
         // Written at every start, to find out now if the file is read-only.
         let began = writer.mark(BEGAN).map(|mark| mark.unwrap_or_else(now));
         let began = began.and_then(|began| {
@@ -86,6 +100,8 @@ impl Shared {
             may_write_records: AtomicBool::new(true),
             settings: Mutex::new(Arc::new(settings)),
             writer: Mutex::new(writer),
+            path,
+            inode,
             started: Instant::now(),
             listening_since: Mutex::new(now()),
             dbd_reachable: AtomicBool::new(true),
@@ -113,7 +129,17 @@ impl Shared {
     }
 
     pub fn reader(&self) -> Result<Store, StoreError> {
-        Store::open(&self.settings().config.service.state_dir.join(store::FILE_NAME))
+        Store::open(&self.path)
+    }
+
+    /// SQLite goes on writing to a file that has lost its name, and nodes would give up their receipts for nothing.
+    pub fn check_database(&self) -> anyhow::Result<()> {
+        let is_gone = match fs::metadata(&self.path) {
+            Ok(found) => found.ino() != self.inode,
+            Err(cause) => cause.kind() == ErrorKind::NotFound,
+        };
+        ensure!(!is_gone, "{} was moved, removed or replaced: start the service again", self.path.display());
+        Ok(())
     }
 
     /// One durable transaction.

@@ -33,7 +33,10 @@ impl Sweeper {
     }
 
     /// Moves a mark one span towards `goal`, queueing what was missed on the way. True if it is not there yet.
-    fn advance(&mut self, mark: &str, from: Timestamp, goal: Timestamp, shared: &Shared) -> anyhow::Result<bool> {
+    fn advance(&mut self, mark: &str, goal: Timestamp, shared: &Shared) -> anyhow::Result<bool> {
+        let stored = self.store.mark(mark)?;
+        let from = stored.unwrap_or(shared.began);
+        let from = if mark == BACKFILLED { from } else { from.min(goal) };
         let reached = goal.clamp(from.plus_seconds(-self.span_seconds), from.plus_seconds(self.span_seconds));
         let rows = shared.heard(self.dbd.ended(from.min(reached), from.max(reached)))?;
         let growth = (ROWS_AT_ONCE as f64 / rows.len() as f64).min(2.0);
@@ -50,7 +53,8 @@ impl Sweeper {
         }
         shared.write(|store| {
             missed.iter().try_for_each(|&id| store.queue(Queue::Score, id.into(), now()))?;
-            store.set_mark(mark, reached)
+            // A restore may have put the mark back meanwhile, and the jobs since the backup are found from there.
+            if store.mark(mark)? == stored { store.set_mark(mark, reached) } else { Ok(()) }
         })?;
         if !missed.is_empty() {
             shared.to_score.ring();
@@ -69,19 +73,15 @@ impl Chore for Sweeper {
         }
         let settings = shared.settings();
         let interval = Duration::from_secs(settings.config.service.sweep_seconds.get().into());
-        let [swept, swept_again, backfilled] =
-            [SWEPT, SWEPT_AGAIN, BACKFILLED].map(|name| self.store.mark(name).map(|at| at.unwrap_or(shared.began)));
-        let (swept_again, backfilled) = (swept_again?, backfilled?);
-
-        let mut behind = self.advance(SWEPT, swept?.min(now()), now(), shared)?;
+        let mut behind = self.advance(SWEPT, now(), shared)?;
         let settled = now().plus_seconds(-SECOND_PASS_LAG * interval.as_secs_f64());
         if shared.listening_since() <= settled {
-            behind |= self.advance(SWEPT_AGAIN, swept_again.min(settled), settled, shared)?;
+            behind |= self.advance(SWEPT_AGAIN, settled, shared)?;
         }
         let oldest = shared.began.plus_seconds(-86_400.0 * f64::from(settings.config.service.backfill_days));
         let oldest = oldest.max(Timestamp::from_seconds(1));
-        if oldest < backfilled {
-            behind |= self.advance(BACKFILLED, backfilled, oldest, shared)?;
+        if oldest < self.store.mark(BACKFILLED)?.unwrap_or(shared.began) {
+            behind |= self.advance(BACKFILLED, oldest, shared)?;
         }
         Ok(if behind { Duration::from_millis(50) } else { interval })
     }

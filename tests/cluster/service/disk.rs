@@ -49,7 +49,7 @@ fn a_full_or_read_only_disk_or_a_corrupt_database_loses_no_job() {
     shell(&cluster, &format!("rm ratio.db* && cp -a {}/. .", cluster.path("backup").display()));
     cluster.write("etc/ratio.toml", "[service]\npartial-after-seconds = 0");
     cluster.start_daemon("service");
-    assert_joules(&cluster, &corrupt, &corrupt.record_where(|record| record.text("rule") != "slurm"), corrupt_joules);
+    assert_joules(&cluster, &corrupt, &corrupt.record_where(|record| record.text("box") == "node"), corrupt_joules);
     let refilled = super::wait_shown(&cluster, &read_only.id);
     assert_eq!(refilled["attempts"][0]["basis"], "slurm");
     wait_until("every record to be seen to", || status(&cluster)["records_to_write"] == 0);

@@ -16,6 +16,11 @@ fn survive(cluster: &Cluster, daemon: &str) {
         cluster.start_daemon(daemon);
     }
 
+    // Slurm loses a row whose commit meets the end of MariaDB, so there it gets to finish its own writes.
+    if daemon == "mariadb" {
+        before.wait_ended();
+        during.wait_state("RUNNING");
+    }
     let mut during_joules = draw(cluster, "n1");
     kill(cluster, daemon);
     during_joules += draw(cluster, "n1");
@@ -24,7 +29,7 @@ fn survive(cluster: &Cluster, daemon: &str) {
     cluster.start_daemon(daemon);
 
     let (after, after_joules) = metered_job(cluster, "--comment=ra:0.9");
-    if daemon == "slurmctld" {
+    if ["slurmctld", "mariadb"].contains(&daemon) {
         after.wait_ended();
     }
     kill(cluster, daemon);
@@ -45,7 +50,7 @@ fn survive_each(daemons: &[&str]) {
     let written = records();
     assert_eq!(written.lines().count(), 3 * daemons.len());
     for daemon in daemons {
-        cluster.kill(daemon);
+        kill(&cluster, daemon);
         cluster.start_daemon(daemon);
     }
     wait_until("the same records", || records() == written);

@@ -58,6 +58,14 @@ fn backup_restore_and_retention_work_under_a_running_service() {
     let bytes = std::fs::read(&database).unwrap();
     assert!(cluster.run("slurm", "sratio serve").err().contains("has schema version 99"));
     assert!(std::fs::read(&database).unwrap() == bytes, "the file was changed");
+
+    // A first try as root leaves a database that SlurmUser can use.
+    let as_root = "sratio serve 2>tried & until grep -qs listens tried; do sleep 0.1; done; kill $!; wait $!";
+    cluster.run("root", &format!("rm ../state/ratio.db*; {as_root}")).ok();
+    cluster.start_daemon("service");
+    std::fs::remove_file(&database).unwrap();
+    cluster.wait_for_log("service", "ratio.db was moved, removed or replaced");
+    wait_until("the service to end", || !cluster.is_running("service"));
 }
 
 #[test]
