@@ -97,7 +97,9 @@ impl Gres {
         let item = item.trim();
         let item = item.strip_prefix("gres:").or_else(|| item.strip_prefix("gres/")).unwrap_or(item);
         let mut parts = item.split([':', '=']).filter(|&part| part != "no_consume");
-        let name = parts.next().filter(|name| !name.is_empty() && *name != "none")?.to_ascii_lowercase();
+        // Newer releases list a task's `cpu=4` and `license/x=1` beside its GRES.
+        let is_gres = |name: &&str| !["", "none", "cpu"].contains(name) && !name.contains('/');
+        let name = parts.next().filter(is_gres)?.to_ascii_lowercase();
         let (kind, count) = match (parts.next(), parts.next()) {
             (Some(kind), Some(count)) => (kind, scaled_count(count)?),
             (Some(only), None) => scaled_count(only).map_or((only, 1), |count| ("", count)),

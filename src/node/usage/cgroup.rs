@@ -63,6 +63,10 @@ impl Counter {
         })
     }
 
+    pub fn is_gone(&self) -> bool {
+        matches!(self.path.try_exists(), Ok(false))
+    }
+
     pub fn read(&self, files: &mut KernelFiles) -> Option<u64> {
         let mut buffer = [0; 128];
         let text = files.read_head(&self.path, &mut buffer)?;

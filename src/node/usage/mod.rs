@@ -154,7 +154,7 @@ impl Probe {
         // Without an extern step, Slurm removes the cgroup between steps and the next counts from zero.
         let now = counter.read(files);
         let cpu_micros = now.map_or(0, |now| now.saturating_sub(*last));
-        *last = now.unwrap_or(0);
+        *last = now.unwrap_or_else(|| if counter.is_gone() { 0 } else { *last });
         Some(JobUse { cpu_micros: Some(cpu_micros), ..JobUse::default() })
     }
 
@@ -194,5 +194,28 @@ impl Probe {
             self.suspension = None;
         }
         is_suspended.unwrap_or(false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn only_a_cgroup_that_was_removed_counts_from_zero_again() {
+        let mount = tempfile::tempdir().unwrap();
+        let file = mount.path().join("job_7/cpu.stat");
+        fs::create_dir(mount.path().join("job_7")).unwrap();
+        fs::write(&file, "usage_usec 0").unwrap();
+        let counter = Counter::find(mount.path(), "0::/job_7/step_0", Controller::Cpu).unwrap();
+        let mut probe = Probe { cpu: Some((counter, 0)), ..Probe::default() };
+        let readings = [Some("usage_usec 50"), Some(""), Some("usage_usec 70"), None, Some("usage_usec 90")];
+        let used = readings.map(|text| {
+            text.map_or_else(|| fs::remove_file(&file), |text| fs::write(&file, text)).unwrap();
+            probe.read_cgroup(&mut KernelFiles::default()).unwrap().cpu_micros.unwrap()
+        });
+        assert_eq!(used, [50, 0, 20, 0, 90]);
     }
 }

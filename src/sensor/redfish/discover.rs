@@ -51,7 +51,7 @@ pub(super) fn probes(service: &dyn Service, chassis_id: Option<&str>) -> Result<
     }
     if probes.is_empty() || probes.iter().any(|probe| probe.spots.is_empty()) {
         let which = chassis_id.map_or("no chassis".into(), |id| format!("no chassis called {id}"));
-        return Err(format!("{which} of the BMC gives the node's power").into());
+        return Err(format!("{which} of the BMC gives this account the node's power").into());
     }
     Ok(probes)
 }
