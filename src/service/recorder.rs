@@ -36,8 +36,15 @@ impl Recorder {
 
     fn wanted(&self, task: &Task) -> Result<Option<Wanted>, StoreError> {
         let key = JobKey(task.subject);
-        let (Some(job), Some(settlement)) = (self.store.job(key)?, self.store.settlement(key)?) else {
-            return Ok(None);
+        let (job, settlement) = match self.store.job(key).and_then(|job| Ok(job.zip(self.store.settlement(key)?))) {
+            Ok(Some(stored)) => stored,
+            Ok(None) => return Ok(None),
+            // One job that cannot be read must not hold up the others.
+            Err(error @ (StoreError::Job(_) | StoreError::Json(_))) => {
+                log::error!("cannot write the record of stored job {}: {error}", key.0);
+                return Ok(None);
+            }
+            Err(error) => return Err(error),
         };
         let line = record::line(&job).filter(|_| settlement.recorded_on.is_some());
         Ok(line.map(|line| Wanted { id: job.id, line, settlement }))
