@@ -105,11 +105,13 @@ fn cells(row: &PartitionAdvice, advice: &Advice) -> [String; 10] {
         (Basis::OwnRuns, 0) => runs,
         (Basis::OwnRuns, apps) => format!("{runs}, {apps} similar apps"),
     };
+    let sizes_differ = advice.partitions.iter().any(|other| other.size != row.size);
+    let measure = Measure::common([row.size].into_iter()).filter(|&measure| sizes_differ || measure == Measure::Gpus);
     let notes = [
         (advice.current.as_ref() == Some(&row.name)).then(|| "current".into()),
         (advice.best.as_ref() == Some(&row.name)).then(|| "best".into()),
         row.out.map(|bar| bar.to_string()),
-        (row.size.gpus > 0).then(|| Measure::Gpus.count(row.size.gpus)),
+        measure.map(|measure| measure.count(row.size.get(measure))),
         row.co2e_g.map(|grams| format!("{} g CO2e", significant(grams))),
         row.wait_seconds.filter(|&wait| wait >= 60.0).map(|wait| format!("waits {:.0} min", wait / 60.0)),
     ];

@@ -93,8 +93,10 @@ impl Waits {
 /// None until slurmctld has answered.
 pub fn partitions(shared: &Shared) -> Option<Vec<Partition>> {
     let mut partitions = lock(&shared.layout).as_ref()?.partitions.clone();
+    let is_linear = shared.settings().slurm.has("SelectType", "linear");
     let waits = lock(&shared.waits);
     for partition in &mut partitions {
+        partition.exclusive |= is_linear;
         partition.typical_wait_seconds = waits.median(&partition.name);
     }
     Some(partitions)

@@ -54,7 +54,17 @@ impl<'a> Submission<'a> {
             }
             all
         };
-        let (tasks, sockets) = (given(job.num_tasks).unwrap_or(1), given16(job.sockets_per_node).unwrap_or(1));
+        let (nodes, sockets) = (given(job.min_nodes).unwrap_or(0), given16(job.sockets_per_node).unwrap_or(1));
+        let task_cpus = given16(job.cpus_per_task).unwrap_or(1);
+        let node_tasks = given16(job.ntasks_per_node).unwrap_or(1).max(1).min(given(job.num_tasks).unwrap_or(u32::MAX));
+        let tasks = given(job.num_tasks).unwrap_or(node_tasks.saturating_mul(nodes.max(1)));
+        let gres_per_node = gres([(job.tres_per_node, 1), (job.tres_per_socket, sockets)]);
+        let node_gpus = gres_per_node.iter().find(|gres| gres.is_gpu()).map_or(1, |gpus| gpus.count);
+        let for_node_gpus = |field: *mut c_char| {
+            let each = if field.is_null() { Vec::new() } else { Gres::parse_list(&self.text(field)) };
+            Some(each.iter().find(|gres| gres.is_gpu())?.count.saturating_mul(node_gpus))
+        };
+        let cpus_for_gpus = for_node_gpus(job.cpus_per_tres).map(|cpus| u32::try_from(cpus).unwrap_or(u32::MAX));
         Request {
             uid: given(job.user_id).unwrap_or(submit_uid),
             gid: job.group_id,
@@ -63,21 +73,30 @@ impl<'a> Submission<'a> {
             partition: self.text(job.partition).into(),
             job_name: self.text(job.name).into(),
             tags,
-            gres_per_node: gres([(job.tres_per_node, 1), (job.tres_per_socket, sockets)]),
+            gres_per_node,
             gres_per_job: gres([(job.tres_per_job, 1), (job.tres_per_task, tasks)]),
             features: self.text(job.features).into(),
             memory: match job.pn_min_memory {
-                sys::RATIO_NO_VAL64 => None,
+                sys::RATIO_NO_VAL64 => for_node_gpus(job.mem_per_tres).map(Memory::PerNode),
                 per_cpu if per_cpu & sys::RATIO_MEM_PER_CPU != 0 => {
                     Some(Memory::PerCpu(per_cpu & !sys::RATIO_MEM_PER_CPU))
                 }
                 per_node => Some(Memory::PerNode(per_node)),
             },
-            cpus: given(job.min_cpus).unwrap_or(0),
-            cpus_per_node: given16(job.pn_min_cpus).max(given16(job.cpus_per_task)).unwrap_or(0),
-            nodes: given(job.min_nodes).unwrap_or(0),
-            time_limit_minutes: given(job.time_limit),
+            cpus: given(job.min_cpus).unwrap_or(0).max(tasks.saturating_mul(task_cpus)),
+            cpus_per_node: given16(job.pn_min_cpus).max(Some(node_tasks * task_cpus)).max(cpus_for_gpus).unwrap_or(0),
+            nodes,
+            max_nodes: given(job.max_nodes).unwrap_or(0),
+            exclusive: u32::from(job.shared) == sys::JOB_SHARED_NONE,
+            // `--time=UNLIMITED` is the greatest number, and fits no partition that has a limit.
+            time_limit_minutes: (job.time_limit != sys::NO_VAL).then_some(job.time_limit),
             pinned: !job.req_nodes.is_null() || !job.reservation.is_null(),
+            unchecked_needs: !job.exc_nodes.is_null()
+                || given(job.pn_min_tmp_disk) > Some(0)
+                || [job.sockets_per_node, job.cores_per_socket, job.threads_per_core]
+                    .map(given16)
+                    .iter()
+                    .any(|&count| count > Some(1)),
         }
     }
 

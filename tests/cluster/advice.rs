@@ -151,6 +151,47 @@ fn auto_places_a_job_and_a_site_rule_gives_way_to_its_partition() {
 }
 
 #[test]
+fn auto_never_moves_a_job_to_where_slurm_would_not_run_it() {
+    let cluster = Cluster::builder()
+        .node(Node::new("big").cores(4).memory_mb(8000).gpus(1))
+        .node(Node::new("s1").cores(2).memory_mb(1000).gpus(1))
+        .node(Node::new("s2").cores(2).memory_mb(1000))
+        .partition("home", "Nodes=big Default=YES")
+        .partition("small", "Nodes=s1,s2 MaxTime=60")
+        .partition("whole", "Nodes=big OverSubscribe=EXCLUSIVE")
+        .file("ratio.toml", "advice.interchangeable = [['home', 'small']]")
+        .start();
+    import(&cluster, &["x,home,10,1000,", "x,small,10,500,"]);
+    let auto = "--comment=app:x,part:auto";
+    for fits in ["--mem=10 -n4", "--mem=10 -N1-2 -n4", "--mem=10 -t60", "--gpus=1 --mem-per-gpu=500"] {
+        wait_told(&cluster, "alice", &format!("{auto} {fits}"), "placed on small");
+    }
+    for needs in [
+        "--mem=10 -N1 -n4",
+        "--mem=10 --ntasks-per-node=4",
+        "--mem=10 -t UNLIMITED",
+        "--mem=10 -x s1,s2",
+        "--mem=10 --gpus=1 --cpus-per-gpu=4",
+        "--gpus=1 --mem-per-gpu=3000",
+    ] {
+        let output = cluster.run("alice", &format!("sbatch --test-only {auto} {needs} --wrap true"));
+        assert!(output.stderr.contains("in partition home"), "{needs}: {output:#?}");
+    }
+
+    // The same two tasks took all four cores of a node in `whole`, and will again.
+    let mut dump =
+        String::from("JobID|JobName|User|Partition|State|Start|End|NNodes|AllocCPUS|NodeList|ConsumedEnergyRaw\n");
+    for day in 1..=3 {
+        let at = format!("2025-01-0{day}T00");
+        dump += &format!("90{day}|w|alice|home|COMPLETED|{at}:00:00|{at}:01:40|1|2|s1|1000\n");
+        dump += &format!("91{day}|w|alice|whole|COMPLETED|{at}:10:00|{at}:10:50|1|4|big|500\n");
+    }
+    cluster.write("dump", &dump);
+    cluster.run("slurm", &format!("sratio import {}", cluster.path("dump").display())).ok();
+    wait_told(&cluster, "alice", "--comment=app:w --mem=10 -n2", "time -50%");
+}
+
+#[test]
 fn rescoring_rewrites_sacct_and_the_demos_training_job_stops_at_its_ra() {
     let cluster = Cluster::builder().program("train.sh", include_str!("../../tools/demo/jobs/train.sh")).start();
     let run = |work| {

@@ -173,6 +173,62 @@ fn the_best_partition_depends_on_the_accuracy_asked_for() {
 }
 
 #[test]
+fn a_partition_seen_at_one_accuracy_takes_the_curve_from_another() {
+    let curve = ["x,a,9,800,0.9", "x,a,9,4000,0.99", "x,a,9,4000,0.99"];
+    let with = |more: &[&str]| imported(",accuracy", 3, &[&curve[..], more].concat());
+    let lower = advise(&with(&["x,b,9,3000,0.99"]), "ra:0.9");
+    assert_eq!(lower["best"], "b");
+    assert_near(&on(&lower, "b")["joules"], 600.0);
+    assert!(on(&lower, "b")["joules_range"][1].as_f64().unwrap() > 1000.0, "a borrowed curve is a guess");
+    assert_eq!(advise(&with(&["x,b,9,1000,0.9"]), "")["best"], Value::Null, "stopping early is no thrift");
+    let flat = with(&["x,b,9,3000,0.9", "x,b,9,3000,0.99"]);
+    assert_near(&on(&advise(&flat, "ra:0.9"), "b")["joules"], 3000.0);
+}
+
+#[test]
+fn the_only_partition_that_reaches_the_ra_is_the_best() {
+    let rows = ["x,a,9,1000,0.9,cpu", "x,a,9,1000,0.9,cpu", "x,b,9,2000,0.99,node"];
+    let sandbox = imported(",accuracy,box", 3, &rows);
+    assert_eq!(sandbox.json(&["advise", "app:x", "ra:0.99"])["best"], "b");
+    assert_eq!(sandbox.json(&["tradeoff", "x", "ra:0.99"])["best"]["partition"], "b");
+}
+
+#[test]
+fn with_no_partition_to_start_from_the_cap_holds_against_the_fastest() {
+    let sandbox = imported(",nodes", 3, &["x,a,100,1000,1", "x,a,100,1000,1", "x,a,30,1200,4", "x,b,900,500,1"]);
+    let capped = |command: [&str; 2], cap| {
+        sandbox.json(&[&command[..], &["--objective", "energy", "--max-slowdown", cap]].concat())["best"].clone()
+    };
+    assert_eq!([capped(["advise", "app:x"], "2"), capped(["advise", "app:x"], "10")], ["a", "b"]);
+    assert_eq!(
+        ["2", "10"].map(|cap| capped(["tradeoff", "x"], cap)["joules"].as_f64().unwrap().round()),
+        [1200.0, 1000.0]
+    );
+}
+
+#[test]
+fn partitions_predicted_at_unlike_sizes_say_so() {
+    let text = imported(",nodes", 3, &["x,a,100,1000,1", "x,b,20,1600,16"]).ok(&["advise", "app:x", "-p", "a"]);
+    assert!(text.contains("best; 16 nodes") && text.contains("current; 1 node"), "{text}");
+}
+
+#[test]
+fn in_a_shared_app_it_takes_several_users_to_show_drift() {
+    for (latest, best) in [(["bob"; 3], Value::Null), (["u1", "u2", "u3"], json!("b"))] {
+        let mut table = String::from("app,partition,elapsed_s,energy_j,user,end\n");
+        for (day, user) in (1..=12).zip(["u1", "u2", "u3"].iter().cycle()) {
+            table += &format!("x,a,9,1000,{user},2025-01-{day:02}\nx,b,9,2000,{user},2025-01-{day:02}\n");
+        }
+        for (day, user) in (1..).zip(latest) {
+            table += &format!("x,b,9,20,{user},2025-02-{day:02}\n");
+        }
+        let sandbox = Sandbox::new();
+        sandbox.write("ratio.toml", "metric.app.x.shared = true").write("runs.csv", table).ok(&["import", "runs.csv"]);
+        assert_eq!(advise(&sandbox, "")["best"], best);
+    }
+}
+
+#[test]
 fn with_no_ra_the_range_holds_every_usual_accuracy() {
     let sandbox = imported(",accuracy", 3, &["x,a,9,1000,0.8", "x,a,9,2000,0.9", "x,a,9,5000,0.99"]);
     let range = |tags| [0, 1].map(|end| on(&advise(&sandbox, tags), "a")["joules_range"][end].as_f64().unwrap());

@@ -8,7 +8,7 @@ const INTERCHANGEABLE: &str = "advice.interchangeable = [['old', 'new']]";
 #[test]
 fn only_a_partition_that_the_job_can_use_is_advised() {
     type Case = (&'static str, bool, fn(&mut Partition, &mut Request));
-    let cases: [Case; 24] = [
+    let cases: [Case; 25] = [
         ("down", false, |new, _| new.up = false),
         ("no nodes", false, |new, _| new.shapes.clear()),
         ("gone", false, |new, _| new.name = "renamed".into()),
@@ -32,6 +32,7 @@ fn only_a_partition_that_the_job_can_use_is_advised() {
         ("CPUs a node", false, |_, job| job.cpus_per_node = 9),
         ("CPUs", false, |_, job| job.cpus = 17),
         ("all CPUs", true, |_, job| job.cpus = 16),
+        ("CPUs on one node", false, |_, job| (job.cpus, job.max_nodes) = (16, 1)),
         ("nodes", false, |_, job| job.nodes = 3),
         ("MaxNodes", false, |new, job| (new.max_nodes, job.nodes) = (Some(1), 2)),
         ("run too long", false, |new, _| new.max_minutes = Some(1)),
@@ -44,6 +45,26 @@ fn only_a_partition_that_the_job_can_use_is_advised() {
         change(&mut site.partitions[1], &mut request);
         assert_eq!(site.review(&request).message.is_some(), is_advised, "{case}");
     }
+}
+
+#[test]
+fn a_job_is_predicted_at_the_size_that_it_would_get() {
+    let mut site = Site::new("");
+    site.add(3, Job { cores: 4, ..job(ALICE, "old", "app:lstm", 100.0, 1000.0) });
+    site.add(3, Job { cores: 8, ..job(ALICE, "new", "app:lstm", 50.0, 500.0) });
+    let four = Request { cpus: 4, ..request("app:lstm") };
+    let told = |site: &mut Site, request: &Request| site.review(request).message.unwrap_or_default();
+    assert!(told(&mut site, &four).contains("time +0%"));
+    assert!(told(&mut site, &Request { exclusive: true, ..four.clone() }).contains("time -50%"));
+    site.partitions[1].exclusive = true;
+    assert!(told(&mut site, &four).contains("time -50%"));
+
+    // Nodes count also where the job names no cores, and one CPU is one node.
+    let mut site = Site::new("advice.objective = 'time'");
+    site.add(3, Job { cores: 8, ..job(ALICE, "old", "app:lstm", 100.0, 1000.0) });
+    site.add(3, Job { cores: 16, nodes: 2, ..job(ALICE, "new", "app:lstm", 40.0, 1000.0) });
+    assert!(told(&mut site, &Request { cpus: 2, nodes: 2, ..request("app:lstm") }).contains("time -20%"));
+    assert!(site.says("app:lstm").contains("time -20%"));
 }
 
 #[test]

@@ -96,7 +96,8 @@ impl Partition {
     fn holds(&self, request: &Request, gpus: u32) -> bool {
         let mut fitting: Vec<&NodeShape> = self.shapes.iter().filter(|shape| self.fits(shape, request)).collect();
         let wanted = request.nodes.max(1);
-        let most = if request.nodes > 1 { request.nodes } else { u32::MAX }.min(self.max_nodes.unwrap_or(u32::MAX));
+        let most =
+            if request.max_nodes > 0 { request.max_nodes } else { u32::MAX }.min(self.max_nodes.unwrap_or(u32::MAX));
         if wanted > most || wanted < self.min_nodes || fitting.iter().map(|shape| shape.count).sum::<u32>() < wanted {
             return false;
         }

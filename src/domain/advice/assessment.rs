@@ -69,6 +69,19 @@ impl<'a> Question<'a> {
         self.cluster.carbon.get(partition).copied()
     }
 
+    fn lacks_accuracy(&self, partition: &str) -> bool {
+        let (tags, module) = (&self.request.tags, self.metric.module(partition));
+        let declared = module.accuracy.zip(Input::ra(tags, module).declared());
+        declared.is_some_and(|(offered, required)| offered < required) || quantum::falls_short(tags, module)
+    }
+
+    /// `goal` as Slurm would fill it on `partition`.
+    fn goal_on(&self, partition: &str, goal: Goal) -> Goal {
+        let whole_nodes =
+            self.request.exclusive || self.cluster.partition(partition).is_some_and(|live| live.exclusive);
+        Goal { demand: Demand { whole_nodes, ..goal.demand }, ..goal }
+    }
+
     /// The place that the others are compared with.
     fn anchor(&self, places: &[Place]) -> Option<usize> {
         let (current, wants_gpus) = (self.current(), self.request.size().gpus > 0);
@@ -77,7 +90,13 @@ impl<'a> Question<'a> {
             let is_peer = |other: &Place| other.partition != place.partition && other.boundary == place.boundary;
             let compares = place.is_enough() && places.iter().any(|other| other.is_enough() && is_peer(other));
             let suits = !is_current || (place.size.gpus > 0) == wants_gpus;
-            (is_current, place.boundary != Boundary::MIXED, suits, compares, if is_current { 0 } else { place.runs })
+            // A place that the job cannot use would keep out the others by its boundary or its spread.
+            let stands_in = (!is_current && place.is_enough()).then(|| {
+                let reached = place.accuracy.zip(self.request.tags.ra).is_some_and(|(seen, ra)| seen.best >= ra);
+                (!self.lacks_accuracy(&place.partition), reached)
+            });
+            let runs = if is_current { 0 } else { place.runs };
+            (is_current, place.boundary != Boundary::MIXED, suits, stands_in, compares, runs)
         };
         places.iter().enumerate().rev().max_by_key(fitness).map(|(index, _)| index)
     }
@@ -86,6 +105,9 @@ impl<'a> Question<'a> {
         let (tags, places) = (&self.request.tags, &entry.digest.places);
         let typical = anchor.typical(tags.ra);
         let mut size = self.request.size();
+        if size.cores == 1 && size.gpus <= 1 {
+            size.nodes = 1;
+        }
         // Slurm fills in one CPU a node for a job that names none, and may then give it whole nodes.
         let ran_that_small = places.iter().filter_map(Place::least_cores).any(|least| least <= size.cores);
         if size.cores <= size.nodes.max(1) && !ran_that_small {
@@ -116,7 +138,8 @@ impl<'a> Assessment<'a> {
         let anchor = &entry.digest.places[index];
         let goal = question.goal(entry, anchor);
         let carbon = question.carbon(&anchor.partition);
-        let mut first = goal.forecast(&anchor.partition, index, anchor, carbon.unwrap_or(1.0));
+        let mut first =
+            question.goal_on(&anchor.partition, goal).forecast(&anchor.partition, index, anchor, carbon.unwrap_or(1.0));
         first.doubt =
             if carbon.is_none() { Some(Bar::NoCarbonFactor) } else { (!anchor.is_enough()).then_some(Bar::TooFewRuns) };
         let mut assessment = Self { question, entry, goal, watts: 0.0, cuts: Vec::new(), forecasts: vec![first] };
@@ -138,7 +161,8 @@ impl<'a> Assessment<'a> {
                 continue;
             }
             let carbon = self.question.carbon(&place.partition);
-            let mut there = self.goal.forecast(&place.partition, index, place, carbon.unwrap_or(1.0));
+            let goal = self.question.goal_on(&place.partition, self.goal);
+            let mut there = goal.forecast(&place.partition, index, place, carbon.unwrap_or(1.0));
             let blurred =
                 || self.goal.spread(anchor).max(self.goal.spread(place)) > (there.cost / here.cost).ln().abs();
             there.doubt = if place.boundary != anchor.boundary || place.boundary == Boundary::MIXED {
@@ -223,7 +247,7 @@ impl<'a> Assessment<'a> {
     pub fn unfit_here(&self) -> Option<Bar> {
         match self.here() {
             Some(here) => self.accuracy_bar(here),
-            None => self.lacks_accuracy(self.question.current()?).then_some(Bar::DeclaredAccuracy),
+            None => self.question.lacks_accuracy(self.question.current()?).then_some(Bar::DeclaredAccuracy),
         }
     }
 
@@ -247,8 +271,11 @@ impl<'a> Assessment<'a> {
             (_, Some(_), _) => f64::INFINITY,
             (Some(here), None, _) => here.cost * (1.0 - LEAST_GAIN),
             (None, None, Some(_)) => return None,
-            // With nowhere to stay, the best is named if anything could be compared with it.
+            // With nowhere to stay, the best is named if anything could be compared with it, or was ruled out.
             (None, None, None) if self.firm().next().is_some() => f64::INFINITY,
+            (None, None, None) if self.forecasts.iter().any(|other| self.accuracy_bar(other).is_some()) => {
+                f64::INFINITY
+            }
             (None, None, None) => return None,
         };
         let mut candidates: Vec<&Forecast<'a>> = Vec::with_capacity(self.forecasts.len());
@@ -295,6 +322,12 @@ impl<'a> Assessment<'a> {
                 let cap = self.question.advice.max_slowdown?;
                 (forecast.seconds() > here.seconds() * cap).then_some(Bar::Slowdown)
             }
+            (None, None) if self.question.current().is_none() => {
+                let cap = self.question.advice.max_slowdown?;
+                let mut usable =
+                    self.forecasts.iter().filter(|other| self.is_open(other) && self.weakness(other).is_none());
+                usable.any(|other| forecast.seconds() > other.seconds() * cap).then_some(Bar::Slowdown)
+            }
             (doubt, _) => doubt,
         }
     }
@@ -315,7 +348,7 @@ impl<'a> Assessment<'a> {
     }
 
     fn accuracy_bar(&self, forecast: &Forecast<'_>) -> Option<Bar> {
-        if self.lacks_accuracy(forecast.partition) {
+        if self.question.lacks_accuracy(forecast.partition) {
             return Some(Bar::DeclaredAccuracy);
         }
         let (required, places) = (self.question.request.tags.ra?, &self.entry.digest.places);
@@ -323,11 +356,5 @@ impl<'a> Assessment<'a> {
         reported.peek()?;
         (!reported.any(|(partition, best)| partition == forecast.partition && best >= required))
             .then_some(Bar::AccuracyNotSeen)
-    }
-
-    fn lacks_accuracy(&self, partition: &str) -> bool {
-        let (tags, module) = (&self.question.request.tags, self.question.metric.module(partition));
-        let declared = module.accuracy.zip(Input::ra(tags, module).declared());
-        declared.is_some_and(|(offered, required)| offered < required) || quantum::falls_short(tags, module)
     }
 }

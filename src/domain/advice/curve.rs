@@ -47,6 +47,11 @@ impl Curve {
         self.base = compact(f64::from(self.base) * logarithm.exp());
     }
 
+    /// This shape, at the level that `other` has at log-odds `x`.
+    pub fn through(&self, other: &Self, x: f64) -> Self {
+        Self { base: compact(f64::from(self.base) * other.at(Some(x)) / self.at(Some(x))), knots: self.knots.clone() }
+    }
+
     /// How many values were fitted.
     pub fn parameters(&self) -> usize {
         self.knots.chunk_by(|left, right| left.1 == right.1).count().max(1)

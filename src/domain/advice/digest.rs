@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::place::{Overkill, Place, overshoots};
-use super::stats::compact;
+use super::stats::{RECENT, compact};
 use super::{ENOUGH, Run};
 use crate::domain::metric::{Reference, Size};
 
@@ -53,10 +53,14 @@ impl From<&Reference> for Pace {
 
 impl Digest {
     pub fn of(evidence: &Evidence) -> Self {
-        let mut places = Vec::new();
+        let mut places: Vec<Place> = Vec::new();
         for (partition, runs) in &evidence.partitions {
             let first = runs.first.as_ref().map(Pace::from);
             places.extend(runs.comparable().iter().map(|runs| Place::fit(partition, runs, first)));
+        }
+        let lenders = places.iter().filter(|place| place.is_enough() && place.shows_cost_of_accuracy());
+        if let Some(lender) = lenders.max_by_key(|place| place.runs).cloned() {
+            places.iter_mut().for_each(|place| place.borrow_curves(&lender));
         }
         Self { latest: evidence.latest, reference: evidence.reference.as_ref().map(Pace::from), places }
     }
@@ -89,6 +93,7 @@ impl Runs {
         for set in &mut sets {
             keep_one_task_an_array(set);
             keep_a_fair_share_a_user(set);
+            lead_with_several_users(set);
         }
         sets
     }
@@ -121,4 +126,15 @@ fn keep_a_fair_share_a_user(runs: &mut Vec<&Run>) {
         *count += 1;
         *count <= share
     });
+}
+
+/// Drift follows most of the leading runs, so other users' runs move up until no one user has most of them.
+fn lead_with_several_users(runs: &mut [&Run]) {
+    let mut leading = 0;
+    for index in 0..runs.len() {
+        if leading < RECENT && runs[..leading].iter().filter(|run| run.user == runs[index].user).count() < RECENT / 2 {
+            runs[leading..=index].rotate_right(1);
+            leading += 1;
+        }
+    }
 }

@@ -37,6 +37,8 @@ pub struct Partition {
     /// `State=UP`, and open to ordinary jobs: neither `RootOnly` nor `ReqResv`.
     pub up: bool,
     pub is_default: bool,
+    /// Every job gets whole nodes.
+    pub exclusive: bool,
     /// None is `ALL`, here and in the other allow lists.
     pub allow_groups: Option<Vec<Group>>,
     pub allow_accounts: Option<Vec<String>>,

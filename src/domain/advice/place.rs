@@ -31,6 +31,8 @@ pub struct Place {
     pub energy: Cost,
     pub time: Cost,
     pub accuracy: Option<Accuracy>,
+    /// The curves have the shape of another place's.
+    borrowed: bool,
     pub latency_seconds: Option<f32>,
     /// The app's first good run on the partition.
     pub first: Option<Pace>,
@@ -69,6 +71,8 @@ pub struct Demand {
     pub accuracy: Option<f64>,
     pub work: f64,
     pub size: Size,
+    /// The job gets every core of its nodes, however few it asks for.
+    pub whole_nodes: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -123,6 +127,7 @@ impl Place {
             time: cost(|run| run.seconds),
             work,
             accuracy: Accuracy::of(runs, present),
+            borrowed: false,
             latency_seconds: some_median(present.iter().filter_map(|run| run.latency_seconds)).map(stats::compact),
             first,
         }
@@ -130,6 +135,24 @@ impl Place {
 
     pub fn is_enough(&self) -> bool {
         self.runs >= ENOUGH
+    }
+
+    pub fn shows_cost_of_accuracy(&self) -> bool {
+        self.energy.curve.parameters() > 1
+    }
+
+    /// Runs that all reached about one accuracy do not show that accuracy is free, so its price is taken from `lender`.
+    pub fn borrow_curves(&mut self, lender: &Self) {
+        let Some((own, lent)) = self.accuracy.zip(lender.accuracy) else { return };
+        let rise_would_show = lender.overkill(own.usual[0].into(), own.usual[1].into()).is_some();
+        if self.shows_cost_of_accuracy() || rise_would_show || overshoots(lent.best, own.typical) {
+            return;
+        }
+        let x = log_odds(own.typical);
+        self.work = lender.work.through(&self.work, x);
+        self.energy.curve = lender.energy.curve.through(&self.energy.curve, x);
+        self.time.curve = lender.time.curve.through(&self.time.curve, x);
+        self.borrowed = true;
     }
 
     /// The least size seen, in cores, where cores are the measure.
@@ -140,13 +163,22 @@ impl Place {
     /// The demand that a typical run makes at `accuracy`.
     pub fn typical(&self, accuracy: Option<f64>) -> Demand {
         let accuracy = accuracy.or(self.accuracy.map(|accuracy| accuracy.typical));
-        Demand { accuracy, work: self.work.at(accuracy.map(log_odds)), size: Size::default() }
+        Demand { accuracy, work: self.work.at(accuracy.map(log_odds)), ..Demand::default() }
     }
 
     /// The size at which `demand` would run here.
     pub fn size_for(&self, demand: &Demand) -> Size {
-        let asked = self.sizes.is_some_and(|sizes| demand.size.get(sizes.measure) > 0);
-        if asked { demand.size } else { self.size }
+        let (Some(Sizes { measure, .. }), asked) = (self.sizes, demand.size) else { return self.size };
+        let cores_a_node = self.size.cores.checked_div(self.size.nodes).unwrap_or(0);
+        if measure == Measure::Cores && cores_a_node > 0 && (demand.whole_nodes || asked.cores == 0) {
+            let nodes = asked.nodes.max(asked.cores.div_ceil(cores_a_node));
+            return if nodes > 0 {
+                Size { cores: nodes.saturating_mul(cores_a_node), nodes, ..asked }
+            } else {
+                self.size
+            };
+        }
+        if asked.get(measure) > 0 { asked } else { self.size }
     }
 
     pub fn joules(&self, demand: &Demand) -> Estimate {
@@ -167,7 +199,7 @@ impl Place {
         let middle = estimate(self, demand);
         let distance = |accuracy: f32| {
             let typical = self.typical(Some(accuracy.into()));
-            let edge = Demand { work: work.unwrap_or(typical.work), size: demand.size, ..typical };
+            let edge = Demand { work: work.unwrap_or(typical.work), accuracy: typical.accuracy, ..*demand };
             (estimate(self, &edge).value / middle.value).ln().abs()
         };
         let Some(Accuracy { usual: [low, high], .. }) = self.accuracy else { return middle };
@@ -195,12 +227,16 @@ impl Place {
 
     /// Where only one size was seen, the `ideal` exponent holds, and the range widens.
     fn estimate(&self, cost: &Cost, ideal: f64, demand: &Demand) -> Estimate {
-        let x = demand.accuracy.map(log_odds);
+        let seen = self.accuracy.map(|accuracy| accuracy.typical);
+        let x = demand.accuracy.or(seen).map(log_odds);
         let mut value = cost.curve.at(x) * demand.work / self.work.at(x);
         let mut guessed = cost.curve.guessed(x);
-        if let Some(Sizes { measure, least, most }) = self.sizes.filter(|sizes| demand.size.get(sizes.measure) > 0) {
+        if self.borrowed {
+            guessed += (cost.curve.at(x) / cost.curve.at(seen.map(log_odds))).ln().abs() / 2.0;
+        }
+        if let Some(Sizes { measure, least, most }) = self.sizes {
             let (least, most) = (f64::from(least), f64::from(most));
-            let asked = f64::from(demand.size.get(measure)).clamp(least / MAX_RESIZE, most * MAX_RESIZE);
+            let asked = f64::from(self.size_for(demand).get(measure)).clamp(least / MAX_RESIZE, most * MAX_RESIZE);
             value *= (asked / f64::from(self.size.get(measure))).powf(cost.exponent.map_or(ideal, f64::from));
             guessed += (asked / asked.clamp(least, most)).ln().abs() / 2.0;
         }

@@ -27,9 +27,14 @@ pub struct Request {
     /// CPUs that each node must have.
     pub cpus_per_node: u32,
     pub nodes: u32,
+    pub max_nodes: u32,
+    /// `--exclusive`.
+    pub exclusive: bool,
     pub time_limit_minutes: Option<u32>,
     /// Tied to its place by `--nodelist` or `--reservation`.
     pub pinned: bool,
+    /// Needs of its nodes something that a [`super::NodeShape`] does not show.
+    pub unchecked_needs: bool,
 }
 
 impl Request {
@@ -49,7 +54,13 @@ impl Request {
     /// A request that says nothing but its size, for questions asked away from a submit.
     pub fn of_size(size: Size) -> Self {
         let gpus = (size.gpus > 0).then(|| Gres { name: "gpu".into(), kind: String::new(), count: size.gpus.into() });
-        Self { gres_per_job: gpus.into_iter().collect(), cpus: size.cores, nodes: size.nodes, ..Self::default() }
+        Self {
+            gres_per_job: gpus.into_iter().collect(),
+            cpus: size.cores,
+            nodes: size.nodes,
+            max_nodes: size.nodes,
+            ..Self::default()
+        }
     }
 }
 

@@ -88,9 +88,19 @@ impl Tradeoff {
             let assessment = Question { request: &request, ..question }.assess(entries)?;
             let there = assessment.forecasts.iter().find(|there| there.partition == partition)?;
             let point = OperatingPoint::of(&assessment, there);
-            point.out.is_none().then_some((there.cost, point))
+            matches!(point.out, None | Some(Bar::Slowdown))
+                .then_some((there.cost, OperatingPoint { out: None, ..point }))
         });
-        let best = candidates.min_by(|left, right| left.0.total_cmp(&right.0)).map(|(_, point)| point);
+        // The cap holds against the fastest point of any size.
+        let candidates: Vec<_> = candidates.collect();
+        let fastest = candidates.iter().map(|(_, point)| point.seconds).fold(f64::INFINITY, f64::min);
+        let in_time =
+            |point: &OperatingPoint| question.advice.max_slowdown.is_none_or(|cap| point.seconds <= fastest * cap);
+        let best = candidates
+            .into_iter()
+            .filter(|(_, point)| in_time(point))
+            .min_by(|left, right| left.0.total_cmp(&right.0))
+            .map(|(_, point)| point);
         let mut forecasts = typical.forecasts.clone();
         forecasts.sort_by(|left, right| left.cost.total_cmp(&right.cost));
         Some(Self {

@@ -23,7 +23,7 @@ impl Question<'_> {
             return Verdict::default();
         };
         let movable = !self.request.pinned;
-        let may_place = movable && self.may_place(current);
+        let may_place = movable && !self.request.unchecked_needs && self.may_place(current);
         let placed = may_place.then(|| assessment.best(|there| assessment.can_place(current, there))).flatten();
         let mut lines = Vec::new();
         if let Some(there) = placed {

@@ -172,7 +172,7 @@ fn reason(assessment: &Assessment<'_>, best: Option<&Forecast<'_>>, current: Opt
     match (best, current, assessment.here(), assessment.unfit_here()) {
         (Some(best), _, here, _) => comparison(here, best),
         (None, Some(_), _, Some(_)) => {
-            "neither it nor another usable partition is known to reach the required accuracy".into()
+            "it is not known to reach the required accuracy, but no other partition can be advised".into()
         }
         (None, Some(current), None, None) => {
             format!("the app has not run on {current}, so there is nothing to compare with")

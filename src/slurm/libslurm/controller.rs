@@ -97,6 +97,7 @@ unsafe fn partition(
         name,
         up: u32::from(info.state_up) == sys::PARTITION_UP && flags & sys::RATIO_CLOSED_PARTITION == 0,
         is_default: flags & sys::RATIO_DEFAULT_PARTITION != 0,
+        exclusive: info.max_share == 0,
         allow_groups: unless_all(groups).map(|names| names.iter().filter_map(|name| group(name)).collect()),
         allow_accounts: unless_all(accounts),
         deny_accounts,
