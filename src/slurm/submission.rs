@@ -93,6 +93,8 @@ impl<'a> Submission<'a> {
             pinned: !job.req_nodes.is_null() || !job.reservation.is_null(),
             unchecked_needs: !job.exc_nodes.is_null()
                 || given(job.pn_min_tmp_disk) > Some(0)
+                // How many of these GPUs a node gets, and so how much else it needs, is the scheduler's choice.
+                || (!job.tres_per_job.is_null() && !(job.mem_per_tres.is_null() && job.cpus_per_tres.is_null()))
                 || [job.sockets_per_node, job.cores_per_socket, job.threads_per_core]
                     .map(given16)
                     .iter()

@@ -74,11 +74,14 @@ fn a_reboot_keeps_what_was_measured_until_then() {
 
 #[test]
 fn a_suspended_job_is_not_charged() {
-    for cluster in [one_node().start(), one_node().cgroups().start()] {
-        let job = held(&cluster, "--exclusive");
+    let clusters = [one_node().start(), one_node().cgroups().start()];
+    let jobs = clusters.each_ref().map(|cluster| held(cluster, "--exclusive"));
+    for (cluster, job) in clusters.iter().zip(&jobs) {
         cluster.run("root", &format!("scontrol suspend {}", job.id)).ok();
-        // Slurm gives tasks two seconds' notice, and the node looks once a second.
-        cluster.wait_drawn("n1", 400.0 * 8.0);
+    }
+    // Slurm gives tasks two seconds' notice, and the node looks at a sleeping job every five.
+    clusters[0].wait_drawn("n1", 400.0 * 15.0);
+    for (cluster, job) in clusters.iter().zip(&jobs) {
         cluster.run("root", &format!("scontrol resume {}", job.id)).ok();
         job.release();
         job.assert_drew(400.0);

@@ -120,7 +120,7 @@ impl Probe {
         let mut used = self.read_cgroup(files).unwrap_or_else(|| self.read_trees(entry));
         if used.cpu_micros != Some(0) {
             (self.ran_at, self.suspended) = (now, false);
-        } else if now < self.ran_at + DOZE || now >= self.asked_at + DOZE {
+        } else if in_detail || now < self.ran_at + DOZE || now >= self.asked_at + DOZE {
             (self.asked_at, self.suspended) = (now, self.is_suspended(entry, tracking, files));
         }
         used.suspended = self.suspended;
