@@ -12,6 +12,8 @@ pub mod results;
 pub mod script;
 mod site;
 pub mod step;
+#[cfg(test)]
+mod tests;
 pub mod usage;
 
 use std::path::PathBuf;

@@ -309,11 +309,3 @@ fn a_bad_value_in_a_runs_table_names_its_line_and_column() {
     }
     assert!(!error.contains("line 5"), "{error}");
 }
-
-/// Fields are stored by position, so one that is moved or put among others would spoil every database.
-#[test]
-fn a_job_that_the_first_schema_stored_still_reads_the_same() {
-    let fixture = |form| std::fs::read(format!("{}/tests/offline/fixtures/job-1.{form}", env!("CARGO_MANIFEST_DIR")));
-    let stored: slurm_ratio::domain::job::Job = rmp_serde::from_slice(&fixture("msgpack").unwrap()).unwrap();
-    assert_eq!(stored, serde_json::from_slice(&fixture("json").unwrap()).unwrap());
-}

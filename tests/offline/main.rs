@@ -4,6 +4,7 @@
 
 mod advice;
 mod dumps;
+mod formats;
 mod import;
 mod limits;
 mod manual;
