@@ -5,6 +5,8 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The private cluster needs root; the build does not. sudo resets PATH, by which Slurm may have been found.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env SLURM_PREFIX=$(shell tools/slurm-info prefix 2>/dev/null))
 AS_ROOT := $(if $(SUDO),--config "target.'cfg(unix)'.runner='$(SUDO)'")
+# A cluster test mostly waits, so even two cores keep up with four.
+export RUST_TEST_THREADS ?= 4
 SCRIPTS = $(shell grep -rlE '^\#!.*\b(ba)?sh$$|^\# shellcheck shell=' .ci fuzz/run fuzz/instrument tools slurm-conf tests $(wildcard benches packaging))
 
 .PHONY: all help setup demo shell install deb rpm test test-versions test-workflows test-soak test-valgrind test-packages lint licences bench fuzz
