@@ -83,12 +83,17 @@ fn only_partitions_that_the_job_can_use_are_suggested() {
         .partition("down", "Nodes=big State=DOWN")
         .partition("excluded", "Nodes=big")
         .partition("brief", "Nodes=big MaxTime=1")
-        .partition("urgent", "Nodes=big AllowQos=urgent")
+        .partition("urgent", "Nodes=big")
         .partition("bobs", "Nodes=big AllowGroups=bob")
         .partition("physics", "Nodes=small AllowAccounts=physics AllowQos=normal")
         .partition("open", "Nodes=big")
         .file("ratio.toml", "advice.exclude = ['excluded']")
         .start();
+    // Newer releases do not start with a QOS that the database lacks.
+    cluster.run("root", "sacctmgr -i add qos urgent").ok();
+    wait_until("slurmctld to know the QOS", || {
+        cluster.run("root", "scontrol update PartitionName=urgent AllowQos=urgent").succeeded()
+    });
     // From best to worst.
     let ranked = ["down", "excluded", "brief", "urgent", "bobs", "physics", "open", "home"];
     let rows: Vec<_> = ranked.iter().zip(1..).map(|(name, rank)| format!("x,{name},100,{},", 100 << rank)).collect();
@@ -163,7 +168,7 @@ fn auto_never_moves_a_job_to_where_slurm_would_not_run_it() {
         .start();
     import(&cluster, &["x,home,10,1000,", "x,small,10,500,"]);
     let auto = "--comment=app:x,part:auto";
-    for fits in ["--mem=10 -n4", "--mem=10 -N1-2 -n4", "--mem=10 -t60", "--gpus=1 --mem-per-gpu=500"] {
+    for fits in ["--mem=10 -n4", "--mem=10 -N1-2 -n4", "--mem=10 -t60", "--gres=gpu:1 --mem-per-gpu=500"] {
         wait_told(&cluster, "alice", &format!("{auto} {fits}"), "placed on small");
     }
     for needs in [
@@ -171,8 +176,9 @@ fn auto_never_moves_a_job_to_where_slurm_would_not_run_it() {
         "--mem=10 --ntasks-per-node=4",
         "--mem=10 -t UNLIMITED",
         "--mem=10 -x s1,s2",
-        "--mem=10 --gpus=1 --cpus-per-gpu=4",
-        "--gpus=1 --mem-per-gpu=3000",
+        "--mem=10 --gres=gpu:1 --cpus-per-gpu=4",
+        "--gres=gpu:1 --mem-per-gpu=3000",
+        "--gpus=1 --mem-per-gpu=500",
     ] {
         let output = cluster.run("alice", &format!("sbatch --test-only {auto} {needs} --wrap true"));
         assert!(output.stderr.contains("in partition home"), "{needs}: {output:#?}");

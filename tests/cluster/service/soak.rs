@@ -14,9 +14,9 @@ use super::{kill, status};
 use crate::harness::{Cluster, Node, Record, assert_near, wait_until};
 
 const JOBS_IN_A_WAVE: usize = 12;
-const DAEMONS: [&str; 5] = ["service", "slurmdbd", "slurmctld", "service", "mariadb"];
-/// Only in a long run: Slurm may take minutes to get over a slurmd that died during a launch.
-const NODES: [&str; 2] = ["n1", "n2"];
+const DAEMONS: [&str; 3] = ["service", "slurmdbd", "service"];
+/// Only in a long run. Killed at a bad moment, these make Slurm itself lose jobs and rows, and take minutes over it.
+const LOSSY_DAEMONS: [&str; 4] = ["slurmctld", "n1", "mariadb", "n2"];
 const LONG_RUN: usize = 500;
 const STUCK: Duration = Duration::from_secs(10);
 /// Longer than the service waits for a receipt and then takes to sweep.
@@ -48,7 +48,7 @@ fn every_job_that_ran_has_one_right_record_and_every_ledger_balances() {
     let cluster = builder.set("AuthInfo", "cred_expire=5").set("BatchStartTimeout", "5").set("MinJobAge", "30").start();
 
     let (mut jobs, mut kills) = (0, 0);
-    let victims = [&DAEMONS[..], if wanted >= LONG_RUN { &NODES } else { &[] }].concat();
+    let victims = [&DAEMONS[..], if wanted >= LONG_RUN { &LOSSY_DAEMONS } else { &[] }].concat();
     let first_victim = below(victims.len());
     while jobs < wanted {
         let (mut wave, goal) = (String::new(), jobs + JOBS_IN_A_WAVE.max(wanted / 50));
@@ -137,7 +137,8 @@ struct Sums {
 fn check(cluster: &Cluster, jobs: usize) {
     let (table, mut sums) = (final_rows(cluster, jobs), Sums::default());
     let store = Store::open(&cluster.path("state/ratio.db")).unwrap();
-    let wrong = |row| Some(format!("{}: {row}", check_row(&store, row, &mut sums).err()?));
+    let all_ids = cluster.run("root", "sacct -aDXnP -S 2000-01-01 -o JobIDRaw").ok();
+    let wrong = |row| Some(format!("{}: {row}", check_row(&store, row, &all_ids, &mut sums).err()?));
     let faults: Vec<_> = table.lines().filter_map(wrong).collect();
     let books = cluster.run("root", "sratio ledger --json").json();
     let rows = books["rows"].as_array().unwrap();
@@ -146,7 +147,7 @@ fn check(cluster: &Cluster, jobs: usize) {
     assert!(faults.is_empty(), "{}", faults.join("\n"));
     // Slurm also loses whole rows with slurmctld's or MariaDB's last seconds. Their receipts must still be there.
     println!("Slurm lost or spoilt the rows of {} jobs", jobs.saturating_sub(sums.records));
-    assert!(sums.records * 4 >= jobs * 3);
+    assert!(sums.records >= if jobs < LONG_RUN { jobs } else { jobs * 95 / 100 });
     let receipts = (1..=2 * jobs as u32).flat_map(|id| store.receipts(id).unwrap());
     let received = receipts.filter_map(|filed| Some(filed.receipt.share?.tally.energy.total().joules())).sum();
     assert_near(received, booked, 1e-9);
@@ -159,7 +160,7 @@ fn check(cluster: &Cluster, jobs: usize) {
 }
 
 /// Names the fault, so that one long run shows all that there are.
-fn check_row(store: &Store, row: &str, sums: &mut Sums) -> anyhow::Result<()> {
+fn check_row(store: &Store, row: &str, all_ids: &str, sums: &mut Sums) -> anyhow::Result<()> {
     let [id, label, name, state, nodes, slurm_joules, comment, field] = row.split('|').collect::<Vec<_>>()[..] else {
         bail!("not eight fields");
     };
@@ -170,7 +171,11 @@ fn check_row(store: &Store, row: &str, sums: &mut Sums) -> anyhow::Result<()> {
         return Ok(());
     };
     let stored = store.jobs_with_id(id.parse()?)?;
-    let [(key, job)] = stored.as_slice() else { bail!("stored {} times", stored.len()) };
+    // A killed slurmctld gives away the ids that it had not saved, and sacct shows only the later job.
+    let rows = all_ids.lines().filter(|other| *other == id).count();
+    let Some((key, job)) = stored.last().filter(|_| stored.len() <= rows) else {
+        bail!("stored {} times for {rows} rows", stored.len());
+    };
     let (settled, receipts) = (store.settlement(*key)?.unwrap_or_default(), store.receipts(job.id)?);
     let used = receipts.iter().filter(|filed| settled.receipts().any(|key| key == filed.key));
     let shares: Vec<_> = used.filter_map(|filed| filed.receipt.share.as_ref()).collect();
