@@ -22,7 +22,7 @@ pub fn line(job: &Job) -> Option<String> {
         ("a", Some(significant(score.a))),
         ("eerc", Some(or_unknown(score.eerc.map(significant)))),
         ("unit", Some(score.work.value.unit.clone())),
-        ("j", Some(or_unknown(energy.map(|energy| format!("{:.0}", energy.joules.total()))))),
+        ("j", Some(or_unknown(energy.map(|energy| format!("{:.0}", energy.joules.total().round()))))),
         ("box", Some(energy.map(|energy| energy.boundary.clone()).unwrap_or_default().to_string())),
         ("src", Some(or_unknown(energy.map(|energy| energy.joules.source().to_string())))),
         ("rule", Some(energy.map(|energy| energy.rule).unwrap_or_default().to_string())),

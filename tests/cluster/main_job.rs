@@ -89,7 +89,7 @@ fn a_node_with_no_sensor_is_modelled_on_cpu_time_and_says_so() {
     // The script burns one second of CPU time, however long that takes.
     assert_near(hidden.record().number("j"), 12.0, 0.4);
     assert_near(shown.record().number("j"), 100.0, 0.15);
-    assert_eq!(shown.consumed_joules(), shown.record().number("j"));
+    shown.assert_agrees_with_slurm();
     assert_eq!(hidden.field("ConsumedEnergyRaw").trim_start_matches('0'), "");
 }
 

@@ -162,7 +162,7 @@ fn the_spool_is_bounded_and_says_what_it_dropped() {
     // A balance that told of each drop would cause the next.
     cluster.run("root", &format!("! grep -rs '\"dropped\":[1-9]' ../{STATE}/outbox")).ok();
     cluster.start_daemon("service");
-    assert_eq!(last.record().number("j"), last.consumed_joules());
+    last.assert_agrees_with_slurm();
 
     cluster.write(&format!("{STATE}/outbox/99999999999999999999.json"), "{\"version\":1,\"mess");
     let (later, later_format) = (format!("{STATE}/outbox/99999999999999999998.json"), r#"{"version":2,"messages":7}"#);
@@ -241,7 +241,8 @@ fn a_job_cannot_reach_the_nodes_books() {
 
     let forger =
         cluster.sbatch("--ra=0.9", "sleep 0.2; { echo 'ra:0.1 acc:1 j=1'; head -c 9M /dev/zero; } >$SRATIO_RESULTS");
-    assert_eq!((forger.record().number("ra"), forger.record().number("j")), (0.9, forger.consumed_joules()));
+    assert_eq!(forger.record().number("ra"), 0.9);
+    forger.assert_agrees_with_slurm();
     cluster.run("alice", &format!("sacctmgr -i modify job jobid={} set SystemComment=cr=9", forger.id));
     assert_ne!(forger.record().text("cr"), "9");
 }

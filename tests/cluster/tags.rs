@@ -84,7 +84,7 @@ fn bad_tags_fields_and_settings_harm_neither_job_nor_daemon() {
     let stars = cluster.sbatch("--comment=ra:187.7,dec:12.3", "sleep 0.3");
     assert!(stars.message.contains("ra:187.7 must be a number from 0 to 1, such as 0.98"), "{}", stars.message);
     assert_eq!([stars.record().text("cr"), stars.record().text("note")], ["n/a", "bad-tag"]);
-    assert_eq!(stars.record().number("j"), stars.consumed_joules());
+    stars.assert_agrees_with_slurm();
     for client in ["srun", "salloc"] {
         let output = cluster.run("alice", &format!("{client} --comment=ra:abc true"));
         assert!(output.succeeded() && output.stderr.contains("ra:abc must be"), "{output:?}");

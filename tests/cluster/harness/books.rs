@@ -26,8 +26,15 @@ impl Job<'_> {
         // A simulated counter moves a hundred times a second, which blurs each edge by a few joules.
         let (expected, blur) = (watts * self.node_seconds(), watts * 0.05 + 1.0);
         assert!((joules - expected).abs() <= expected * 0.02 + blur, "job {}: {joules} J for {expected}", self.id);
-        assert!((self.consumed_joules() - joules).abs() <= self.shares().len() as f64, "job {}", self.id);
+        self.assert_agrees_with_slurm();
         joules
+    }
+
+    /// To a joule a node, since each rounds its own figure.
+    #[track_caller]
+    pub fn assert_agrees_with_slurm(&self) {
+        let (ours, slurms) = (self.record().number("j"), self.consumed_joules());
+        assert!((ours - slurms).abs() <= self.shares().len() as f64, "job {}: {ours} J and {slurms} J", self.id);
     }
 }
 
