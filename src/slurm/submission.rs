@@ -94,7 +94,7 @@ impl<'a> Submission<'a> {
             unchecked_needs: !job.exc_nodes.is_null()
                 || given(job.pn_min_tmp_disk) > Some(0)
                 // How many of these GPUs a node gets, and so how much else it needs, is the scheduler's choice.
-                || (!job.tres_per_job.is_null() && !(job.mem_per_tres.is_null() && job.cpus_per_tres.is_null()))
+                || (!job.tres_per_job.is_null() && [job.mem_per_tres, job.cpus_per_tres].iter().any(|it| !it.is_null()))
                 || [job.sockets_per_node, job.cores_per_socket, job.threads_per_core]
                     .map(given16)
                     .iter()
