@@ -34,7 +34,8 @@ impl Job<'_> {
     #[track_caller]
     pub fn assert_agrees_with_slurm(&self) {
         let (ours, slurms) = (self.record().number("j"), self.consumed_joules());
-        assert!((ours - slurms).abs() <= self.shares().len() as f64, "job {}: {ours} J and {slurms} J", self.id);
+        let nodes: f64 = self.field("NNodes").parse().expect("a count of nodes");
+        assert!((ours - slurms).abs() <= nodes, "job {}: {ours} J and {slurms} J", self.id);
     }
 }
 
