@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::{self, User};
 
-use super::chore::{Bell, Chore};
 use super::shared::{Shared, lock};
+use super::worker::{Bell, Worker};
 use crate::advisor::Publisher;
 use crate::domain::advice::{Group, Partition};
 use crate::domain::job::Job;
@@ -27,7 +27,7 @@ pub struct Surveyor {
     groups: HashMap<String, (Instant, Option<Group>)>,
 }
 
-impl Chore for Surveyor {
+impl Worker for Surveyor {
     const NAME: &'static str = "surveyor";
     const DUTY: &'static str = "list the partitions";
 
@@ -52,7 +52,7 @@ fn group(name: &str) -> Option<Group> {
 /// Reads the users' default accounts and QOS, but only while some partition's access depends on them.
 pub struct Registrar(pub Dbd);
 
-impl Chore for Registrar {
+impl Worker for Registrar {
     const NAME: &'static str = "registrar";
     const DUTY: &'static str = "read the users' default accounts";
 
@@ -113,7 +113,7 @@ impl Feeder {
     }
 }
 
-impl Chore for Feeder {
+impl Worker for Feeder {
     const NAME: &'static str = "feeder";
     const DUTY: &'static str = "publish advice";
 

@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex};
 use anyhow::{bail, ensure};
 
 use super::Threads;
-use super::chore::contained;
-use super::desk::{Desk, Question};
-use super::front::{Caller, Request};
+use super::listener::{Caller, Request};
+use super::queries::{QueryQueue, Question};
 use super::shared::{Shared, lock, now};
+use super::worker::contained;
 use crate::domain::receipt::Message;
 use crate::store::StoreError;
 use crate::wire::{Ack, Frame, Kind};
@@ -31,23 +31,23 @@ struct Delivery {
     caller: Caller,
 }
 
-/// Starts its threads, and gives the function to which the front hands each whole request.
+/// Starts its threads, and gives the function to which the listener hands each whole request.
 pub fn start(
     shared: &Arc<Shared>,
-    desk: Arc<Desk>,
+    queries: Arc<QueryQueue>,
     threads: &mut Threads,
 ) -> std::io::Result<impl Fn(Request, Caller) + use<>> {
-    // The front limits how much is under way, so neither channel needs a bound.
+    // The listener limits how much is under way, so neither channel needs a bound.
     let (to_workers, work) = mpsc::channel();
     let (to_writer, deliveries) = mpsc::channel();
     let work = Arc::new(Mutex::new(work));
     for _ in 0..WORKERS {
-        let (work, to_writer, desk) = (work.clone(), to_writer.clone(), desk.clone());
+        let (work, to_writer, queries) = (work.clone(), to_writer.clone(), queries.clone());
         threads.spawn("intake", shared, move |shared| {
             let next = || lock(&work).recv().ok();
             while let Some(work) = next() {
                 match work {
-                    Work::Verify(frame, caller) => verify(&frame, caller, &to_writer, &desk, shared),
+                    Work::Verify(frame, caller) => verify(&frame, caller, &to_writer, &queries, shared),
                     Work::Acknowledge(delivery) => acknowledge(delivery, shared),
                 }
             }
@@ -57,11 +57,11 @@ pub fn start(
     threads.spawn("writer", shared, move |shared| write(&deliveries, &stored, shared))?;
     Ok(move |request, caller| match request {
         Request::Frame(frame) => drop(to_workers.send(Work::Verify(frame, caller))),
-        Request::Metrics => desk.submit(Question::Metrics, caller),
+        Request::Metrics => queries.submit(Question::Metrics, caller),
     })
 }
 
-fn verify(frame: &Frame, mut caller: Caller, to_writer: &Sender<Delivery>, desk: &Desk, shared: &Shared) {
+fn verify(frame: &Frame, mut caller: Caller, to_writer: &Sender<Delivery>, queries: &QueryQueue, shared: &Shared) {
     enum Verified {
         Messages(Vec<Message>),
         Question(Question),
@@ -81,7 +81,7 @@ fn verify(frame: &Frame, mut caller: Caller, to_writer: &Sender<Delivery>, desk:
     caller.credential = frame.credential().into();
     match verified {
         Ok(Verified::Messages(messages)) => drop(to_writer.send(Delivery { messages, caller })),
-        Ok(Verified::Question(question)) => desk.submit(question, caller),
+        Ok(Verified::Question(question)) => queries.submit(question, caller),
         Err(error) => caller.refuse(&error.to_string(), shared),
     }
 }

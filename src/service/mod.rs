@@ -1,24 +1,24 @@
 //! `sratio serve`: takes receipts, scores jobs, writes their records and answers questions.
 //!
 //! ```text
-//! front --> intake (verify, one commit for many, acknowledge) --> scorer --> recorder --> slurmdbd
-//!       \-> desk (queries, /metrics)                    sweeper --^     \-> feeder --> advice snapshot
+//! listener --> intake (verify, one commit for many, acknowledge) --> scorer --> recorder --> slurmdbd
+//!       \-> queries (queries, /metrics)                    sweeper --^     \-> feeder --> advice snapshot
 //! ```
 //!
 //! All work that is left to do is in the database, so the process may end at any moment.
 
-mod chore;
-mod desk;
 mod directory;
 mod feeder;
-mod front;
 mod intake;
+mod listener;
 mod pruner;
+mod queries;
 mod recorder;
 mod scorer;
 mod settings;
 mod shared;
 mod sweeper;
+mod worker;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -31,8 +31,8 @@ use nix::unistd::Uid;
 use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use self::desk::Desk;
-use self::front::Front;
+use self::listener::Listener;
+use self::queries::QueryQueue;
 use self::settings::Settings;
 use self::shared::Shared;
 use crate::config::Watch;
@@ -60,25 +60,25 @@ pub fn serve() -> anyhow::Result<()> {
     umask(Mode::from_bits_truncate(0o077));
 
     let shared = Arc::new(Shared::open(settings, slurm)?);
-    let front = Front::bind(&shared.settings())?;
-    let address = front.address()?;
+    let listener = Listener::bind(&shared.settings())?;
+    let address = listener.address()?;
     let mut threads = Threads::default();
-    let desk = Desk::start(&shared, &mut threads)?;
-    let router = intake::start(&shared, desk, &mut threads)?;
-    threads.spawn("front", &shared, |shared| front.run(shared, router))?;
-    let mut chores = Threads::default();
-    chore::start(scorer::Scorer::new(&shared)?, &shared, &mut chores)?;
-    chore::start(recorder::Recorder::new(&shared)?, &shared, &mut chores)?;
-    chore::start(sweeper::Sweeper::new(&shared)?, &shared, &mut chores)?;
-    chore::start(pruner::Pruner::new(&shared)?, &shared, &mut chores)?;
-    chore::start(feeder::Surveyor::default(), &shared, &mut chores)?;
-    chore::start(feeder::Registrar(shared.dbd()), &shared, &mut chores)?;
-    chore::start(feeder::Feeder::new(&shared)?, &shared, &mut chores)?;
+    let queries = QueryQueue::start(&shared, &mut threads)?;
+    let router = intake::start(&shared, queries, &mut threads)?;
+    threads.spawn("listener", &shared, |shared| listener.run(shared, router))?;
+    let mut workers = Threads::default();
+    worker::start(scorer::Scorer::new(&shared)?, &shared, &mut workers)?;
+    worker::start(recorder::Recorder::new(&shared)?, &shared, &mut workers)?;
+    worker::start(sweeper::Sweeper::new(&shared)?, &shared, &mut workers)?;
+    worker::start(pruner::Pruner::new(&shared)?, &shared, &mut workers)?;
+    worker::start(feeder::Surveyor::default(), &shared, &mut workers)?;
+    worker::start(feeder::Registrar(shared.dbd()), &shared, &mut workers)?;
+    worker::start(feeder::Feeder::new(&shared)?, &shared, &mut workers)?;
     log::info!("sratio {} for Slurm {} listens on {address}", env!("CARGO_PKG_VERSION"), Release::BUILT_FOR);
     notify(NotifyState::Ready);
 
     while !stop.load(Ordering::Relaxed) {
-        if let Some(name) = threads.ended().or(chores.ended()) {
+        if let Some(name) = threads.ended().or(workers.ended()) {
             bail!("the service's {name} thread has ended");
         }
         shared.check_database()?;
@@ -90,7 +90,7 @@ pub fn serve() -> anyhow::Result<()> {
     }
     notify(NotifyState::Stopping);
     shared.stop();
-    chores.wait(STOP_PATIENCE);
+    workers.wait(STOP_PATIENCE);
     log::info!("stopped");
     Ok(())
 }

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::chore::Chore;
 use super::shared::{Shared, now};
+use super::worker::Worker;
 use crate::store::{Pruning, Store};
 
 const BETWEEN_PASSES: Duration = Duration::from_secs(86_400);
@@ -23,7 +23,7 @@ impl Pruner {
     }
 }
 
-impl Chore for Pruner {
+impl Worker for Pruner {
     const NAME: &'static str = "pruner";
     const DUTY: &'static str = "drop old detail";
 

@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::chore::{Bell, Chore, rest_until_due, retry_at};
 use super::scorer::rows_of;
 use super::shared::{Shared, now};
+use super::worker::{Bell, Worker, rest_until_due, retry_at};
 use crate::domain::record::{self, Record};
 use crate::domain::settlement::{Row, Settlement};
 use crate::domain::time::Timestamp;
@@ -74,7 +74,7 @@ impl Recorder {
     }
 }
 
-impl Chore for Recorder {
+impl Worker for Recorder {
     const NAME: &'static str = "recorder";
     const DUTY: &'static str = "write records";
 

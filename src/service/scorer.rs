@@ -3,8 +3,8 @@
 use std::thread;
 use std::time::Duration;
 
-use super::chore::{Bell, Chore, contained, rest_until_due, retry_at};
 use super::shared::{Shared, lock, now};
+use super::worker::{Bell, Worker, contained, rest_until_due, retry_at};
 use crate::domain::accounting::Attempt;
 use crate::domain::hostlist;
 use crate::domain::job::{Job, Origin};
@@ -67,7 +67,7 @@ impl Scorer {
     }
 }
 
-impl Chore for Scorer {
+impl Worker for Scorer {
     const NAME: &'static str = "scorer";
     const DUTY: &'static str = "score jobs";
 

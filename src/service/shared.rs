@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 
-use super::chore::Bell;
 use super::directory::Directory;
 use super::feeder::Waits;
 use super::settings::Settings;
+use super::worker::Bell;
 use crate::domain::advice::Defaults;
 use crate::domain::text::printable;
 use crate::domain::time::Timestamp;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::chore::Chore;
 use super::shared::{Shared, now};
+use super::worker::Worker;
 use crate::domain::settlement::Stage;
 use crate::domain::time::Timestamp;
 use crate::slurm::libslurm::Dbd;
@@ -63,7 +63,7 @@ impl Sweeper {
     }
 }
 
-impl Chore for Sweeper {
+impl Worker for Sweeper {
     const NAME: &'static str = "sweeper";
     const DUTY: &'static str = "search slurmdbd for missed jobs";
 

@@ -6,7 +6,7 @@ use std::ptr;
 use nix::unistd::{Uid, User};
 
 use super::list::{self, List};
-use super::prompt::promptly;
+use super::quick_ack::with_quick_acks;
 use super::{Libslurm, Pointer, SlurmError, last_error, rows, text};
 use crate::domain::settlement::Row;
 use crate::domain::time::Timestamp;
@@ -233,7 +233,7 @@ impl Dbd {
         let slurm = self.slurm;
         if self.handle.is_null() {
             // SAFETY: the flags are optional.
-            self.handle = promptly(self.port, || unsafe { (slurm.slurmdb_connection_get)(ptr::null_mut()) });
+            self.handle = with_quick_acks(self.port, || unsafe { (slurm.slurmdb_connection_get)(ptr::null_mut()) });
         }
         if self.handle.is_null() {
             let cause = "AccountingStorageType in slurm.conf must be accounting_storage/slurmdbd".into();
@@ -241,7 +241,7 @@ impl Dbd {
         }
         let handle = self.handle;
         // SAFETY: each of libslurm's functions that come here gives null or a list for the caller to destroy.
-        match unsafe { List::adopt(slurm, promptly(self.port, || call(slurm, handle))) } {
+        match unsafe { List::adopt(slurm, with_quick_acks(self.port, || call(slurm, handle))) } {
             Some(list) => Ok(list),
             None if last_error() == sys::SLURM_NO_CHANGE_IN_DATA => Ok(List::lend::<u8>(slurm, [])),
             None => Err(slurm.failure(DAEMON)),
@@ -252,7 +252,7 @@ impl Dbd {
         let (slurm, handle) = (self.slurm, self.handle);
         // SAFETY: the handle is not null here, and is live.
         let done = handle.is_null()
-            || promptly(self.port, || unsafe { (slurm.slurmdb_connection_commit)(handle, commit) }) == 0;
+            || with_quick_acks(self.port, || unsafe { (slurm.slurmdb_connection_commit)(handle, commit) }) == 0;
         if done { Ok(()) } else { Err(slurm.failure(DAEMON)) }
     }
 }

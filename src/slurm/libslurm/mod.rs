@@ -4,7 +4,7 @@ mod controller;
 mod dbd;
 mod defaults;
 mod list;
-mod prompt;
+mod quick_ack;
 mod rows;
 
 use std::ffi::{CStr, OsString, c_char, c_int, c_void};

@@ -6,9 +6,9 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use serde_json::Value;
 
 use super::Threads;
-use super::chore::contained;
-use super::front::Caller;
+use super::listener::Caller;
 use super::shared::{Shared, lock};
+use super::worker::contained;
 use crate::query::status::{Health, Status};
 use crate::query::{self, Context, Query, Request};
 use crate::store::Store;
@@ -32,7 +32,7 @@ impl Question {
 }
 
 #[derive(Default)]
-pub struct Desk {
+pub struct QueryQueue {
     line: Mutex<Line>,
     changed: Condvar,
 }
@@ -43,21 +43,21 @@ struct Line {
     running: Vec<Option<u32>>,
 }
 
-impl Desk {
+impl QueryQueue {
     pub fn start(shared: &Arc<Shared>, threads: &mut Threads) -> anyhow::Result<Arc<Self>> {
-        let desk = Arc::new(Self::default());
+        let queries = Arc::new(Self::default());
         for _ in 0..WORKERS {
-            let (desk, store) = (desk.clone(), shared.reader()?);
-            threads.spawn("desk", shared, move |shared| {
+            let (queries, store) = (queries.clone(), shared.reader()?);
+            threads.spawn("queries", shared, move |shared| {
                 loop {
-                    let (question, caller) = desk.next();
+                    let (question, caller) = queries.next();
                     let asker = question.asker();
                     answer(question, caller, &store, shared);
-                    desk.done(asker);
+                    queries.done(asker);
                 }
             })?;
         }
-        Ok(desk)
+        Ok(queries)
     }
 
     pub fn submit(&self, question: Question, caller: Caller) {

@@ -33,7 +33,7 @@ const TICK: Duration = Duration::from_millis(200);
 const LISTENER: Token = Token(0);
 const WAKER: Token = Token(1);
 
-pub struct Front {
+pub struct Listener {
     listener: TcpListener,
     poll: Poll,
     /// Tokens only rise, so the first is the oldest.
@@ -58,7 +58,7 @@ enum State {
     Writing(io::Cursor<Vec<u8>>),
 }
 
-impl Front {
+impl Listener {
     pub fn bind(settings: &Settings) -> anyhow::Result<Self> {
         let service = &settings.config.service;
         let address = service.address(&settings.slurm);

@@ -32,7 +32,7 @@ static CALLS: Mutex<Calls> = Mutex::new(Calls { under_way: 0, begun: 0, sockets:
 static BEGUN: Condvar = Condvar::new();
 
 /// Runs a call to the slurmdbd on `port`, leaving `errno` as the call left it.
-pub(super) fn promptly<T>(port: u16, call: impl FnOnce() -> T) -> T {
+pub(super) fn with_quick_acks<T>(port: u16, call: impl FnOnce() -> T) -> T {
     static NUDGER: Once = Once::new();
     if SLURMDBD_WAITS_FOR_ACKS {
         NUDGER.call_once(|| drop(thread::Builder::new().name("nudger".into()).spawn(nudge)));

@@ -19,7 +19,7 @@ const QUEUE_POLL_SECONDS: f64 = 1.0;
 const ROW_EXPECTED_SECONDS: f64 = 10.0;
 const GIVE_UP_SECONDS: f64 = 86_400.0;
 
-pub trait Chore: Send + 'static {
+pub trait Worker: Send + 'static {
     const NAME: &'static str;
     /// Completes "cannot ...".
     const DUTY: &'static str;
@@ -32,11 +32,11 @@ pub trait Chore: Send + 'static {
     }
 }
 
-pub fn start<C: Chore>(mut chore: C, shared: &Arc<Shared>, threads: &mut Threads) -> std::io::Result<()> {
+pub fn start<C: Worker>(mut worker: C, shared: &Arc<Shared>, threads: &mut Threads) -> std::io::Result<()> {
     threads.spawn(C::NAME, shared, move |shared| {
         let mut retry = FIRST_RETRY;
         loop {
-            let outcome = contained(|| chore.turn(shared));
+            let outcome = contained(|| worker.turn(shared));
             shared.report(C::DUTY, outcome.as_ref().err().map(|error| format!("{error:#}")));
             let (bell, rest) = outcome.as_ref().map_or((&shared.idle, retry), |&rest| (C::bell(shared), rest));
             retry = if outcome.is_ok() { FIRST_RETRY } else { (retry * 2).min(SLOWEST_RETRY) };
@@ -65,7 +65,7 @@ pub fn retry_at(task: &Task, shared: &Shared) -> Option<Timestamp> {
     (age < GIVE_UP_SECONDS).then(|| now.plus_seconds((age / 4.0).clamp(0.05, slowest)))
 }
 
-/// Wakes a resting chore.
+/// Wakes a resting worker.
 #[derive(Default)]
 pub struct Bell {
     state: Mutex<Ringing>,
