@@ -16,6 +16,7 @@ use slurm_ratio::config::Config;
 use slurm_ratio::domain::advice::{NodeShape, Partition, Request};
 use slurm_ratio::domain::energy::Sourced;
 use slurm_ratio::domain::job::{Job, JobEnergy, Origin};
+use slurm_ratio::domain::median::median;
 use slurm_ratio::domain::tags::{Channel, Tags};
 use slurm_ratio::store::Store;
 
@@ -145,7 +146,8 @@ fn latencies(name: &str, requests: &[Request], target: &str, submit: impl Fn(&Re
     };
     let mut micros: Vec<f64> = requests.iter().map(time).collect();
     micros.sort_by(f64::total_cmp);
-    let [p50, p99, p999] = [500, 990, 999].map(|permille| micros[micros.len() * permille / 1000]);
+    let [p99, p999] = [990, 999].map(|permille| micros[micros.len() * permille / 1000]);
+    let p50 = median(micros).unwrap_or(f64::NAN);
     println!("{name:<48}{p50:>8.1}{p99:>8.1}{p999:>9.1}  {target}");
     p99
 }

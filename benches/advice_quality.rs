@@ -8,6 +8,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
+use slurm_ratio::domain::median::median;
 use slurm_ratio::query::advice::Advice;
 use tempfile::TempDir;
 
@@ -145,7 +146,7 @@ fn transfer(set: &str, rows: &[Row], target: &str) -> Result<()> {
         for app in apps {
             let advice = site.advise(&format!("app:{app}"), seen_on)?;
             let costs: BTreeMap<&str, f64> =
-                truth[app].iter().map(|(&name, runs)| (name, median(runs.clone()))).collect();
+                truth[app].iter().filter_map(|(&name, runs)| Some((name, median(runs.clone())?))).collect();
             let least = costs.values().copied().fold(f64::MAX, f64::min);
             // A GPU on which the app was never measured could not hold it, so the job stays.
             let chosen = advice.best.as_deref().and_then(|best| costs.get(best)).unwrap_or(&costs[seen_on]);
@@ -180,7 +181,9 @@ fn cost_of_accuracy(case: &str, rows: &[Row], pick: fn(usize) -> usize, is_seen:
             held.push(holds(with_ra.joules_range, row.energy_j));
         }
     }
-    let (cases, error, blind) = (errors.len(), 100.0 * median(errors), 100.0 * median(blind_errors));
+    let cases = errors.len();
+    let (error, blind) = median(errors).zip(median(blind_errors)).context("no case was forecast")?;
+    let (error, blind) = (100.0 * error, 100.0 * blind);
     println!("{case:<46}{cases:>6}{error:>13.1}%{:>11.0}%{blind:>13.1}%", percent(&held));
     Ok(())
 }
@@ -191,9 +194,4 @@ fn holds([low, high]: [f64; 2], value: f64) -> f64 {
 
 fn percent(values: &[f64]) -> f64 {
     100.0 * values.iter().sum::<f64>() / values.len() as f64
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2].midpoint(values[(values.len() - 1) / 2])
 }

@@ -9,6 +9,7 @@ pub mod hostlist;
 pub mod job;
 pub mod ledger;
 pub mod measurement;
+pub mod median;
 pub mod meter;
 pub mod metric;
 pub mod model;

@@ -12,6 +12,7 @@ use super::worker::{Bell, Worker};
 use crate::advisor::Publisher;
 use crate::domain::advice::{Group, Partition};
 use crate::domain::job::Job;
+use crate::domain::median::median;
 use crate::slurm::libslurm::Dbd;
 use crate::store::Store;
 
@@ -84,9 +85,7 @@ impl Waits {
     }
 
     fn median(&self, partition: &str) -> Option<f64> {
-        let mut waits = Vec::from(self.0.get(partition)?.clone());
-        waits.sort_by(f64::total_cmp);
-        waits.get(waits.len() / 2).copied()
+        median(self.0.get(partition)?.iter().copied())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::stats::{compact, median, rises, rising_medians, slope};
+use super::stats::{compact, median_or_zero, rises, rising_medians, slope};
 
 const MAX_LEVELS: f64 = 32.0;
 /// Accuracies closer than this in log-odds are one level.
@@ -35,11 +35,11 @@ impl Curve {
         match heights[..] {
             [base, .., top] if top > base => {
                 let knot = |(level, y): (&&[(f64, f64)], &f64)| {
-                    (median(level.iter().map(|point| point.0)) as f32, (y - base) as f32)
+                    (median_or_zero(level.iter().map(|point| point.0)) as f32, (y - base) as f32)
                 };
                 Self { base: compact(base.exp()), knots: levels.iter().zip(&heights).map(knot).collect() }
             }
-            _ => Self { base: compact(median(points.map(|point| point.1)).exp()), knots: Vec::new() },
+            _ => Self { base: compact(median_or_zero(points.map(|point| point.1)).exp()), knots: Vec::new() },
         }
     }
 

@@ -1,12 +1,13 @@
 //! One history, boiled down to what a prediction needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::place::{Overkill, Place, overshoots};
 use super::stats::{RECENT, compact};
 use super::{ENOUGH, Run};
+use crate::domain::median::middles;
 use crate::domain::metric::{Reference, Size};
 
 /// Only an app's newest runs on a partition are learned from.
@@ -100,15 +101,17 @@ impl Runs {
 }
 
 fn keep_one_task_an_array(runs: &mut Vec<&Run>) {
-    let mut arrays: BTreeMap<u32, Vec<&Run>> = BTreeMap::new();
-    for &run in runs.iter() {
+    let mut arrays: BTreeMap<u32, Vec<(f64, usize)>> = BTreeMap::new();
+    for (index, run) in runs.iter().enumerate() {
         if let Some(array) = run.array {
-            arrays.entry(array).or_default().push(run);
+            arrays.entry(array).or_default().push((run.joules, index));
         }
     }
-    arrays.values_mut().for_each(|tasks| tasks.sort_by(|left, right| left.joules.total_cmp(&right.joules)));
-    let middle = |array| arrays.get(&array).map(|tasks: &Vec<&Run>| tasks[tasks.len() / 2]);
-    runs.retain(|&run| run.array.and_then(middle).is_none_or(|middle| std::ptr::eq(middle, run)));
+    let by_joules = |left: &(f64, usize), right: &(f64, usize)| left.0.total_cmp(&right.0).then(left.1.cmp(&right.1));
+    let kept: BTreeSet<usize> =
+        arrays.into_values().filter_map(|tasks| middles(tasks, by_joules)).map(|[_, (_, upper)]| upper).collect();
+    let mut indices = 0..;
+    runs.retain(|run| indices.next().is_some_and(|index| run.array.is_none() || kept.contains(&index)));
 }
 
 /// In a shared history no user has more runs than the median user, so that nobody outvotes the rest by volume.
@@ -117,9 +120,7 @@ fn keep_a_fair_share_a_user(runs: &mut Vec<&Run>) {
     for &run in runs.iter() {
         *counts.entry(&run.user).or_default() += 1;
     }
-    let mut sorted: Vec<u32> = counts.values().copied().collect();
-    sorted.sort_unstable();
-    let share = sorted[(sorted.len() - 1) / 2].max(ENOUGH);
+    let share = middles(counts.values().copied(), u32::cmp).map_or(0, |[lower, _]| lower).max(ENOUGH);
     counts.clear();
     runs.retain(|&run| {
         let count = counts.entry(&run.user).or_default();

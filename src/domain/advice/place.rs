@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::curve::{Curve, log_odds};
 use super::digest::Pace;
-use super::stats::{self, RECENT, median, some_median};
+use super::stats::{self, RECENT, median_or_zero};
 use super::{ENOUGH, Run};
 use crate::domain::energy::Boundary;
+use crate::domain::median::{median, middles};
 use crate::domain::metric::{Measure, Size};
 
 /// A smaller saving is not called overkill, nor is a smaller overshoot in log-odds: no job stops exactly at its RA.
@@ -96,10 +97,8 @@ type Point = (Option<f64>, f64, f64);
 impl Place {
     /// `runs` are not empty, and newest first.
     pub fn fit(partition: &str, runs: &[&Run], first: Option<Pace>) -> Self {
-        let typical = |measure| {
-            let mut sizes: Vec<u32> = runs.iter().map(|run| run.size.get(measure)).collect();
-            *sizes.select_nth_unstable(runs.len() / 2).1
-        };
+        let typical =
+            |measure| middles(runs.iter().map(|run| run.size.get(measure)), u32::cmp).map_or(0, |[_, upper]| upper);
         let size =
             Size { gpus: typical(Measure::Gpus), cores: typical(Measure::Cores), nodes: typical(Measure::Nodes) };
         let sizes = Measure::common(runs.iter().map(|run| run.size)).map(|measure| {
@@ -128,7 +127,7 @@ impl Place {
             work,
             accuracy: Accuracy::of(runs, present),
             borrowed: false,
-            latency_seconds: some_median(present.iter().filter_map(|run| run.latency_seconds)).map(stats::compact),
+            latency_seconds: median(present.iter().filter_map(|run| run.latency_seconds)).map(stats::compact),
             first,
         }
     }
@@ -263,8 +262,9 @@ impl Accuracy {
         Some(Self {
             best,
             usual: [reached[tail], reached[reached.len() - 1 - tail]].map(|accuracy| accuracy as f32),
-            typical: median(reached),
-            unchecked: (unchecked.len() * 2 >= present.len()).then(|| (median(asked), median(unchecked))),
+            typical: median_or_zero(reached),
+            unchecked: (unchecked.len() * 2 >= present.len())
+                .then(|| (median_or_zero(asked), median_or_zero(unchecked))),
         })
     }
 }
@@ -291,7 +291,7 @@ impl Cost {
         let mut parameters = curve.parameters() + usize::from(exponent.is_some());
         if steady < points.len() {
             residuals.truncate(steady);
-            let drift = median(residuals.iter().copied());
+            let drift = median_or_zero(residuals.iter().copied());
             residuals.iter_mut().for_each(|residual| *residual -= drift);
             curve.shift(drift);
             parameters = 1;

@@ -1,5 +1,7 @@
 //! The little statistics that advice needs. Costs vary by factors, so callers pass logarithms.
 
+use crate::domain::median::median;
+
 /// Makes a median absolute deviation comparable with a standard deviation.
 const MAD_TO_SIGMA: f64 = 1.4826;
 /// No two runs are taken to repeat more closely than this.
@@ -14,20 +16,9 @@ pub fn compact(amount: f64) -> f32 {
     (amount as f32).clamp(f32::MIN_POSITIVE, f32::MAX)
 }
 
-/// 0 for no values.
-pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.into_iter().collect();
-    let (count, middle) = (values.len(), values.len() / 2);
-    if count == 0 {
-        return 0.0;
-    }
-    let (below, &mut upper, _) = values.select_nth_unstable_by(middle, f64::total_cmp);
-    if count % 2 == 1 { upper } else { upper.midpoint(below.iter().copied().fold(f64::MIN, f64::max)) }
-}
-
-pub fn some_median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let mut values = values.into_iter().peekable();
-    values.peek().is_some().then(|| median(values))
+/// The median, and 0 for no values.
+pub fn median_or_zero(values: impl IntoIterator<Item = f64>) -> f64 {
+    median(values).unwrap_or(0.0)
 }
 
 /// The standard deviation of residuals about zero, in which an outlier counts as only three deviations; and the
@@ -37,7 +28,7 @@ pub fn spread_and_margin(residuals: &[f64], freedom: usize) -> (f64, f64) {
     sizes.sort_by(f64::total_cmp);
     // A median leaves a residual of zero for each value that it fits.
     let free = &sizes[sizes.len().saturating_sub(freedom + 1)..];
-    let limit = 3.0 * (MAD_TO_SIGMA * median(free.iter().copied())).max(LEAST_NOISE);
+    let limit = 3.0 * (MAD_TO_SIGMA * median_or_zero(free.iter().copied())).max(LEAST_NOISE);
     let spread = (sizes.iter().map(|size| size.min(limit).powi(2)).sum::<f64>() / freedom.max(1) as f64).sqrt();
     // Where more than one run in ten is far off, those are no outliers: the range must hold them.
     let seen = if free.len() >= 10 { free[(free.len() * 9).div_ceil(10) - 1] } else { 0.0 };
@@ -62,11 +53,11 @@ fn student_95(one_over_freedom: f64) -> f64 {
 pub fn steady(values: &[f64]) -> usize {
     // Differences of neighbours measure the noise whether or not the level drifts.
     let steps = values.windows(2).map(|pair| (pair[0] - pair[1]).abs());
-    let noise = (MAD_TO_SIGMA * median(steps) / 2f64.sqrt()).max(LEAST_NOISE);
+    let noise = (MAD_TO_SIGMA * median_or_zero(steps) / 2f64.sqrt()).max(LEAST_NOISE);
     let (mut low, mut high) = (f64::MIN, f64::MAX);
     let (mut accepted, mut window) = (0, RECENT.min(values.len()));
     while window > accepted {
-        let level = median(values[..window].iter().copied());
+        let level = median_or_zero(values[..window].iter().copied());
         if !(low..=high).contains(&level) {
             break;
         }
@@ -108,10 +99,10 @@ fn ranks(values: &[f64]) -> Vec<f64> {
 pub fn rising_medians(groups: Vec<Vec<f64>>) -> Vec<f64> {
     let mut pools: Vec<(f64, usize, Vec<f64>)> = Vec::new();
     for mut values in groups {
-        let (mut level, mut width) = (median(values.iter().copied()), 1);
+        let (mut level, mut width) = (median_or_zero(values.iter().copied()), 1);
         while let Some((_, earlier_width, earlier)) = pools.pop_if(|(earlier, ..)| *earlier > level) {
             values.extend(earlier);
-            (level, width) = (median(values.iter().copied()), width + earlier_width);
+            (level, width) = (median_or_zero(values.iter().copied()), width + earlier_width);
         }
         pools.push((level, width, values));
     }
@@ -122,12 +113,12 @@ pub fn rising_medians(groups: Vec<Vec<f64>>) -> Vec<f64> {
 pub fn slope(mut points: Vec<(f64, f64)>) -> Option<f64> {
     const MAX_LEVELS: usize = 32;
     points.sort_by(|left, right| left.0.total_cmp(&right.0));
-    let level = |same: &[(f64, f64)]| (same[0].0, median(same.iter().map(|point| point.1)));
+    let level = |same: &[(f64, f64)]| (same[0].0, median_or_zero(same.iter().map(|point| point.1)));
     let levels: Vec<_> = points.chunk_by(|left, right| left.0 == right.0).map(level).collect();
     let levels: Vec<_> = levels.iter().step_by(levels.len().div_ceil(MAX_LEVELS).max(1)).collect();
     let from = |index: usize| {
         let (x, y) = *levels[index];
         levels[..index].iter().map(move |earlier| (y - earlier.1) / (x - earlier.0))
     };
-    some_median((0..levels.len()).flat_map(from))
+    median((0..levels.len()).flat_map(from))
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::curve::{levels, log_odds};
 use super::place::{Demand, Estimate, Place};
-use super::stats::median;
+use super::stats::median_or_zero;
 use super::{Assessment, Bar, Entry, Evidence, Forecast, Objective, Overkill, Question, Request, Run};
 use crate::domain::energy::Boundary;
 use crate::domain::metric::{self, Measure, Size};
@@ -163,11 +163,11 @@ fn by_accuracy(place: &Place, runs: &[&Run], anchor: &Place) -> Vec<AccuracyPoin
     let mut reported: Vec<(f64, &Run)> = runs.iter().filter_map(|&run| Some((log_odds(run.accuracy?), run))).collect();
     reported.sort_by(|left, right| left.0.total_cmp(&right.0));
     let point = |level: &[(f64, &Run)]| {
-        let accuracy = median(level.iter().filter_map(|(_, run)| run.accuracy));
+        let accuracy = median_or_zero(level.iter().filter_map(|(_, run)| run.accuracy));
         let typical = anchor.typical(Some(accuracy));
         let scaled = |cost: fn(&Run) -> f64, estimate: fn(&Place, &Demand) -> Estimate| {
             let like = |run: &Run| estimate(place, &Demand { work: run.amount(), size: run.size, ..typical }).value;
-            estimate(place, &typical).value * median(level.iter().map(|(_, run)| cost(run) / like(run)))
+            estimate(place, &typical).value * median_or_zero(level.iter().map(|(_, run)| cost(run) / like(run)))
         };
         AccuracyPoint {
             partition: place.partition.clone(),
@@ -187,7 +187,7 @@ fn by_size(place: &Place, runs: &[&Run]) -> Vec<ScalingPoint> {
     runs.iter().for_each(|&run| sizes.entry(run.size.get(measure)).or_default().push(run));
     let mut smallest = None;
     let point = |(size, runs): (u32, Vec<&Run>)| {
-        let throughput = median(runs.iter().map(|run| run.amount() / run.seconds));
+        let throughput = median_or_zero(runs.iter().map(|run| run.amount() / run.seconds));
         let (first_throughput, first_size) = *smallest.get_or_insert((throughput, runs[0].size));
         ScalingPoint {
             partition: place.partition.clone(),
@@ -196,7 +196,7 @@ fn by_size(place: &Place, runs: &[&Run]) -> Vec<ScalingPoint> {
             size,
             throughput,
             scalability: metric::scalability(throughput / first_throughput, runs[0].size, first_size),
-            eerc: median(runs.iter().map(|run| metric::eerc(run.amount(), run.joules, run.seconds, 0.0))),
+            eerc: median_or_zero(runs.iter().map(|run| metric::eerc(run.amount(), run.joules, run.seconds, 0.0))),
             runs: runs.len(),
         }
     };

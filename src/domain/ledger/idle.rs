@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::energy::Microjoules;
+use crate::domain::median::middles;
 
 const WINDOW_SECONDS: f64 = 5.0;
 /// Five minutes of quiet: the median outlasts an epilog or a health check, yet follows a new BIOS setting.
@@ -48,7 +49,11 @@ impl IdleLevel {
                 self.seen.pop_front();
             }
             self.seen.push_back(((rest.joules() / seconds) as f32, (gpus.joules() / seconds) as f32));
-            self.learned = median(self.seen.iter().map(|seen| seen.0)).zip(median(self.seen.iter().map(|seen| seen.1)));
+            // A level that the node was seen at, and never one between two.
+            let level = |watts: fn(&(f32, f32)) -> f32| {
+                middles(self.seen.iter().map(watts), f32::total_cmp).map(|[lower, _]| lower.into())
+            };
+            self.learned = level(|seen| seen.0).zip(level(|seen| seen.1));
         }
     }
 
@@ -75,10 +80,4 @@ impl IdleLevel {
     pub fn gpus_at_idle(&self, seconds: f64) -> Microjoules {
         Microjoules::from_joules(self.learned.map_or(0.0, |(_, gpus)| gpus * seconds))
     }
-}
-
-fn median(values: impl Iterator<Item = f32>) -> Option<f64> {
-    let mut sorted: Vec<f32> = values.collect();
-    sorted.sort_by(f32::total_cmp);
-    sorted.get(sorted.len().checked_sub(1)? / 2).map(|&value| value.into())
 }

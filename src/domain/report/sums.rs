@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{Amount, Books, BoundaryPart, CrSummary, Row, Usage, tidy};
 use crate::domain::energy::Sourced;
 use crate::domain::factors::{Footprint, Kind};
+use crate::domain::median::median;
 
 #[derive(Clone, Default)]
 pub struct JobSums {
@@ -109,14 +110,13 @@ impl JobSums {
     }
 }
 
-fn summarise(history: &str, mut ratios: Vec<f64>) -> CrSummary {
-    ratios.sort_by(f64::total_cmp);
+fn summarise(history: &str, ratios: Vec<f64>) -> CrSummary {
     let mut names = history.rsplitn(3, '\0').map(String::from);
     let [boundary, unit, owner] = [(); 3].map(|()| names.next().unwrap_or_default());
-    let runs = ratios.len();
+    let each = || ratios.iter().copied();
     let [lowest, median, highest] =
-        [ratios[0], ratios[(runs - 1) / 2].midpoint(ratios[runs / 2]), ratios[runs - 1]].map(tidy);
-    CrSummary { owner, unit, boundary, runs: runs as u64, lowest, median, highest }
+        [each().reduce(f64::min), median(each()), each().reduce(f64::max)].map(|ratio| tidy(ratio.unwrap_or(0.0)));
+    CrSummary { owner, unit, boundary, runs: ratios.len() as u64, lowest, median, highest }
 }
 
 #[derive(Clone, Default)]

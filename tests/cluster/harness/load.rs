@@ -40,6 +40,9 @@ impl Cluster {
 }
 
 pub fn quantile(mut values: Vec<f64>, q: f64) -> f64 {
+    if q == 0.5 {
+        return slurm_ratio::domain::median::median(values).expect("a measurement");
+    }
     values.sort_by(f64::total_cmp);
     values[((values.len() - 1) as f64 * q) as usize]
 }
