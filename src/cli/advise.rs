@@ -6,12 +6,13 @@ use anyhow::Context;
 use nix::unistd::{User, getgid, getuid};
 
 use super::Global;
+use super::options::PreferenceOptions;
 use super::output::table;
 use crate::domain::advice::Basis;
 use crate::domain::metric::{Measure, Size};
 use crate::domain::record::accuracy;
 use crate::domain::text::{printable, significant};
-use crate::query::advice::{Advice, Advise, PartitionAdvice, Preferences};
+use crate::query::advice::{Advice, Advise, PartitionAdvice};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -21,7 +22,7 @@ pub struct Args {
     #[arg(short, long)]
     partition: Option<String>,
     #[command(flatten)]
-    preferences: Preferences,
+    preferences: PreferenceOptions,
     /// The job's nodes [default: as in past runs]
     #[arg(short = 'N', long, value_name = "N")]
     nodes: Option<u32>,
@@ -59,7 +60,7 @@ impl Args {
             size: Size { gpus, cores, nodes },
             account: self.account.unwrap_or_default(),
             qos: self.qos.unwrap_or_default(),
-            preferences: self.preferences,
+            preferences: self.preferences.into(),
             user: self.user,
             submitter,
         };

@@ -3,21 +3,22 @@
 use std::fmt::Write;
 
 use super::Global;
+use super::options::PreferenceOptions;
 use super::output::table;
 use crate::domain::advice::backtest::{Outcome, Totals};
 use crate::domain::energy::JOULES_PER_WATT_HOUR;
 use crate::domain::text::significant;
-use crate::query::advice::{Backtest, Preferences};
+use crate::query::advice::Backtest;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    preferences: Preferences,
+    preferences: PreferenceOptions,
 }
 
 impl Args {
     pub fn run(self, global: &Global) -> anyhow::Result<()> {
-        global.report(&global.ask(&Backtest { preferences: self.preferences })?, readable)
+        global.report(&global.ask(&Backtest { preferences: self.preferences.into() })?, readable)
     }
 }
 

@@ -3,11 +3,13 @@
 mod advise;
 mod ask;
 mod backtest;
+mod choices;
 mod doctor;
 mod factor;
 mod generate;
 mod import;
 mod ledger;
+mod options;
 pub mod output;
 mod replay;
 mod report;

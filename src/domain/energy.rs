@@ -191,7 +191,7 @@ impl fmt::Display for Boundary {
 }
 
 /// The policy that a site chooses for splitting a shared node.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Policy {
     /// Idle power by reserved cores, the rest by CPU time, each GPU to its holders

@@ -17,6 +17,7 @@ pub mod receipt;
 pub mod record;
 pub mod replay;
 pub mod report;
+pub(crate) mod scoring;
 pub mod settlement;
 pub mod tags;
 pub mod text;

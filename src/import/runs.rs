@@ -68,7 +68,7 @@ pub fn import(input: Input, import: &Import<'_>, store: &Store, summary: &mut Su
     order.sort_unstable();
 
     store.write_many(|| {
-        let mut scoring = store.scoring_many(&import.config.metric)?;
+        let mut scoring = store.scoring(&import.config.metric);
         let mut copies = HashMap::<_, u32>::new();
         for (done, &(_, number)) in order.iter().enumerate() {
             (import.progress)(done, order.len());

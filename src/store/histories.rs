@@ -6,6 +6,7 @@ use super::scoring::decode;
 use super::{JobKey, Result, Store};
 use crate::domain::advice::{Digest, Entry, Evidence, MAX_ARRAY_TASKS, MAX_RUNS, Owner, Run, Runs};
 use crate::domain::metric::{History, MetricSettings, Size};
+use crate::domain::scoring::reference_in_force;
 use crate::domain::time::Timestamp;
 
 const NEXT_REVISION: &str = "(SELECT coalesce(max(revision), 0) + 1 FROM histories)";
@@ -72,7 +73,7 @@ impl Store {
         let mut reference = self.db.prepare_cached("SELECT reference FROM histories WHERE id = ?1")?;
         let first_good = decode(reference.query_row([stored.id], |row| row.get(0))?)?;
         let mut evidence =
-            Evidence { reference: site.reference(&stored.history).or(first_good), ..Evidence::default() };
+            Evidence { reference: reference_in_force(&stored.history, first_good, site), ..Evidence::default() };
         let mut places = self.db.prepare_cached("SELECT partition, reference FROM places WHERE history = ?1")?;
         let mut runs = self.db.prepare_cached(
             "SELECT key, end, boundary, user, array, work, seconds, energy_j, gpus, cores, nodes, accuracy, ra, latency \

@@ -1,18 +1,18 @@
-//! Scores jobs against their references as they are saved.
+//! Keeps the references and evidence that scoring needs, and saves jobs with their scores.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
 use rusqlite::{OptionalExtension, params};
 
 use super::histories::StoredHistory;
 use super::{JobKey, Result, Store, StoreError};
-use crate::domain::advice::{Digest, MAX_RUNS, Run};
+use crate::domain::advice::{Digest, Run};
 use crate::domain::job::Job;
-use crate::domain::metric::{self, History, MetricSettings, Reference, References, Score};
+use crate::domain::metric::{History, MetricSettings, Reference};
 use crate::domain::record;
+use crate::domain::scoring::{self, Standing};
 
-/// How many runs a partition are read to judge one job's overkill, so that a burst of job ends stays cheap.
-const RUNS_A_JOB: usize = 128;
 /// Few enough that the service never waits long for the database.
 const RESCORED_AT_ONCE: usize = 2000;
 /// How many histories one scoring keeps in memory, at about 2 kB each.
@@ -26,8 +26,6 @@ pub struct Scoring<'a> {
     overshot: BTreeMap<u32, (History, Vec<JobKey>)>,
     /// Each history is read, and marked as changed, only once.
     met: HashMap<History, Met>,
-    /// The statement that brings back an index that was dropped for an import.
-    dropped_index: Option<String>,
 }
 
 struct Met {
@@ -37,7 +35,6 @@ struct Met {
 }
 
 /// A reference as it is stored, with the job that it was taken from.
-#[derive(Clone)]
 struct Fixed(Option<Reference>, Option<i64>);
 
 impl Store {
@@ -55,26 +52,14 @@ impl Store {
     }
 
     pub fn scoring<'a>(&'a self, site: &'a MetricSettings) -> Scoring<'a> {
-        Scoring { store: self, site, overshot: BTreeMap::new(), met: HashMap::new(), dropped_index: None }
-    }
-
-    /// For an import. A first one sorts its evidence once, in [`Scoring::finish`], and seeks no place for each run.
-    pub fn scoring_many<'a>(&'a self, site: &'a MetricSettings) -> Result<Scoring<'a>> {
-        let sql =
-            "SELECT sql FROM sqlite_schema WHERE name = 'evidence_by_place' AND NOT EXISTS (SELECT 1 FROM evidence)";
-        let dropped_index: Option<String> = self.db.query_row(sql, [], |row| row.get(0)).optional()?;
-        if dropped_index.is_some() {
-            self.db.execute_batch("DROP INDEX evidence_by_place")?;
-        }
-        Ok(Scoring { dropped_index, ..self.scoring(site) })
+        Scoring { store: self, site, overshot: BTreeMap::new(), met: HashMap::new() }
     }
 
     /// Scores the stored jobs of `app`, or all, under today's settings. Counts them, and those whose score changed.
     pub fn rescore(&self, app: Option<&str>, site: &MetricSettings) -> Result<(usize, usize)> {
         let mut keys = Vec::new();
         self.each_job(|key, job| {
-            let apps = [site.history(&job), job.score.and_then(|score| score.history)];
-            if app.is_none_or(|app| apps.iter().flatten().any(|history| history.app == app)) {
+            if app.is_none_or(|app| scoring::belongs_to(&job, app, site)) {
                 keys.push(key);
             }
             Ok::<_, StoreError>(())
@@ -125,18 +110,8 @@ impl Store {
 }
 
 impl Fixed {
-    /// The reference once `job` is counted, and whether that changes it. A reference stays fixed, except that it
-    /// follows its own job when that is scored again with late news.
-    fn with(self, job: &Job, key: Option<JobKey>, good: bool) -> (Option<Reference>, bool) {
-        match self.0 {
-            Some(fixed) if key.is_none_or(|key| self.1 != Some(key.0)) => (Some(fixed), false),
-            earlier => {
-                let named = earlier.as_ref().is_some_and(|earlier| earlier.named);
-                let now = good.then(|| Reference { named, ..Reference::of(job) });
-                let changed = now != earlier;
-                (now, changed)
-            }
-        }
+    fn for_job(&self, key: Option<JobKey>) -> Standing {
+        Standing { reference: self.0.clone(), is_own: key.is_some_and(|key| self.1 == Some(key.0)) }
     }
 }
 
@@ -153,17 +128,12 @@ impl Scoring<'_> {
 
     /// Marks overkill among the saved jobs.
     pub fn finish(self) -> Result<()> {
-        if let Some(create) = &self.dropped_index {
-            self.store.db.execute_batch(create)?;
-        }
         for (id, (history, keys)) in self.overshot {
-            let limit = (keys.len() * RUNS_A_JOB).min(MAX_RUNS);
+            let limit = scoring::runs_to_judge(keys.len());
             let digest = Digest::of(&self.store.newest_evidence(&StoredHistory { id, history }, self.site, limit)?);
             for key in keys {
                 let Some(mut job) = self.store.job(key)? else { continue };
-                let wasted = |run: Run| Some(run.joules * digest.overkill(&job.partition, &run)?.saving);
-                if let (Some(joules), Some(score)) = (Run::of(&job).and_then(wasted), &mut job.score) {
-                    score.mark_overkill(joules);
+                if scoring::mark_overkill(&mut job, &digest) {
                     self.store.replace_job(key, &job)?;
                 }
             }
@@ -172,59 +142,51 @@ impl Scoring<'_> {
     }
 
     /// The history's number, with its reference and that of the partition.
-    fn references(&mut self, history: &History, partition: &str) -> Result<(u32, Fixed, Fixed)> {
-        let met = match self.met.get_mut(history) {
-            Some(met) => met,
-            None => {
+    fn references(&mut self, history: &History, partition: &str) -> Result<(u32, [&Fixed; 2])> {
+        if self.met.len() == MAX_MET {
+            self.met.clear();
+        }
+        let met = match self.met.entry(history.clone()) {
+            Entry::Occupied(met) => met.into_mut(),
+            Entry::Vacant(place) => {
                 let id = self.store.touch_history(history)?;
                 let app = self.store.fixed("SELECT reference, reference_key FROM histories WHERE id = ?1", [id])?;
-                if self.met.len() == MAX_MET {
-                    self.met.clear();
-                }
-                self.met.entry(history.clone()).or_insert(Met { id, app, partitions: BTreeMap::new() })
+                place.insert(Met { id, app, partitions: BTreeMap::new() })
             }
         };
         if !met.partitions.contains_key(partition) {
             let sql = "SELECT reference, reference_key FROM places WHERE history = ?1 AND partition = ?2";
             met.partitions.insert(partition.into(), self.store.fixed(sql, params![met.id, partition])?);
         }
-        Ok((met.id, met.app.clone(), met.partitions[partition].clone()))
+        Ok((met.id, [&met.app, &met.partitions[partition]]))
     }
 
     fn put(&mut self, earlier: Option<JobKey>, job: &mut Job) -> Result<JobKey> {
         let store = self.store;
-        metric::assign_cryogenic(job, self.site);
-        let score = Score::alone(job, self.site);
         if let Some(key) = earlier {
             store.forget_evidence(key)?;
         }
-        let Some(history) = score.history.clone() else {
-            job.score = Some(score);
+        let Some(history) = scoring::score_alone(job, self.site) else {
             return store.put_job(earlier, job);
         };
-
-        let (id, app, first) = self.references(&history, &job.partition)?;
-        let (app, app_changed) = app.with(job, earlier, score.is_good());
-        let (first, first_changed) = first.with(job, earlier, score.is_good());
-        job.score = Some(match self.site.reference(&history).or_else(|| app.clone()) {
-            Some(app) => score.against(job, References { app, partition: first.clone() }, self.site),
-            None => score,
-        });
+        let (id, fixed) = self.references(&history, &job.partition)?;
+        let standing = fixed.map(|fixed| fixed.for_job(earlier));
+        let [app, first] = scoring::compare(job, &history, standing, self.site);
 
         let key = store.put_job(earlier, job)?;
-        if app_changed || first_changed {
+        if app.has_changed || first.has_changed {
             self.met.remove(&history);
         }
-        if app_changed {
-            store.fix_app_reference(id, app.as_ref(), key)?;
+        if app.has_changed {
+            store.fix_app_reference(id, app.reference.as_ref(), key)?;
         }
-        if first_changed {
+        if first.has_changed {
             let mut fix = store.db.prepare_cached("REPLACE INTO places VALUES (?, ?, ?, ?)")?;
-            fix.execute(params![id, job.partition, encode(first.as_ref())?, key.0])?;
+            fix.execute(params![id, job.partition, encode(first.reference.as_ref())?, key.0])?;
         }
         if let Some(run) = Run::of(job) {
             // A place that has a reference is there already.
-            if first.is_none() {
+            if first.reference.is_none() {
                 let sql = "INSERT OR IGNORE INTO places (history, partition) VALUES (?, ?)";
                 store.db.prepare_cached(sql)?.execute(params![id, job.partition])?;
             }

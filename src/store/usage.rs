@@ -10,7 +10,6 @@ use super::{Result, Store};
 use crate::domain::energy::Sourced;
 use crate::domain::job::{Job, Outcome};
 use crate::domain::report::{By, Usage};
-use crate::domain::tags::app_name;
 use crate::domain::time::{HalfHour, Interval, Timestamp};
 
 const FAILED: i64 = 1;
@@ -38,27 +37,17 @@ fn unpack(bytes: &[u8]) -> impl Iterator<Item = (HalfHour, f64)> {
 }
 
 /// Only jobs that match all that is given.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Filter {
-    /// Only this user's jobs
-    #[arg(long, short = 'u')]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
-    /// Only this account's jobs
-    #[arg(long, short = 'A')]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<String>,
-    /// Only this partition's jobs
-    #[arg(long, short = 'p')]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partition: Option<String>,
-    /// Only this app's jobs
-    #[arg(long, value_parser = |name: &str| Ok::<_, String>(app_name(name)))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub app: Option<String>,
-    /// Only the jobs of this run of Snakemake
-    #[arg(long, value_name = "NAME")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workflow: Option<String>,
 }

@@ -12,11 +12,11 @@ use clap::Args;
 use jiff::tz::TimeZone;
 
 use super::factor::date;
+use super::options::FilterOptions;
 use super::{Global, output};
 use crate::domain::factors::Kind;
 use crate::domain::report::{By, Spread};
 use crate::query::report;
-use crate::store::Filter;
 use crate::table::date::Written;
 
 #[derive(Debug, Args)]
@@ -34,7 +34,7 @@ pub struct Report {
     #[arg(long, value_name = "ZONE", value_parser = TimeZone::get)]
     time_zone: Option<TimeZone>,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterOptions,
     /// Only the N largest, and one row for the rest [default and most: 20000]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
@@ -76,7 +76,7 @@ impl Report {
             since,
             until,
             time_zone: zone.iana_name().map(String::from),
-            filter: self.filter,
+            filter: self.filter.into(),
             spread: self.spread_idle,
             top: self.top,
             last_factor: self.factors,

@@ -11,12 +11,13 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use super::Global;
+use super::options::PreferenceOptions;
 use super::output::table;
 use crate::domain::advice::tradeoff::{AccuracyPoint, OperatingPoint, ScalingPoint, Tradeoff};
 use crate::domain::metric::Measure;
 use crate::domain::record::accuracy;
 use crate::domain::text::{printable, significant};
-use crate::query::advice::{self, Preferences};
+use crate::query::advice;
 
 const BAR_WIDTH: f64 = 24.0;
 
@@ -30,7 +31,7 @@ pub struct Args {
     #[arg(long)]
     ra: Option<String>,
     #[command(flatten)]
-    preferences: Preferences,
+    preferences: PreferenceOptions,
     /// Also draw the plots, as SVG files in this folder
     #[arg(long, value_name = "DIR")]
     svg: Option<PathBuf>,
@@ -46,7 +47,7 @@ impl Args {
         let tradeoff = global.ask(&advice::Tradeoff {
             app,
             tags: self.tags.join(" "),
-            preferences: self.preferences,
+            preferences: self.preferences.into(),
             user: self.user,
         })?;
         let mut drawn = String::new();

@@ -18,7 +18,7 @@ use super::time::{Interval, Timestamp};
 
 pub const JOULES_PER_KWH: f64 = 3.6e6;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     /// Grams of CO2e per kWh

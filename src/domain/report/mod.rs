@@ -18,7 +18,7 @@ pub use self::tally::{Tally, Usage};
 use super::energy::Sourced;
 use super::factors::{Factor, Footprint, JOULES_PER_KWH, Kind};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum By {
     Account,
@@ -52,7 +52,7 @@ impl fmt::Display for By {
 }
 
 /// What a row's part of the idle and system energy goes by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Spread {
     /// The energy of its jobs

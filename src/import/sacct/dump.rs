@@ -1,8 +1,7 @@
 //! A whole dump: its attempts gathered into jobs, and set against what the database already has.
 
 use std::collections::HashMap;
-use std::sync::mpsc;
-use std::{mem, thread};
+use std::mem;
 
 use anyhow::ensure;
 
@@ -21,8 +20,6 @@ use crate::domain::time::{Interval, Timestamp};
 use crate::import::spool::Spool;
 use crate::import::{Import, Summary};
 use crate::store::{JobKey, Store, Stored};
-
-const IDS_A_BATCH: usize = 256;
 
 /// By label, the extern steps that did not follow their row, as in a dump that was sorted.
 type Strays = HashMap<String, Vec<(Timestamp, f64)>>;
@@ -102,80 +99,64 @@ impl Dump {
         for place in &self.places {
             self.nodes.occupy(place.number, &self.spool.get(place.number)?.attempt, &mut shared);
         }
-        self.places.sort_unstable();
-        let mut ids: Vec<&[Place]> = self.places.chunk_by(|one, other| one.job == other.job).collect();
+        let mut places = mem::take(&mut self.places);
+        places.sort_unstable();
+        let mut ids: Vec<&[Place]> = places.chunk_by(|one, other| one.job == other.job).collect();
         ids.sort_by_key(|places| places.last().map(|place| place.end));
 
-        let Self { spool, strays, .. } = self;
-        let mut gatherer = Gatherer { spool, strays, shared, models: Models::new(import.config) };
-        thread::scope(|scope| {
-            // The database keeps one core busy by itself.
-            let (to_store, gathered) = mpsc::sync_channel(2);
-            let batches = ids.chunks(IDS_A_BATCH);
-            scope.spawn(move || batches.map(|ids| gatherer.jobs(ids)).all(|jobs| to_store.send(jobs).is_ok()));
-            store.write_many(|| {
-                let (mut scoring, mut models) =
-                    (store.scoring_many(&import.config.metric)?, Models::new(import.config));
-                let mut first_added: Option<JobKey> = None;
-                for done in (0..ids.len()).step_by(IDS_A_BATCH) {
-                    (import.progress)(done, ids.len());
-                    for (whole, attempts) in gathered.recv()?? {
-                        let mut stored = store.stored_parts(&whole)?;
-                        // The jobs of one dump are in one time zone, so none is another with shifted times.
-                        stored.retain(|stored| {
-                            first_added.is_none_or(|first| stored.key < first)
-                                || whole.during().is_some_and(|during| stored.overlaps(during))
-                        });
-                        let news = news(whole, &attempts, &stored, store, &mut models)?;
-                        summary.already_stored += u64::from(news.is_empty());
-                        for News { mut job, is_update } in news {
-                            summary.impossible_energy += u64::from(attempts.iter().any(Attempt::has_impossible_energy));
-                            summary.count_energy(&job);
-                            if is_update {
-                                summary.updated += 1;
-                                scoring.save(&mut job)?;
-                            } else {
-                                summary.added += 1;
-                                first_added = first_added.or(Some(scoring.add(&mut job)?));
-                            }
+        store.write_many(|| {
+            let (mut scoring, mut models) = (store.scoring(&import.config.metric), Models::new(import.config));
+            let mut first_added: Option<JobKey> = None;
+            for (done, places) in ids.iter().enumerate() {
+                (import.progress)(done, ids.len());
+                for (whole, attempts) in self.jobs(places, &shared, &mut models)? {
+                    let mut stored = store.stored_parts(&whole)?;
+                    // The jobs of one dump are in one time zone, so none is another with shifted times.
+                    stored.retain(|stored| {
+                        first_added.is_none_or(|first| stored.key < first)
+                            || whole.during().is_some_and(|during| stored.overlaps(during))
+                    });
+                    let news = news(whole, &attempts, &stored, store, &mut models)?;
+                    summary.already_stored += u64::from(news.is_empty());
+                    for News { mut job, is_update } in news {
+                        summary.impossible_energy += u64::from(attempts.iter().any(Attempt::has_impossible_energy));
+                        summary.count_energy(&job);
+                        if is_update {
+                            summary.updated += 1;
+                            scoring.save(&mut job)?;
+                        } else {
+                            summary.added += 1;
+                            first_added = first_added.or(Some(scoring.add(&mut job)?));
                         }
                     }
                 }
-                Ok(scoring.finish()?)
-            })
+            }
+            Ok(scoring.finish()?)
         })
     }
-}
 
-/// Takes attempts back out of the spool, and makes jobs of them.
-struct Gatherer<'a> {
-    spool: Spool<Recorded>,
-    strays: Strays,
-    /// By an attempt's number in the spool.
-    shared: Vec<bool>,
-    models: Models<'a>,
-}
-
-impl Gatherer<'_> {
-    /// An id that Slurm has used again gives more than one.
-    fn jobs(&mut self, ids: &[&[Place]]) -> anyhow::Result<Vec<(Job, Vec<Attempt>)>> {
-        let mut jobs = Vec::with_capacity(ids.len());
-        for places in ids {
-            let (mut attempts, mut latest_record) = (Vec::<Attempt>::with_capacity(places.len()), String::new());
-            for place in *places {
-                let Recorded { mut attempt, record, .. } = self.spool.get(place.number)?;
-                let mut strays = self.strays.get(&attempt.label).into_iter().flatten();
-                let stray = strays.find(|&&(start, _)| holds(&attempt, start)).map(|&(_, joules)| joules);
-                attempt.extern_joules = attempt.extern_joules.or(stray);
-                attempt.exclusive = !self.shared[place.number as usize];
-                if attempts.last().is_some_and(|earlier| !attempt.continues(earlier)) {
-                    jobs.extend(job(&attempts, &latest_record, &mut self.models).zip(Some(mem::take(&mut attempts))));
-                }
-                attempts.push(attempt);
-                latest_record = record;
+    /// The job of one id with its attempts; more than one where Slurm has used the id again.
+    fn jobs(
+        &mut self,
+        places: &[Place],
+        shared: &[bool],
+        models: &mut Models<'_>,
+    ) -> anyhow::Result<Vec<(Job, Vec<Attempt>)>> {
+        let mut jobs = Vec::with_capacity(1);
+        let (mut attempts, mut latest_record) = (Vec::<Attempt>::with_capacity(places.len()), String::new());
+        for place in places {
+            let Recorded { mut attempt, record, .. } = self.spool.get(place.number)?;
+            let mut strays = self.strays.get(&attempt.label).into_iter().flatten();
+            let stray = strays.find(|&&(start, _)| holds(&attempt, start)).map(|&(_, joules)| joules);
+            attempt.extern_joules = attempt.extern_joules.or(stray);
+            attempt.exclusive = !shared[place.number as usize];
+            if attempts.last().is_some_and(|earlier| !attempt.continues(earlier)) {
+                jobs.extend(job(&attempts, &latest_record, models).zip(Some(mem::take(&mut attempts))));
             }
-            jobs.extend(job(&attempts, &latest_record, &mut self.models).zip(Some(attempts)));
+            attempts.push(attempt);
+            latest_record = record;
         }
+        jobs.extend(job(&attempts, &latest_record, models).zip(Some(attempts)));
         Ok(jobs)
     }
 }

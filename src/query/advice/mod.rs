@@ -16,13 +16,9 @@ use crate::domain::advice::{AdviceSettings, Cluster, Objective, Owner};
 use crate::store::StoredHistory;
 
 /// What the caller wants in place of the site's settings.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Preferences {
-    /// What to optimise [default: the site's, else cr]
-    #[arg(long)]
     pub objective: Option<Objective>,
-    /// Advise nothing that takes more than this many times as long
-    #[arg(long, value_name = "FACTOR")]
     pub max_slowdown: Option<f64>,
 }
 

@@ -1,0 +1,62 @@
+//! The words that the command line has for the domain's choices, each with its help.
+
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
+
+use crate::domain::advice::Objective;
+use crate::domain::energy::Policy;
+use crate::domain::factors::Kind;
+use crate::domain::report::{By, Spread};
+
+macro_rules! choices {
+    ($choice:ty { $($variant:ident = $word:literal $(: $help:literal)?,)+ }) => {
+        impl ValueEnum for $choice {
+            fn value_variants<'a>() -> &'a [Self] {
+                &[$(Self::$variant),+]
+            }
+
+            fn to_possible_value(&self) -> Option<PossibleValue> {
+                Some(match self {
+                    $(Self::$variant => PossibleValue::new($word)$(.help($help))?,)+
+                })
+            }
+        }
+    };
+}
+
+choices!(By {
+    Account = "account",
+    User = "user",
+    App = "app",
+    Partition = "partition",
+    Month = "month",
+    Day = "day",
+    Array = "array": "One total for each job array",
+    Rule = "rule": "A Snakemake rule or a Nextflow process",
+    Workflow = "workflow": "One run of Snakemake",
+});
+
+choices!(Spread {
+    Energy = "energy": "The energy of its jobs",
+    CoreHours = "core-hours": "The cores that its jobs held, times their run time",
+    Equal = "equal": "The same for each row",
+});
+
+choices!(Kind {
+    Carbon = "carbon": "Grams of CO2e per kWh",
+    Price = "price": "Money per kWh",
+    Pue = "pue": "The facility's energy over that of its computers",
+});
+
+choices!(Policy {
+    Activity = "activity": "Idle power by reserved cores, the rest by CPU time, each GPU to its holders",
+    Reserved = "reserved": "By reserved cores",
+    Time = "time": "Equal parts among the jobs present",
+});
+
+choices!(Objective {
+    Cr = "cr": "The highest Characteristic Ratio, which rewards speed as well as thrift",
+    Energy = "energy": "The fewest joules",
+    Time = "time": "The shortest run",
+    Carbon = "carbon": "The least CO2e, by each partition's PUE and carbon factor",
+});
