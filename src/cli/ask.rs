@@ -1,9 +1,12 @@
 //! Where a command gets its answers: from `--db`, or from the service.
 
-use anyhow::{Context as _, bail};
-use nix::unistd::Uid;
+use std::path::{Path, PathBuf};
+use std::sync::Once;
 
-use super::Global;
+use anyhow::{Context as _, bail};
+use nix::unistd::{AccessFlags, Uid, access};
+
+use super::{Global, output};
 use crate::config::Config;
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::query::{Context, Query, Request, Viewer};
@@ -21,28 +24,50 @@ impl Global {
         let Some(path) = &self.db else {
             return Ok(client(&config)?.ask(&Request::new(query)?)?);
         };
-        let store = Store::open(path)?;
         let viewer = Viewer::unrestricted(user_name(Uid::current().as_raw()));
-        store.read(|| query.run(&Context { store: &store, config: &config, viewer: &viewer }))
+        let run = |store: &Store| store.read(|| query.run(&Context { store, config: &config, viewer: &viewer }));
+        if is_missing(path) { run(&Store::in_memory()?) } else { Store::inspect(path, run) }
     }
 
-    /// For commands that write: `--db`, else the service's own file, which only root and SlurmUser can open.
+    /// For commands that add to the database, which `--db` creates if need be.
     pub fn open_store(&self, config: &Config) -> anyhow::Result<Store> {
+        Ok(Store::open(&self.database(config, AccessFlags::W_OK)?)?)
+    }
+
+    /// For commands that change only what is there already.
+    pub(super) fn open_existing_store(&self, config: &Config) -> anyhow::Result<Store> {
+        if self.db.as_deref().is_some_and(is_missing) { Ok(Store::in_memory()?) } else { self.open_store(config) }
+    }
+
+    /// `--db`, else the service's own file, which only root and SlurmUser can open.
+    pub(super) fn database(&self, config: &Config, need: AccessFlags) -> anyhow::Result<PathBuf> {
         if let Some(path) = &self.db {
-            return Ok(Store::open(path)?);
+            return Ok(path.clone());
         }
         // Never created here: a file that root made would lock the service out.
         let path = config.service.state_dir.join(store::FILE_NAME);
-        if let Err(cause) = nix::unistd::access(&path, nix::unistd::AccessFlags::W_OK) {
+        if let Err(cause) = access(&path, need) {
             bail!(
-                "cannot write to the service's database {}: {}. Run this as root or SlurmUser where `sratio serve` \
+                "cannot {} the service's database {}: {}. Run this as root or SlurmUser where `sratio serve` \
                  runs, or work on a file of your own with --db FILE",
+                if need == AccessFlags::R_OK { "read" } else { "write to" },
                 path.display(),
                 cause.desc()
             );
         }
-        Ok(Store::open(&path)?)
+        Ok(path)
     }
+}
+
+/// Says so once, since the zeroes that follow would look like a true answer.
+fn is_missing(path: &Path) -> bool {
+    static WARNED: Once = Once::new();
+    let is_missing = path.try_exists().is_ok_and(|exists| !exists);
+    if is_missing {
+        let warning = format!("warning: there is no such database as {}, so it counts as empty", path.display());
+        WARNED.call_once(|| output::remark(&warning));
+    }
+    is_missing
 }
 
 /// The way to the cluster's service.

@@ -22,7 +22,6 @@ mod tag;
 mod tradeoff;
 mod upkeep;
 
-use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -40,7 +39,7 @@ pub struct Cli {
 
 #[derive(Debug, Args)]
 pub struct Global {
-    /// Work on this SQLite file, creating it if need be, instead of asking the service
+    /// Work on this SQLite file instead of asking the service; a command that stores something creates it
     #[arg(long, value_name = "FILE", global = true)]
     pub db: Option<PathBuf>,
     /// Print JSON instead of a table
@@ -130,7 +129,7 @@ pub fn main() -> ExitCode {
         // The reader has seen enough, as with `| head`.
         Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {
-            let _ = io::Write::write_fmt(&mut io::stderr(), format_args!("sratio: {error:#}\n"));
+            output::remark(&format!("{error:#}"));
             ExitCode::FAILURE
         }
     }

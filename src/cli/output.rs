@@ -24,6 +24,11 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
+/// On standard error. There is nowhere to report a failure of that.
+pub(super) fn remark(text: &str) {
+    let _ = writeln!(io::stderr(), "sratio: {text}");
+}
+
 impl Global {
     /// Prints `answer` as JSON under `--json`, else as `readable` words it.
     pub fn report<T: Serialize>(&self, answer: &T, readable: impl FnOnce(&T) -> String) -> anyhow::Result<()> {

@@ -26,7 +26,7 @@ struct Summary {
 impl Args {
     pub fn run(self, global: &Global) -> anyhow::Result<()> {
         let config = global.config()?;
-        let store = global.open_store(&config)?;
+        let store = global.open_existing_store(&config)?;
         let mut app = self.app.as_deref().map(app_name);
         if let Some(label) = &self.reference {
             app = Some(name_reference(&store, label, app.as_deref(), &config.metric)?);

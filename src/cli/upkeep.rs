@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use clap::Args;
 use jiff::tz::TimeZone;
+use nix::unistd::AccessFlags;
 use serde_json::json;
 
 use super::Global;
@@ -27,8 +28,8 @@ impl Backup {
             global.db.as_ref().is_none_or(|db| db.exists()),
             "the --db file does not exist, so there is nothing to back up"
         );
-        let store = global.open_store(&global.config()?)?;
-        spinner("Copying", || store.back_up(&self.file))?;
+        let path = global.database(&global.config()?, AccessFlags::R_OK)?;
+        spinner("Copying", || Store::back_up_file(&path, &self.file))?;
         let file = self.file.to_string_lossy();
         global.report(&json!({ "backup": file }), |_| format!("Wrote {file}."))
     }
@@ -77,7 +78,7 @@ impl Prune {
             days >= MIN_DETAIL_DAYS.into(),
             "the last {MIN_DETAIL_DAYS} days are always kept: give an earlier date"
         );
-        let store = global.open_store(&global.config()?)?;
+        let store = global.open_existing_store(&global.config()?)?;
         let mut pass = Pruning::before(before);
         spinner("Dropping old detail", || {
             while pass.drop_batch(&pass.next_batch(&store)?, &store)? {}

@@ -1,30 +1,31 @@
 //! Copies a database that is in use, and puts a copy back.
 
-use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use rusqlite::backup::{Backup, StepResult};
-use rusqlite::{Connection, OpenFlags};
 use tempfile::NamedTempFile;
 
+use super::paths::{folder, with_ending};
 use super::{Store, StoreError, schema};
 
 impl Store {
     /// Writes one snapshot to a new file, which only its owner can read. The file appears whole or not at all.
     pub fn back_up(&self, to: &Path) -> anyhow::Result<()> {
-        ensure!(!to.exists(), "{} exists already: name a new file", to.display());
-        let draft = self.copy_beside(to)?;
-        draft.as_file().sync_all()?;
-        draft.persist_noclobber(to).map(drop).with_context(|| format!("cannot write {}", to.display()))
+        write_new(to, || self.copy_beside(to))
+    }
+
+    /// [`Store::back_up`] of a file that is only read, and so keeps its version.
+    pub(crate) fn back_up_file(path: &Path, to: &Path) -> anyhow::Result<()> {
+        write_new(to, || Self::inspect(path, |store| store.copy_beside(to)))
     }
 
     /// Makes the database at `path` hold what `backup` does, in one transaction that a running service just sees.
     /// What was there is kept at `aside`. True if it was too damaged to open, so that a service must be restarted.
     pub fn restore(path: &Path, backup: &Path, aside: &Path) -> anyhow::Result<bool> {
-        let draft = Self::checked(backup)?.copy_beside(path)?;
+        let draft = Self::checked_copy(backup, path)?;
         let restored = Self::open(draft.path())?;
         let is_damaged = match path.exists().then(|| Self::open(path).and_then(|live| live.check(path).map(|()| live)))
         {
@@ -59,18 +60,15 @@ impl Store {
         Ok(is_damaged)
     }
 
-    /// Opens a backup without changing it, if it is ours and sound.
-    fn checked(path: &Path) -> anyhow::Result<Self> {
-        fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let open = || {
-            let store = Self { db: Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)? };
-            let version = store.version(path)?;
-            store.check(path).map(|()| (store, version))
-        };
-        match open().map_err(|error| schema::explain(error, path))? {
-            (_, 0) => bail!("{} is empty", path.display()),
-            (store, _) => Ok(store),
-        }
+    /// A copy of `backup` beside `path`, if it is ours and sound.
+    fn checked_copy(backup: &Path, path: &Path) -> anyhow::Result<NamedTempFile> {
+        fs::File::open(backup).with_context(|| format!("cannot read {}", backup.display()))?;
+        Self::inspect(backup, |store| {
+            // One that was never given a schema is read as a new database, which is in no file.
+            ensure!(store.db.path() != Some(""), "{} is empty", backup.display());
+            store.check(backup)?;
+            store.copy_beside(path)
+        })
     }
 
     fn check(&self, path: &Path) -> Result<(), StoreError> {
@@ -85,15 +83,19 @@ impl Store {
         let trouble = || format!("cannot write a copy into {}", folder(path).display());
         let draft = NamedTempFile::with_prefix_in(".sratio-draft", folder(path)).with_context(trouble)?;
         let name = draft.path().to_str().context("the folder's name is not UTF-8")?;
-        self.db.execute("VACUUM INTO ?", [name]).map_err(StoreError::from).with_context(trouble)?;
+        // SQLite counts writing the copy against a connection that may only query.
+        let only_queries: bool = self.db.pragma_query_value(None, "query_only", |row| row.get(0))?;
+        self.db.pragma_update(None, "query_only", false)?;
+        let copied = self.db.execute("VACUUM INTO ?", [name]);
+        self.db.pragma_update(None, "query_only", only_queries)?;
+        copied.map_err(StoreError::from).with_context(trouble)?;
         Ok(draft)
     }
 }
 
-fn folder(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-fn with_ending(path: &Path, ending: &str) -> PathBuf {
-    OsString::from_iter([path.as_os_str(), ending.as_ref()]).into()
+fn write_new(path: &Path, draft: impl FnOnce() -> anyhow::Result<NamedTempFile>) -> anyhow::Result<()> {
+    ensure!(!path.exists(), "{} exists already: name a new file", path.display());
+    let draft = draft()?;
+    draft.as_file().sync_all()?;
+    draft.persist_noclobber(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
 }

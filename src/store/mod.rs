@@ -6,6 +6,8 @@ mod factors;
 mod histories;
 mod identity;
 mod jobs;
+mod paths;
+mod read_only;
 mod receipts;
 mod retention;
 mod schema;
@@ -88,11 +90,15 @@ impl Store {
     }
 
     fn prepare(db: Connection, path: &Path) -> Result<Self> {
-        db.busy_timeout(BUSY_TIMEOUT)?;
-        db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-        let store = Self { db };
+        let store = Self::over(db)?;
         store.migrate(path)?;
         Ok(store)
+    }
+
+    fn over(db: Connection) -> Result<Self> {
+        db.busy_timeout(BUSY_TIMEOUT)?;
+        db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        Ok(Self { db })
     }
 
     /// Runs `work` as one durable transaction, undone if it fails or panics. Calls may nest.

@@ -37,7 +37,7 @@ fn a_full_or_read_only_disk_or_a_corrupt_database_loses_no_job() {
 
     // Everything after the first page turns to noise while the service runs.
     cluster.stop("service");
-    shell(&cluster, "cluster as slurm sratio --db ratio.db status");
+    shell(&cluster, "cluster as slurm sratio prune --before 2000");
     cluster.start_daemon("service");
     shell(&cluster, "yes | head -c $(($(stat -c %s ratio.db) - 4096)) | dd of=ratio.db bs=4096 seek=1 conv=notrunc");
     let (corrupt, corrupt_joules) = metered_job(&cluster, "");
