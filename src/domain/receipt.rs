@@ -1,5 +1,4 @@
-//! What nodes tell the service. These types are stored, in the spool and in the database, as JSON:
-//! add fields with a default, and rename none.
+//! What nodes tell the service.
 
 use std::collections::BTreeMap;
 

@@ -13,7 +13,7 @@ use super::shared::{Shared, lock, now};
 use super::worker::contained;
 use crate::domain::receipt::Message;
 use crate::store::StoreError;
-use crate::wire::{Ack, Frame, Kind};
+use crate::wire::{self, Ack, Frame, Kind};
 
 /// They mostly wait for munged, which has two threads unless the site gives it more.
 const WORKERS: usize = 4;
@@ -28,6 +28,7 @@ enum Work {
 
 struct Delivery {
     messages: Vec<Message>,
+    passed_over: Vec<usize>,
     caller: Caller,
 }
 
@@ -63,7 +64,7 @@ pub fn start(
 
 fn verify(frame: &Frame, mut caller: Caller, to_writer: &Sender<Delivery>, queries: &QueryQueue, shared: &Shared) {
     enum Verified {
-        Messages(Vec<Message>),
+        Messages(wire::Delivery),
         Question(Question),
     }
     let seal = &shared.settings().seal;
@@ -73,14 +74,16 @@ fn verify(frame: &Frame, mut caller: Caller, to_writer: &Sender<Delivery>, queri
             return Ok(Verified::Question(Question::Query { uid, request: serde_json::from_slice(frame.body())? }));
         }
         ensure!(seal.trusts(uid), "only root and SlurmUser may send receipts, not uid {uid}");
-        match serde_json::from_slice(frame.body()) {
-            Ok(messages) => Ok(Verified::Messages(messages)),
+        match wire::Delivery::read(frame.body()) {
+            Ok(delivery) => Ok(Verified::Messages(delivery)),
             Err(cause) => bail!("the service cannot read these messages ({cause}): it may be older than the node"),
         }
     });
     caller.credential = frame.credential().into();
     match verified {
-        Ok(Verified::Messages(messages)) => drop(to_writer.send(Delivery { messages, caller })),
+        Ok(Verified::Messages(wire::Delivery { messages, passed_over })) => {
+            drop(to_writer.send(Delivery { messages, passed_over, caller }));
+        }
         Ok(Verified::Question(question)) => queries.submit(question, caller),
         Err(error) => caller.refuse(&error.to_string(), shared),
     }
@@ -117,11 +120,11 @@ fn write(deliveries: &Receiver<Delivery>, stored: &Sender<Work>, shared: &Shared
     }
 }
 
-fn acknowledge(Delivery { messages, caller }: Delivery, shared: &Shared) {
+fn acknowledge(Delivery { messages, passed_over, caller }: Delivery, shared: &Shared) {
     let latest = messages.iter().rev().find_map(|message| match message {
         Message::Balance(balance) => Some(balance),
         Message::Receipt(_) => None,
     });
     let ended = latest.map(|balance| shared.directory.ended(balance)).unwrap_or_default();
-    caller.answer(&Ack { ended }, shared);
+    caller.answer(&Ack { ended, passed_over }, shared);
 }

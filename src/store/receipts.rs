@@ -6,6 +6,7 @@ use super::{JobKey, Queue, Result, Store};
 use crate::domain::receipt::{Message, Receipt};
 use crate::domain::settlement::{Filed, Settlement};
 use crate::domain::time::Timestamp;
+use crate::stored;
 
 impl Store {
     /// Stores a node's message and queues the job that it concerns. A repeated one changes nothing.
@@ -24,7 +25,10 @@ impl Store {
     pub fn receipts(&self, id: u32) -> Result<Vec<Filed>> {
         let mut all = self.db.prepare_cached("SELECT key, body FROM receipts WHERE job = ?1")?;
         let read = |row: &rusqlite::Row<'_>| {
-            Ok(Filed { key: row.get(0)?, receipt: serde_json::from_str(&row.get::<_, String>(1)?)? })
+            Ok(Filed {
+                key: row.get(0)?,
+                receipt: stored::from_json::<stored::message::Receipt, _>(&row.get::<_, String>(1)?)?,
+            })
         };
         all.query_and_then([id], read)?.collect()
     }
@@ -65,7 +69,7 @@ impl Store {
 
     fn take_receipt(&self, receipt: &Receipt, now: Timestamp) -> Result<()> {
         let mut add = self.db.prepare_cached("INSERT OR IGNORE INTO receipts VALUES (NULL, ?, ?, ?, ?, ?)")?;
-        let body = serde_json::to_string(receipt)?;
+        let body = stored::to_json::<stored::message::Receipt, _>(receipt)?;
         match add.execute(params![receipt.job, receipt.node, receipt.opened.0, now.0, body])? {
             0 => Ok(()),
             _ => self.queue(Queue::Score, receipt.job.into(), now),

@@ -13,6 +13,7 @@ use crate::config::Config;
 use crate::config::slurm_conf::SlurmConf;
 use crate::domain::receipt::Message;
 use crate::domain::text::printable;
+use crate::stored::{self, Form};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 const DELIVERY_PATIENCE: Duration = Duration::from_secs(20);
@@ -42,10 +43,14 @@ impl Client {
         Self { patience: Some(patience), ..self }
     }
 
-    /// Returns once all of `messages` are on the service's disk. After an error, send them all again.
+    /// Returns once all of `messages` are on the service's disk or passed over. After an error, send them all again.
     pub fn deliver(&self, messages: &[Message]) -> Result<Ack, WireError> {
+        self.deliver_stored(&messages.iter().map(stored::message::Message::of).collect::<Vec<_>>())
+    }
+
+    pub(crate) fn deliver_stored(&self, messages: &[impl Serialize]) -> Result<Ack, WireError> {
         let mut all = Ack::default();
-        let mut batch = Vec::new();
+        let (mut batch, mut first) = (Vec::new(), 0);
         for (index, message) in messages.iter().enumerate() {
             batch.push(if batch.is_empty() { b'[' } else { b',' });
             serde_json::to_writer(&mut batch, message)?;
@@ -53,7 +58,9 @@ impl Client {
                 batch.push(b']');
                 let ack: Ack = self.call(Kind::Delivery, &batch, DELIVERY_PATIENCE)?;
                 all.ended.extend(ack.ended);
+                all.passed_over.extend(ack.passed_over.iter().map(|place| place.saturating_add(first)));
                 batch.clear();
+                first = index + 1;
             }
         }
         Ok(all)

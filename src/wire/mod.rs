@@ -1,25 +1,18 @@
 //! How nodes and `sratio` talk to the service: one signed request and one signed reply on a TCP connection.
 
 mod client;
+mod delivery;
 mod frame;
 mod seal;
 
 use std::io;
 
-use serde::{Deserialize, Serialize};
-
 pub use self::client::Client;
+pub use self::delivery::Ack;
+pub(crate) use self::delivery::Delivery;
 pub use self::frame::{Frame, Header, Kind};
 pub use self::seal::Seal;
 use crate::slurm::munge::MungeError;
-
-/// The service's word that messages are on its disk.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Ack {
-    /// Those of the balances' stepless jobs that have ended.
-    pub ended: Vec<u32>,
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum WireError {
