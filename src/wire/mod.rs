@@ -16,9 +16,7 @@ use crate::slurm::munge::MungeError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WireError {
-    #[error(
-        "cannot reach the service at {address} ({cause}): start `sratio serve` there, or set [service] address in ratio.toml"
-    )]
+    #[error("{}", unanswered(address, cause))]
     Unreachable { address: String, cause: io::Error },
     #[error("the other side does not speak sratio's protocol")]
     Foreign,
@@ -36,4 +34,20 @@ pub enum WireError {
     Refused(String),
     #[error("unreadable message: {0}")]
     Unreadable(#[from] serde_json::Error),
+}
+
+/// Only a service that is not there needs starting.
+fn unanswered(address: &str, cause: &io::Error) -> String {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, TimedOut, UnexpectedEof};
+    match cause.kind() {
+        TimedOut => {
+            format!("the service at {address} did not answer in time: it is busy or stuck, or its host is cut off")
+        }
+        UnexpectedEof | ConnectionReset | BrokenPipe => {
+            format!("the service at {address} hung up before it had answered: it is busy or has just stopped")
+        }
+        _ => format!(
+            "cannot reach the service at {address} ({cause}): start `sratio serve` there, or set [service] address in ratio.toml"
+        ),
+    }
 }
