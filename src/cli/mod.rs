@@ -88,6 +88,8 @@ enum Command {
     Sensors(sensors::Sensors),
     #[command(name = crate::sensor::process::COMMAND, hide = true)]
     SensorProcess(sensors::SensorProcess),
+    #[command(hide = true)]
+    ScanProcess,
     /// Print completions for a shell
     Completions(generate::Completions),
     #[command(hide = true)]
@@ -116,6 +118,7 @@ impl Command {
             Self::Rescore(command) => command.run(global),
             Self::Sensors(command) => command.run(global),
             Self::SensorProcess(command) => command.run(),
+            Self::ScanProcess => crate::service::scan_process(),
             Self::Completions(command) => command.run(),
             Self::ManPages(command) => command.run(),
         }

@@ -6,6 +6,7 @@ use anyhow::ensure;
 use clap::Args;
 
 use super::Global;
+use crate::service::{self, Scans};
 
 #[derive(Debug, Args)]
 pub struct Serve {}
@@ -23,6 +24,6 @@ impl Serve {
             writeln!(out, "{}: {}", record.level().as_str().to_lowercase(), record.args())
         });
         logger.try_init()?;
-        crate::service::serve()
+        service::serve_with(Scans::InChildProcess)
     }
 }

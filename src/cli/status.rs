@@ -25,7 +25,12 @@ fn readable(health: &Health) -> String {
     if let Some(service) = service {
         let (version, release, uptime) = (&service.version, &service.slurm_release, service.uptime_seconds);
         lines.push(format!("Service   {version} for Slurm {release}, up for {uptime:.0} s"));
-        lines.push(format!("slurmdbd  {}", if service.slurmdbd_reachable { "answers" } else { "does not answer" }));
+        let answers = |is_up| if is_up { "answers" } else { "does not answer" };
+        lines.push(format!("slurmdbd  {}", answers(service.slurmdbd_reachable)));
+        lines.extend(service.slurmctld_reachable.map(|is_up| format!("slurmctld {}", answers(is_up))));
+        if let count @ 1.. = service.messages_passed_over {
+            lines.push(format!("Messages  {count} passed over, which nodes keep until the service is upgraded"));
+        }
     }
     lines.push(format!("Backlog   {jobs_to_score} to score, {records_to_write} to write, {lag_seconds:.1} s behind"));
     let silent = nodes.iter().filter(|node| node.silent_seconds > SILENT_SECONDS).count();

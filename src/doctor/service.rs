@@ -1,6 +1,7 @@
 //! The service, and the nodes as it knows them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use super::finding::{Check, Finding};
@@ -20,7 +21,7 @@ pub fn check(site: &Site) -> Vec<Finding> {
     let check = Check("service");
     let health = match ask(site) {
         Ok(health) => health,
-        Err(error @ WireError::Unreachable { .. }) => {
+        Err(ref error @ WireError::Unreachable { ref cause, .. }) if cause.kind() == ErrorKind::ConnectionRefused => {
             return vec![check.problem(error).run("systemctl enable --now slurm-ratio")];
         }
         Err(error) => return vec![check.problem(error)],
@@ -30,6 +31,9 @@ pub fn check(site: &Site) -> Vec<Finding> {
     if service.version != env!("CARGO_PKG_VERSION") {
         let message = format!("it still runs version {}", service.version);
         findings.push(check.warning(message).run("systemctl restart slurm-ratio"));
+    }
+    if service.messages_passed_over > 0 {
+        findings.push(check.warning("nodes send messages that it cannot read, and keep them: upgrade the service"));
     }
     if findings.is_empty() {
         findings.push(check.ok(format!("it answers at {}", site.config.service.address(&site.slurm))));

@@ -82,8 +82,13 @@ fn service(page: &mut Page, health: &Health) {
     page.put("build_info", "The service's version, and the Slurm release that it was built for.", build);
     page.single("uptime_seconds", "Time since the service started.", service.uptime_seconds);
     page.single("slurmdbd_up", "1 if slurmdbd answers.", f64::from(service.slurmdbd_reachable));
+    if let Some(is_up) = service.slurmctld_reachable {
+        page.single("slurmctld_up", "1 if slurmctld answers.", f64::from(is_up));
+    }
     page.single("problems", "How many problems `sratio status` lists.", service.problems.len() as f64);
     page.single("messages_total", "Receipts and balances taken from nodes.", service.messages_taken as f64);
+    let passed_over = service.messages_passed_over as f64;
+    page.single("messages_passed_over_total", "Messages that only a later release can read.", passed_over);
     page.single("records_written_total", "Records written to slurmdbd.", service.records_written as f64);
     page.single("requests_refused_total", "Requests that were refused.", service.requests_refused as f64);
 }

@@ -9,7 +9,9 @@ pub mod show;
 pub mod status;
 mod viewer;
 
-use anyhow::{Context as _, bail};
+use std::io::Write;
+
+use anyhow::Context as _;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -46,32 +48,66 @@ impl Request {
     }
 }
 
-type Handler = fn(Value, &Context<'_>) -> anyhow::Result<Value>;
-
-/// Every query that the service answers.
-const QUERIES: &[(&str, Handler)] = &[
-    entry::<advice::Advise>(),
-    entry::<advice::Tradeoff>(),
-    entry::<advice::Backtest>(),
-    // One `entry::<Q>()` a line.
-    entry::<ledger::Ledger>(),
-    entry::<show::Show>(),
-    entry::<report::ListFactors>(),
-    entry::<report::Report>(),
-    entry::<savings::Savings>(),
+/// Every query that the service answers, but for `status`.
+const QUERIES: &[Served] = &[
+    Served::lookup::<advice::Advise>(),
+    Served::lookup::<advice::Tradeoff>(),
+    Served::scan::<advice::Backtest>(),
+    Served::lookup::<ledger::Ledger>(),
+    Served::lookup::<show::Show>(),
+    Served::lookup::<report::ListFactors>(),
+    Served::scan::<report::Report>(),
+    Served::scan::<savings::Savings>(),
 ];
 
+struct Served {
+    name: &'static str,
+    is_scan: bool,
+    write: fn(Value, &Context<'_>, &mut dyn Write) -> anyhow::Result<()>,
+}
+
+impl Served {
+    /// For a query that reads a few rows, by an index.
+    const fn lookup<Q: Query>() -> Self {
+        Self {
+            name: Q::NAME,
+            is_scan: false,
+            write: |body, context, json| Ok(serde_json::to_writer(json, &run::<Q>(body, context)?)?),
+        }
+    }
+
+    /// For one whose time and memory grow with the database.
+    const fn scan<Q: Query>() -> Self {
+        Self { is_scan: true, ..Self::lookup::<Q>() }
+    }
+}
+
+type Handler = fn(Value, &Context<'_>) -> anyhow::Result<Value>;
+
+/// A query's name, and the function that answers its body.
 pub const fn entry<Q: Query>() -> (&'static str, Handler) {
-    (Q::NAME, |body, context| {
-        let query: Q = serde_json::from_value(body).context("the service cannot read this request")?;
-        Ok(serde_json::to_value(context.store.read(|| query.run(context))?)?)
-    })
+    (Q::NAME, |body, context| Ok(serde_json::to_value(run::<Q>(body, context)?)?))
 }
 
 /// Answers a request from one snapshot of the database.
 pub fn answer(request: Request, context: &Context<'_>) -> anyhow::Result<Value> {
-    match QUERIES.iter().find(|(name, _)| *name == request.name) {
-        Some((_, handler)) => handler(request.body, context),
-        None => bail!("the service does not know this request: it may be older than this sratio"),
-    }
+    let mut json = Vec::new();
+    write_answer(request, context, &mut json)?;
+    Ok(serde_json::from_slice(&json)?)
+}
+
+/// [`answer`] as JSON text, in a fraction of the memory. A query that fails writes nothing.
+pub(crate) fn write_answer(request: Request, context: &Context<'_>, json: &mut dyn Write) -> anyhow::Result<()> {
+    let served = QUERIES.iter().find(|served| served.name == request.name);
+    let served = served.context("the service does not know this request: it may be older than this sratio")?;
+    (served.write)(request.body, context, json)
+}
+
+pub(crate) fn is_scan(name: &str) -> bool {
+    QUERIES.iter().any(|served| served.name == name && served.is_scan)
+}
+
+fn run<Q: Query>(body: Value, context: &Context<'_>) -> anyhow::Result<Q::Answer> {
+    let query: Q = serde_json::from_value(body).context("the service cannot read this request")?;
+    context.store.read(|| query.run(context))
 }

@@ -32,12 +32,16 @@ pub struct ServiceHealth {
     pub slurm_release: String,
     pub uptime_seconds: f64,
     pub slurmdbd_reachable: bool,
+    /// None from a service that does not watch it.
+    pub slurmctld_reachable: Option<bool>,
     /// False once slurmdbd has refused a record for want of rights.
     pub may_write_records: bool,
     /// What is wrong now, each with its mend where there is one.
     pub problems: Vec<String>,
-    /// These three count from the service's start.
+    /// These count from the service's start.
     pub messages_taken: u64,
+    /// Those that only a later release can read, each time that a node offers them.
+    pub messages_passed_over: u64,
     pub records_written: u64,
     pub requests_refused: u64,
 }

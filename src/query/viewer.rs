@@ -1,6 +1,8 @@
 //! Who is asking, and what Slurm's `PrivateData` lets them see.
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Viewer {
     /// The caller's user name; their uid in digits where it has no name.
     pub user: String,

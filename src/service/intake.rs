@@ -1,19 +1,26 @@
 //! Verifies requests, and stores nodes' messages before it acknowledges them.
 
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex};
+use std::{io, iter, slice};
 
-use anyhow::{bail, ensure};
+use anyhow::{anyhow, ensure};
 
-use super::Threads;
+use super::daemons::Listening;
+use super::database::Database;
+use super::directory::Directory;
 use super::listener::{Caller, Request};
-use super::queries::{QueryQueue, Question};
-use super::shared::{Shared, lock, now};
-use super::worker::contained;
+use super::problems::Problems;
+use super::queries::{Queries, Question};
+use super::schedule::now;
+use super::settings::LiveSettings;
+use super::threads::{Threads, contained, forever, lock};
+use super::vitals::MessageCounts;
+use super::worker::Bell;
 use crate::domain::receipt::Message;
 use crate::store::StoreError;
-use crate::wire::{self, Ack, Frame, Kind};
+use crate::wire::{Ack, Delivery, Frame, Kind};
 
 /// They mostly wait for munged, which has two threads unless the site gives it more.
 const WORKERS: usize = 4;
@@ -21,110 +28,111 @@ const WORKERS: usize = 4;
 const GROUP: usize = 512;
 const DUTY: &str = "store what nodes send";
 
+pub struct Intake {
+    pub settings: &'static LiveSettings,
+    pub database: &'static Database,
+    pub directory: &'static Directory,
+    pub queries: &'static Queries,
+    pub listening: &'static Listening,
+    pub problems: &'static Problems,
+    pub messages: &'static MessageCounts,
+    pub to_score: &'static Bell,
+}
+
 enum Work {
     Verify(Frame, Caller),
-    Acknowledge(Delivery),
+    Acknowledge(Delivery, Caller),
 }
 
-struct Delivery {
-    messages: Vec<Message>,
-    passed_over: Vec<usize>,
-    caller: Caller,
+enum Verified {
+    Delivery(Delivery),
+    Question(Question),
 }
 
-/// Starts its threads, and gives the function to which the listener hands each whole request.
-pub fn start(
-    shared: &Arc<Shared>,
-    queries: Arc<QueryQueue>,
-    threads: &mut Threads,
-) -> std::io::Result<impl Fn(Request, Caller) + use<>> {
-    // The listener limits how much is under way, so neither channel needs a bound.
-    let (to_workers, work) = mpsc::channel();
-    let (to_writer, deliveries) = mpsc::channel();
-    let work = Arc::new(Mutex::new(work));
-    for _ in 0..WORKERS {
-        let (work, to_writer, queries) = (work.clone(), to_writer.clone(), queries.clone());
-        threads.spawn("intake", shared, move |shared| {
-            let next = || lock(&work).recv().ok();
-            while let Some(work) = next() {
-                match work {
-                    Work::Verify(frame, caller) => verify(&frame, caller, &to_writer, &queries, shared),
-                    Work::Acknowledge(delivery) => acknowledge(delivery, shared),
+impl Intake {
+    /// Starts its threads, and gives the function to which the listener hands each whole request.
+    pub fn start(self, threads: &mut Threads) -> io::Result<impl Fn(Request, Caller) + use<>> {
+        // The listener limits how much is under way, so neither channel needs a bound.
+        let (to_workers, work) = mpsc::channel();
+        let (to_writer, deliveries) = mpsc::channel();
+        let (intake, work) = (forever(self), forever(Mutex::new(work)));
+        for _ in 0..WORKERS {
+            let to_writer = to_writer.clone();
+            threads.spawn("intake", move || {
+                for work in iter::from_fn(|| lock(work).recv().ok()) {
+                    match work {
+                        Work::Verify(frame, caller) => match contained(|| intake.verify(frame)) {
+                            Ok(Verified::Delivery(delivery)) => drop(to_writer.send((delivery, caller))),
+                            Ok(Verified::Question(question)) => intake.queries.submit(question, caller),
+                            Err(error) => caller.refuse(&error.to_string()),
+                        },
+                        Work::Acknowledge(delivery, caller) => intake.acknowledge(delivery, caller),
+                    }
                 }
-            }
-        })?;
+            })?;
+        }
+        let stored = to_workers.clone();
+        threads.spawn("writer", move || intake.write(&deliveries, &stored))?;
+        Ok(move |request, caller| match request {
+            Request::Frame(frame) => drop(to_workers.send(Work::Verify(frame, caller))),
+            Request::Metrics => intake.queries.submit(Question::Metrics, caller),
+        })
     }
-    let stored = to_workers.clone();
-    threads.spawn("writer", shared, move |shared| write(&deliveries, &stored, shared))?;
-    Ok(move |request, caller| match request {
-        Request::Frame(frame) => drop(to_workers.send(Work::Verify(frame, caller))),
-        Request::Metrics => queries.submit(Question::Metrics, caller),
-    })
-}
 
-fn verify(frame: &Frame, mut caller: Caller, to_writer: &Sender<Delivery>, queries: &QueryQueue, shared: &Shared) {
-    enum Verified {
-        Messages(wire::Delivery),
-        Question(Question),
-    }
-    let seal = &shared.settings().seal;
-    let verified = contained(|| {
-        let uid = seal.signer(frame, &[])?;
+    fn verify(&self, frame: Frame) -> anyhow::Result<Verified> {
+        let seal = &self.settings.get().seal;
+        let uid = seal.signer(&frame, &[])?;
         if frame.kind() == Kind::Query {
-            return Ok(Verified::Question(Question::Query { uid, request: serde_json::from_slice(frame.body())? }));
+            return Ok(Verified::Question(Question::read(uid, frame)?));
         }
         ensure!(seal.trusts(uid), "only root and SlurmUser may send receipts, not uid {uid}");
-        match wire::Delivery::read(frame.body()) {
-            Ok(delivery) => Ok(Verified::Messages(delivery)),
-            Err(cause) => bail!("the service cannot read these messages ({cause}): it may be older than the node"),
-        }
-    });
-    caller.credential = frame.credential().into();
-    match verified {
-        Ok(Verified::Messages(wire::Delivery { messages, passed_over })) => {
-            drop(to_writer.send(Delivery { messages, passed_over, caller }));
-        }
-        Ok(Verified::Question(question)) => queries.submit(question, caller),
-        Err(error) => caller.refuse(&error.to_string(), shared),
+        let unreadable =
+            |cause| anyhow!("the service cannot read these messages ({cause}): it may be older than the node");
+        Ok(Verified::Delivery(Delivery::read(frame.body()).map_err(unreadable)?))
     }
-}
 
-/// Whatever has come during one commit goes into the next, so the disk's pace does not limit the nodes'.
-fn write(deliveries: &Receiver<Delivery>, stored: &Sender<Work>, shared: &Shared) {
-    let commit = |group: &[Delivery]| -> Result<(), StoreError> {
-        let mut messages = group.iter().flat_map(|delivery| &delivery.messages);
-        shared.write(|store| messages.try_for_each(|message| store.take(message, now())))
-    };
-    while let Ok(first) = deliveries.recv() {
-        let group: Vec<_> = std::iter::once(first).chain(deliveries.try_iter().take(GROUP - 1)).collect();
-        let together = commit(&group);
-        let mut failure = None;
-        for delivery in group {
-            // After a failure each is tried alone, lest one bad delivery sink the others time and again.
-            match if together.is_ok() { Ok(()) } else { commit(std::slice::from_ref(&delivery)) } {
-                Ok(()) => {
-                    shared.messages_taken.fetch_add(delivery.messages.len() as u64, Relaxed);
-                    drop(stored.send(Work::Acknowledge(delivery)));
-                }
-                Err(error) => {
-                    delivery.caller.refuse(&format!("the service cannot {DUTY}: {error}"), shared);
-                    failure = Some(error.to_string());
+    /// Whatever has come during one commit goes into the next, so the disk's pace does not limit the nodes'.
+    fn write(&self, deliveries: &Receiver<(Delivery, Caller)>, stored: &Sender<Work>) {
+        let commit = |group: &[Delivery]| -> Result<(), StoreError> {
+            let mut messages = group.iter().flat_map(|delivery| &delivery.messages);
+            self.database.write(|store| messages.try_for_each(|message| store.take(message, now())))
+        };
+        while let Ok(first) = deliveries.recv() {
+            let (group, callers): (Vec<_>, Vec<_>) = iter::once(first).chain(deliveries.try_iter()).take(GROUP).unzip();
+            let together = commit(&group);
+            let mut failure = None;
+            for (delivery, caller) in group.into_iter().zip(callers) {
+                // After a failure each is tried alone, lest one bad delivery sink the others time and again.
+                match if together.is_ok() { Ok(()) } else { commit(slice::from_ref(&delivery)) } {
+                    Ok(()) => {
+                        self.messages.taken.fetch_add(delivery.messages.len() as u64, Relaxed);
+                        drop(stored.send(Work::Acknowledge(delivery, caller)));
+                    }
+                    Err(error) => {
+                        caller.refuse(&format!("the service cannot {DUTY}: {error}"));
+                        failure = Some(error.to_string());
+                    }
                 }
             }
+            if failure.is_some() {
+                self.listening.interrupt();
+            }
+            self.problems.report(DUTY, failure);
+            self.to_score.ring();
         }
-        if failure.is_some() {
-            shared.was_deaf();
-        }
-        shared.report(DUTY, failure);
-        shared.to_score.ring();
     }
-}
 
-fn acknowledge(Delivery { messages, passed_over, caller }: Delivery, shared: &Shared) {
-    let latest = messages.iter().rev().find_map(|message| match message {
-        Message::Balance(balance) => Some(balance),
-        Message::Receipt(_) => None,
-    });
-    let ended = latest.map(|balance| shared.directory.ended(balance)).unwrap_or_default();
-    caller.answer(&Ack { ended, passed_over }, shared);
+    fn acknowledge(&self, Delivery { messages, passed_over }: Delivery, caller: Caller) {
+        if !passed_over.is_empty() {
+            let what = format!("passed over messages from {}", caller.peer());
+            let cause = "this release cannot read them, so the node keeps them: upgrade the service";
+            self.messages.passed_over.note(passed_over.len() as u64, &what, cause);
+        }
+        let latest = messages.iter().rev().find_map(|message| match message {
+            Message::Balance(balance) => Some(balance),
+            Message::Receipt(_) => None,
+        });
+        let ended = latest.map(|balance| self.directory.ended(balance)).unwrap_or_default();
+        caller.answer(&Ack { ended, passed_over }, &self.settings.get().seal);
+    }
 }

@@ -1,28 +1,40 @@
 //! `sratio serve`: takes receipts, scores jobs, writes their records and answers questions.
 //!
 //! ```text
-//! listener --> intake (verify, one commit for many, acknowledge) --> scorer --> recorder --> slurmdbd
-//!       \-> queries (queries, /metrics)                    sweeper --^     \-> feeder --> advice snapshot
+//! listener --> intake --> scorer --> recorder --> slurmdbd
+//!                |         ^   \---> snapshot --> the submit hook
+//!             queries   sweeper         ^-- surveyor, user_defaults
 //! ```
 //!
-//! All work that is left to do is in the database, so the process may end at any moment.
+//! This file makes what threads share, and hands each what it names in its fields. All work that is left to do is in
+//! the database, so the process may end at any moment.
 
+mod daemons;
+mod database;
 mod directory;
-mod feeder;
+mod errands;
 mod intake;
 mod listener;
+mod problems;
 mod pruner;
 mod queries;
 mod recorder;
+mod schedule;
 mod scorer;
 mod settings;
-mod shared;
+mod snapshot;
+mod surveyor;
 mod sweeper;
+mod threads;
+mod user_defaults;
+mod vitals;
+mod waits;
+mod whole_nodes;
 mod worker;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
@@ -31,20 +43,41 @@ use nix::unistd::Uid;
 use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use self::daemons::{Daemon, Listening};
+use self::database::Database;
+use self::directory::Directory;
+use self::intake::Intake;
 use self::listener::Listener;
-use self::queries::QueryQueue;
-use self::settings::Settings;
-use self::shared::Shared;
+use self::problems::StuckJobs;
+use self::pruner::Pruner;
+use self::queries::Answerer;
+pub(crate) use self::queries::{Scans, scan_process};
+use self::recorder::Recorder;
+use self::scorer::Scorer;
+use self::settings::{LiveSettings, Settings};
+use self::snapshot::SnapshotWriter;
+use self::surveyor::Surveyor;
+use self::sweeper::Sweeper;
+use self::threads::{Threads, forever};
+use self::user_defaults::DefaultsReader;
+use self::vitals::Vitals;
+use self::worker::{Bell, Workers};
+use crate::advisor::Publisher;
 use crate::config::Watch;
 use crate::slurm::libslurm::Libslurm;
 use crate::slurm::release::Release;
+use crate::store::Queue;
 
 const TICK: Duration = Duration::from_millis(250);
-/// A call to a daemon that hangs cannot be interrupted, and nothing is lost by leaving it.
-const STOP_PATIENCE: Duration = Duration::from_secs(3);
+/// Above Slurm's highest job id, so that a probe goes all the way to slurmdbd's database and fetches nothing.
+const NO_JOB: u32 = 1 << 26;
 
 /// Runs until SIGTERM or SIGINT.
 pub fn serve() -> anyhow::Result<()> {
+    serve_with(Scans::InThisProcess)
+}
+
+pub(crate) fn serve_with(scans: Scans) -> anyhow::Result<()> {
     let [stop, reload] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
     for (signal, flag) in [(SIGTERM, &stop), (SIGINT, &stop), (SIGHUP, &reload)] {
         signal_hook::flag::register(signal, flag.clone())?;
@@ -52,45 +85,19 @@ pub fn serve() -> anyhow::Result<()> {
     let mut files = Settings::files().map(Watch::new);
     let mut files_changed = || files.each_mut().map(Watch::changed).contains(&true);
     files_changed();
-    let settings = Settings::first()?;
-    let uid = Uid::effective();
-    ensure!(settings.seal.trusts(uid.as_raw()), "run the service as SlurmUser: nodes would not believe uid {uid}");
-    let slurm = Libslurm::get()?;
-    // The database holds every user's jobs.
-    umask(Mode::from_bits_truncate(0o077));
-
-    let shared = Arc::new(Shared::open(settings, slurm)?);
-    let listener = Listener::bind(&shared.settings())?;
-    let address = listener.address()?;
-    let mut threads = Threads::default();
-    let queries = QueryQueue::start(&shared, &mut threads)?;
-    let router = intake::start(&shared, queries, &mut threads)?;
-    threads.spawn("listener", &shared, |shared| listener.run(shared, router))?;
-    let mut workers = Threads::default();
-    worker::start(scorer::Scorer::new(&shared)?, &shared, &mut workers)?;
-    worker::start(recorder::Recorder::new(&shared)?, &shared, &mut workers)?;
-    worker::start(sweeper::Sweeper::new(&shared)?, &shared, &mut workers)?;
-    worker::start(pruner::Pruner::new(&shared)?, &shared, &mut workers)?;
-    worker::start(feeder::Surveyor::default(), &shared, &mut workers)?;
-    worker::start(feeder::Registrar(shared.dbd()), &shared, &mut workers)?;
-    worker::start(feeder::Feeder::new(&shared)?, &shared, &mut workers)?;
-    log::info!("sratio {} for Slurm {} listens on {address}", env!("CARGO_PKG_VERSION"), Release::BUILT_FOR);
+    let service = Service::start(Settings::first()?, scans)?;
     notify(NotifyState::Ready);
 
     while !stop.load(Ordering::Relaxed) {
-        if let Some(name) = threads.ended().or(workers.ended()) {
-            bail!("the service's {name} thread has ended");
-        }
-        shared.check_database()?;
+        service.check()?;
         if reload.swap(false, Ordering::Relaxed) | files_changed() {
-            shared.reload();
+            service.reload();
         }
         notify(NotifyState::Watchdog);
         thread::sleep(TICK);
     }
     notify(NotifyState::Stopping);
-    shared.stop();
-    workers.wait(STOP_PATIENCE);
+    service.workers.stop();
     log::info!("stopped");
     Ok(())
 }
@@ -101,29 +108,124 @@ fn notify(state: NotifyState<'_>) {
     }
 }
 
-#[derive(Default)]
-struct Threads(Vec<(&'static str, JoinHandle<()>)>);
+struct Service {
+    database: &'static Database,
+    vitals: &'static Vitals,
+    threads: Threads,
+    workers: Workers,
+}
 
-impl Threads {
-    fn spawn(
+impl Service {
+    fn start(first: Settings, scans: Scans) -> anyhow::Result<Self> {
+        let uid = Uid::effective();
+        ensure!(first.seal.trusts(uid.as_raw()), "run the service as SlurmUser: nodes would not believe uid {uid}");
+        let slurm = Libslurm::get()?;
+        // The database holds every user's jobs.
+        umask(Mode::from_bits_truncate(0o077));
+        // Before the port opens, so that nodes keep their receipts for as long as a migration takes.
+        let database = forever(Database::open(&first.config.service.state_dir)?);
+        let vitals = forever(Vitals {
+            started: Instant::now(),
+            settings: forever(LiveSettings::new(first)),
+            problems: forever(Default::default()),
+            slurmdbd: forever(Daemon::new("slurmdbd")),
+            slurmctld: forever(Daemon::new("slurmctld")),
+            messages: forever(Default::default()),
+            records: forever(Default::default()),
+            refusals: forever(Default::default()),
+        });
+        let listener = Listener::bind(&vitals.settings.get(), vitals.refusals)?;
+        let address = listener.address()?;
+
+        let mut service =
+            Self { database, vitals, threads: Threads::default(), workers: Workers::new(vitals.problems) };
+        let (listening, to_score) = (forever(Listening::new(vitals.slurmdbd)), forever(Bell::default()));
+        service.start_answering(listener, scans, slurm, listening, to_score)?;
+        service.start_workers(slurm, listening, to_score)?;
+        service.start_probes(slurm)?;
+        log::info!("sratio {} for Slurm {} listens on {address}", env!("CARGO_PKG_VERSION"), Release::BUILT_FOR);
+        Ok(service)
+    }
+
+    fn start_answering(
         &mut self,
-        name: &'static str,
-        shared: &Arc<Shared>,
-        work: impl FnOnce(&Shared) + Send + 'static,
-    ) -> std::io::Result<()> {
-        let shared = shared.clone();
-        self.0.push((name, thread::Builder::new().name(name.into()).spawn(move || work(&shared))?));
-        Ok(())
+        listener: Listener,
+        scans: Scans,
+        slurm: &'static Libslurm,
+        listening: &'static Listening,
+        to_score: &'static Bell,
+    ) -> anyhow::Result<()> {
+        let Self { database, vitals, ref mut threads, .. } = *self;
+        let Vitals { settings, problems, messages, .. } = *vitals;
+        let directory = forever(Directory::start(settings.get().dbd(slurm), threads)?);
+        let queries = queries::start(Answerer { settings, directory, vitals, scans }, database, threads)?;
+        let intake = Intake { settings, database, directory, queries, listening, problems, messages, to_score };
+        let route = intake.start(threads)?;
+        Ok(threads.spawn("listener", || listener.run(route))?)
     }
 
-    fn ended(&self) -> Option<&'static str> {
-        self.0.iter().find(|(_, thread)| thread.is_finished()).map(|&(name, _)| name)
+    fn start_workers(
+        &mut self,
+        slurm: &'static Libslurm,
+        listening: &'static Listening,
+        to_score: &'static Bell,
+    ) -> anyhow::Result<()> {
+        let Self { database, vitals, ref mut workers, .. } = *self;
+        let Vitals { settings, problems, slurmdbd, slurmctld, records, .. } = *vitals;
+        let [to_record, to_publish] = [(); 2].map(|()| forever(Bell::default()));
+        let (survey, waits) = (forever(Default::default()), forever(Default::default()));
+        let (to_snapshot, defaults) = mpsc::channel();
+        let dbd = || settings.get().dbd(slurm);
+
+        let scorer = Scorer {
+            store: database.reader()?,
+            dbd: dbd(),
+            stuck: StuckJobs::new("score every job", problems),
+            awaits_first_survey: false,
+            settings,
+            database,
+            slurmdbd,
+            listening,
+            survey,
+            waits,
+            to_record,
+            to_publish,
+        };
+        workers.start_with_bell(to_score, scorer)?;
+        let (store, stuck) = (database.reader()?, StuckJobs::new("write every record", problems));
+        let recorder = Recorder { store, dbd: dbd(), stuck, settings, database, slurmdbd, listening, counts: records };
+        workers.start_with_bell(to_record, recorder)?;
+        let (store, span) = (database.reader()?, Default::default());
+        workers.start(Sweeper { store, dbd: dbd(), span, settings, database, slurmdbd, listening, to_score })?;
+        workers.start(Pruner::new(settings, database)?)?;
+        workers.start(Surveyor { slurm, slurmctld, survey, to_publish, groups: Default::default() })?;
+        workers.start(DefaultsReader { dbd: dbd(), survey, to_snapshot })?;
+        let (store, publisher) = (database.reader()?, Publisher::new(&settings.get().config.service.state_dir));
+        Ok(workers
+            .start_with_bell(to_publish, SnapshotWriter { store, publisher, settings, survey, waits, defaults })?)
     }
 
-    fn wait(&self, patience: Duration) {
-        let start = Instant::now();
-        while start.elapsed() < patience && !self.0.iter().all(|(_, thread)| thread.is_finished()) {
-            thread::sleep(Duration::from_millis(10));
+    fn start_probes(&mut self, slurm: &'static Libslurm) -> anyhow::Result<()> {
+        let Vitals { settings, slurmdbd, slurmctld, .. } = *self.vitals;
+        let mut dbd = settings.get().dbd(slurm);
+        self.threads.spawn("slurmdbd probe", move || slurmdbd.keep_probing(|| dbd.rows(&[NO_JOB], false).map(drop)))?;
+        Ok(self.threads.spawn("slurmctld probe", move || slurmctld.keep_probing(|| slurm.ping_controller()))?)
+    }
+
+    /// Fails where it is better to start afresh.
+    fn check(&self) -> anyhow::Result<()> {
+        if let Some(name) = self.threads.ended().or(self.workers.ended()) {
+            bail!("the service's {name} thread has ended");
         }
+        self.vitals.check_daemons();
+        self.database.check_in_place()
+    }
+
+    fn reload(&self) {
+        self.vitals.settings.reread();
+        if let Err(error) = self.database.write(|store| store.hasten(Queue::Score, schedule::now())) {
+            log::warn!("jobs that wait for a node go on under the old settings: {error}");
+        }
+        log::info!("read the settings again");
     }
 }

@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::shared::{Shared, now};
+use super::database::Database;
+use super::schedule::now;
+use super::settings::LiveSettings;
 use super::worker::Worker;
 use crate::store::{Pruning, Store};
 
@@ -12,14 +14,16 @@ const BETWEEN_BATCHES: Duration = Duration::from_millis(100);
 const WHILE_IDLE: Duration = Duration::from_secs(60);
 
 pub struct Pruner {
+    settings: &'static LiveSettings,
+    database: &'static Database,
     store: Store,
     pass: Option<Pruning>,
     last_began: Option<Instant>,
 }
 
 impl Pruner {
-    pub fn new(shared: &Shared) -> anyhow::Result<Self> {
-        Ok(Self { store: shared.reader()?, pass: None, last_began: None })
+    pub fn new(settings: &'static LiveSettings, database: &'static Database) -> anyhow::Result<Self> {
+        Ok(Self { settings, database, store: database.reader()?, pass: None, last_began: None })
     }
 }
 
@@ -27,8 +31,8 @@ impl Worker for Pruner {
     const NAME: &'static str = "pruner";
     const DUTY: &'static str = "drop old detail";
 
-    fn turn(&mut self, shared: &Shared) -> anyhow::Result<Duration> {
-        match shared.settings().config.retention.horizon(now()) {
+    fn turn(&mut self) -> anyhow::Result<Duration> {
+        match self.settings.get().config.retention.horizon(now()) {
             None => self.pass = None,
             Some(horizon) if self.last_began.is_none_or(|began| began.elapsed() >= BETWEEN_PASSES) => {
                 (self.pass, self.last_began) = (Some(Pruning::before(horizon)), Some(Instant::now()));
@@ -37,7 +41,7 @@ impl Worker for Pruner {
         }
         let Some(pass) = &mut self.pass else { return Ok(WHILE_IDLE) };
         let batch = pass.next_batch(&self.store)?;
-        if shared.write(|store| pass.drop_batch(&batch, store))? {
+        if self.database.write(|store| pass.drop_batch(&batch, store))? {
             return Ok(BETWEEN_BATCHES);
         }
         log::info!("dropped the detail of {} jobs and {} half-hours of nodes", pass.jobs, pass.node_periods);

@@ -3,13 +3,17 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::scorer::rows_of;
-use super::shared::{Shared, now};
-use super::worker::{Bell, Worker, rest_until_due, retry_at};
+use super::daemons::{Daemon, Listening};
+use super::database::Database;
+use super::problems::StuckJobs;
+use super::schedule::{insist_at, now, rest_until_due, retry_at};
+use super::settings::LiveSettings;
+use super::vitals::RecordCounts;
+use super::worker::Worker;
 use crate::domain::record::{self, Record};
 use crate::domain::settlement::{Row, Settlement};
 use crate::domain::time::Timestamp;
-use crate::slurm::libslurm::{Dbd, Field, SlurmError};
+use crate::slurm::libslurm::{Dbd, Field, SlurmError, rows_of};
 use crate::store::{JobKey, Queue, Store, StoreError, Task};
 
 /// Small, since what a neighbour writes between our reading a field and our writing it is lost.
@@ -19,8 +23,14 @@ const BATCH: usize = 50;
 const CHECK_AFTER_SECONDS: [f64; 3] = [10.0, 50.0, 300.0];
 
 pub struct Recorder {
-    store: Store,
-    dbd: Dbd,
+    pub store: Store,
+    pub dbd: Dbd,
+    pub stuck: StuckJobs,
+    pub settings: &'static LiveSettings,
+    pub database: &'static Database,
+    pub slurmdbd: &'static Daemon,
+    pub listening: &'static Listening,
+    pub counts: &'static RecordCounts,
 }
 
 struct Wanted {
@@ -30,43 +40,30 @@ struct Wanted {
 }
 
 impl Recorder {
-    pub fn new(shared: &Shared) -> anyhow::Result<Self> {
-        Ok(Self { store: shared.reader()?, dbd: shared.dbd() })
-    }
-
     fn wanted(&self, task: &Task) -> Result<Option<Wanted>, StoreError> {
         let key = JobKey(task.subject);
-        let (job, settlement) = match self.store.job(key).and_then(|job| Ok(job.zip(self.store.settlement(key)?))) {
-            Ok(Some(stored)) => stored,
-            Ok(None) => return Ok(None),
-            // One job that cannot be read must not hold up the others.
-            Err(error @ (StoreError::Job(_) | StoreError::Json(_))) => {
-                log::error!("cannot write the record of stored job {}: {error}", key.0);
-                return Ok(None);
-            }
-            Err(error) => return Err(error),
-        };
+        let Some((job, settlement)) = self.store.job(key)?.zip(self.store.settlement(key)?) else { return Ok(None) };
         let line = record::line(&job).filter(|_| settlement.recorded_on.is_some());
         Ok(line.map(|line| Wanted { id: job.id, line, settlement }))
     }
 
     /// Whether the row now holds its record. An error is one that would meet every other row too.
-    fn put(&mut self, wanted: &Wanted, rows: &[Row], field: Field, shared: &Shared) -> Result<bool, SlurmError> {
+    fn put(&mut self, wanted: &Wanted, rows: &[Row], field: Field) -> Result<bool, SlurmError> {
         let Some(row) = rows_of(rows, wanted.id).iter().find(|row| row.attempt.submit == wanted.settlement.recorded_on)
         else {
             return Ok(false);
         };
         let Some(merged) = merged(field.of(row), wanted) else { return Ok(true) };
         let outcome = self.dbd.write(row, field, &merged);
-        shared.may_write_records.store(!matches!(outcome, Err(SlurmError::Denied)), Relaxed);
+        self.counts.denied.store(matches!(outcome, Err(SlurmError::Denied)), Relaxed);
         match outcome {
             Ok(()) => {
-                shared.records_written.fetch_add(1, Relaxed);
+                self.counts.written.fetch_add(1, Relaxed);
                 Ok(true)
             }
             Err(SlurmError::Denied) => Err(SlurmError::Denied),
             Err(error) => {
-                shared.heard(self.dbd.rows(&[wanted.id], false))?;
+                self.slurmdbd.heard(self.dbd.rows(&[wanted.id], false))?;
                 log::warn!("job {}: {error}; its record will be tried again", row.attempt.label);
                 Ok(false)
             }
@@ -78,34 +75,37 @@ impl Worker for Recorder {
     const NAME: &'static str = "recorder";
     const DUTY: &'static str = "write records";
 
-    fn turn(&mut self, shared: &Shared) -> anyhow::Result<Duration> {
+    fn turn(&mut self) -> anyhow::Result<Duration> {
+        self.stuck.report();
         let tasks = self.store.due_tasks(Queue::Record, now(), BATCH)?;
         if tasks.is_empty() {
             return Ok(rest_until_due(&self.store, Queue::Record)?);
         }
-        let wanted: Vec<_> =
-            self.store.read(|| tasks.iter().map(|task| self.wanted(task)).collect::<Result<_, _>>())?;
-        let ids: Vec<_> = wanted.iter().flatten().map(|wanted| wanted.id).collect();
-        let rows = shared.heard(self.dbd.rows(&ids, false))?;
-        let field = shared.settings().field();
+        let read = || Ok::<Vec<_>, StoreError>(tasks.iter().map(|task| self.wanted(task)).collect());
+        let wanted = self.store.read(read)?;
+        let ids: Vec<_> = wanted.iter().flatten().flatten().map(|wanted| wanted.id).collect();
+        let rows = self.slurmdbd.heard(self.dbd.rows(&ids, false))?;
+        let field = self.settings.get().field();
         let mut outcomes = Vec::new();
         for (mut task, wanted) in tasks.into_iter().zip(wanted) {
+            let failure =
+                wanted.as_ref().err().map(|cause| format!("the job stored under key {}: {cause}", task.subject));
+            self.stuck.note(task.subject, failure);
             let again = match wanted {
-                None => None,
-                Some(wanted) if self.put(&wanted, &rows, field, shared)? => {
+                // One job that cannot be read must not hold up the others.
+                Err(_) => Some(insist_at(&task, now())),
+                Ok(None) => None,
+                Ok(Some(wanted)) if self.put(&wanted, &rows, field)? => {
                     task.round += 1;
                     CHECK_AFTER_SECONDS.get(task.round as usize - 1).map(|&pause| next_look(pause))
                 }
-                Some(_) => retry_at(&task, shared).map(|soon| soon.max(next_look(1.0))),
+                Ok(Some(_)) => retry_at(&task, self.listening.since(), now()).map(|soon| soon.max(next_look(1.0))),
             };
             outcomes.push((task, again));
         }
-        shared.write(|store| outcomes.iter().try_for_each(|(task, again)| store.conclude(task, *again, now())))?;
+        self.database
+            .write(|store| outcomes.iter().try_for_each(|(task, again)| store.conclude(task, *again, now())))?;
         Ok(Duration::ZERO)
-    }
-
-    fn bell(shared: &Shared) -> &Bell {
-        &shared.to_record
     }
 }
 

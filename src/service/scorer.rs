@@ -1,59 +1,135 @@
 //! Scores the jobs in the queue, as soon as their rows and receipts allow.
 
-use std::thread;
 use std::time::Duration;
+use std::{slice, thread};
 
-use super::shared::{Shared, lock, now};
-use super::worker::{Bell, Worker, contained, rest_until_due, retry_at};
+use super::daemons::{Daemon, Listening};
+use super::database::Database;
+use super::problems::StuckJobs;
+use super::schedule::{insist_at, now, rest_until_due, retry_at};
+use super::settings::LiveSettings;
+use super::surveyor::LatestSurvey;
+use super::threads::contained;
+use super::waits::Waits;
+use super::whole_nodes::{awaits_survey, mark_exclusive};
+use super::worker::{Bell, Worker};
 use crate::domain::accounting::Attempt;
 use crate::domain::hostlist;
 use crate::domain::job::{Job, Origin};
 use crate::domain::settlement::{Decision, Row, Settlement, Terms, settle};
-use crate::slurm::libslurm::Dbd;
-use crate::store::{Queue, Store, StoreError};
+use crate::slurm::libslurm::{Dbd, rows_of};
+use crate::store::{Queue, Store, StoreError, Task};
 
 const BATCH: usize = 200;
 /// Between small batches, so that a stream of receipts makes few questions to slurmdbd.
 const GATHER: Duration = Duration::from_millis(50);
 
 pub struct Scorer {
-    store: Store,
-    dbd: Dbd,
+    pub store: Store,
+    pub dbd: Dbd,
+    pub stuck: StuckJobs,
+    /// Some job sleeps until slurmctld has first answered.
+    pub awaits_first_survey: bool,
+    pub settings: &'static LiveSettings,
+    pub database: &'static Database,
+    pub slurmdbd: &'static Daemon,
+    pub listening: &'static Listening,
+    pub survey: &'static LatestSurvey,
+    pub waits: &'static Waits,
+    pub to_record: &'static Bell,
+    pub to_publish: &'static Bell,
+}
+
+/// A task with what has come of it. A job that fails is kept in the queue, and holds up no other.
+struct Case {
+    task: Task,
+    decision: Decision,
+    failure: Option<anyhow::Error>,
+}
+
+impl Case {
+    fn postponed(task: Task, failure: Option<anyhow::Error>) -> Self {
+        Self { task, decision: Decision { deadline: Some(insist_at(&task, now())), ..Decision::default() }, failure }
+    }
+}
+
+impl Worker for Scorer {
+    const NAME: &'static str = "scorer";
+    const DUTY: &'static str = "score jobs";
+
+    fn turn(&mut self) -> anyhow::Result<Duration> {
+        if self.awaits_first_survey && self.survey.get().is_some() {
+            self.database.write(|store| store.hasten(Queue::Score, now()))?;
+            self.awaits_first_survey = false;
+        }
+        self.stuck.report();
+        let tasks = self.store.due_tasks(Queue::Score, now(), BATCH)?;
+        if tasks.is_empty() {
+            return Ok(rest_until_due(&self.store, Queue::Score)?);
+        }
+        let mut cases = self.decide(&tasks, false)?;
+        let (again, wanting): (Vec<Task>, Vec<_>) =
+            cases.iter_mut().filter(|case| case.decision.wants_steps).map(|case| (case.task, case)).unzip();
+        if !again.is_empty() {
+            wanting.into_iter().zip(self.decide(&again, true)?).for_each(|(old, new)| *old = new);
+        }
+
+        if self.try_to_save(&cases)?.is_some() {
+            for case in &mut cases {
+                if let Some(failure) = self.try_to_save(slice::from_ref(case))? {
+                    *case = Case::postponed(case.task, Some(failure));
+                    self.save(slice::from_ref(case))?;
+                }
+            }
+        }
+        for Case { task, failure, .. } in cases {
+            self.stuck.note(task.subject, failure.map(|cause| format!("job {}: {cause:#}", task.subject)));
+        }
+        if tasks.len() < BATCH {
+            thread::sleep(GATHER);
+        }
+        Ok(Duration::ZERO)
+    }
 }
 
 impl Scorer {
-    pub fn new(shared: &Shared) -> anyhow::Result<Self> {
-        Ok(Self { store: shared.reader()?, dbd: shared.dbd() })
-    }
-
-    /// A decision for each id, in order.
-    fn decide(&mut self, ids: &[u32], with_steps: bool, shared: &Shared) -> anyhow::Result<Vec<Decision>> {
-        let mut rows = shared.heard(self.dbd.rows(ids, with_steps))?;
-        mark_exclusive(&mut rows, shared);
-        let settings = shared.settings();
+    /// A case for each task, in order.
+    fn decide(&mut self, tasks: &[Task], with_steps: bool) -> anyhow::Result<Vec<Case>> {
+        let ids: Vec<_> = tasks.iter().map(|task| task.subject as u32).collect();
+        let mut rows = self.slurmdbd.heard(self.dbd.rows(&ids, with_steps))?;
+        let survey = self.survey.get();
+        if let Some(survey) = &survey {
+            mark_exclusive(&mut rows, survey);
+        }
+        let settings = self.settings.get();
         let model_for = |attempt: &Attempt| {
             let nodes = hostlist::expand(&attempt.node_list).unwrap_or_default();
             settings.config.node(nodes.first().map_or("", String::as_str)).model
         };
         let terms = Terms {
             now: now(),
-            listening_since: shared.listening_since(),
-            began: shared.began,
+            listening_since: self.listening.since(),
+            began: self.database.began,
             partial_after_seconds: settings.config.service.partial_after_seconds.into(),
             estimate_after_seconds: settings.config.service.estimate_after_seconds.into(),
             figure: settings.figure,
             rules: &settings.config.tags.rules,
             model_for: &model_for,
         };
-        let decide = |&id: &u32| {
+        let decide = |(&task, id): (&Task, u32)| {
             let rows = rows_of(&rows, id);
-            // One job that cannot be read must not hold up the others.
-            contained(|| self.decide_one(id, rows, &terms)).unwrap_or_else(|error| {
-                log::error!("cannot score job {id}: {error:#}");
-                Decision { awaits_slurm: true, ..Decision::default() }
-            })
+            match contained(|| self.decide_one(id, rows, &terms)) {
+                Ok(decision) if awaits_survey(&decision, rows, survey.as_deref(), task.since) => {
+                    if survey.is_none() && !std::mem::replace(&mut self.awaits_first_survey, true) {
+                        log::info!("job {id} and others like it wait for slurmctld to say if they had whole nodes");
+                    }
+                    Case::postponed(task, None)
+                }
+                Ok(decision) => Case { task, decision, failure: None },
+                Err(failure) => Case::postponed(task, Some(failure)),
+            }
         };
-        Ok(ids.iter().map(decide).collect())
+        Ok(tasks.iter().zip(ids).map(decide).collect())
     }
 
     fn decide_one(&self, id: u32, rows: &[Row], terms: &Terms<'_>) -> anyhow::Result<Decision> {
@@ -65,71 +141,41 @@ impl Scorer {
             None => settle(rows, &self.store.receipts(id)?, terms),
         })
     }
-}
 
-impl Worker for Scorer {
-    const NAME: &'static str = "scorer";
-    const DUTY: &'static str = "score jobs";
-
-    fn turn(&mut self, shared: &Shared) -> anyhow::Result<Duration> {
-        let tasks = self.store.due_tasks(Queue::Score, now(), BATCH)?;
-        if tasks.is_empty() {
-            return Ok(rest_until_due(&self.store, Queue::Score)?);
+    /// Gives a failure that is some job's own. One of the database's, such as a full disk, is an error.
+    fn try_to_save(&self, cases: &[Case]) -> anyhow::Result<Option<anyhow::Error>> {
+        match contained(|| Ok(self.save(cases)?)) {
+            Err(error) if matches!(error.downcast_ref(), Some(StoreError::Sqlite(_))) => Err(error),
+            outcome => Ok(outcome.err()),
         }
-        let ids: Vec<_> = tasks.iter().map(|task| task.subject as u32).collect();
-        let mut decisions = self.decide(&ids, false, shared)?;
-        let (again, wanting): (Vec<u32>, Vec<_>) =
-            ids.iter().zip(&mut decisions).filter(|(_, decision)| decision.wants_steps).unzip();
-        if !again.is_empty() {
-            wanting.into_iter().zip(self.decide(&again, true, shared)?).for_each(|(old, new)| *old = new);
-        }
+    }
 
-        let settings = shared.settings();
-        let saved = shared.write(|store| {
-            let (mut scoring, mut saved) = (store.scoring(&settings.config.metric), false);
-            for (task, decision) in tasks.iter().zip(decisions) {
-                for (mut job, settlement) in decision.jobs {
-                    if is_news(store, &job, &settlement)? {
-                        let key = scoring.save(&mut job)?;
-                        store.save_settlement(key, &settlement)?;
+    /// All or nothing.
+    fn save(&self, cases: &[Case]) -> Result<(), StoreError> {
+        let (settings, listening_since) = (self.settings.get(), self.listening.since());
+        let saved = self.database.write(|store| {
+            let (mut scoring, mut saved) = (store.scoring(&settings.config.metric), Vec::new());
+            for Case { task, decision, .. } in cases {
+                for (job, settlement) in &decision.jobs {
+                    if is_news(store, job, settlement)? {
+                        let key = scoring.save(&mut job.clone())?;
+                        store.save_settlement(key, settlement)?;
                         store.queue_record(key)?;
-                        lock(&shared.waits).note(&job);
-                        saved = true;
+                        saved.push(job);
                     }
                 }
-                let retry = retry_at(task, shared).filter(|_| decision.awaits_slurm);
+                let retry = retry_at(task, listening_since, now()).filter(|_| decision.awaits_slurm);
                 store.conclude(task, [retry, decision.deadline].into_iter().flatten().min(), now())?;
             }
             scoring.finish()?;
             Ok(saved)
         })?;
-        if saved {
-            shared.to_record.ring();
-            shared.to_publish.ring();
+        saved.iter().for_each(|job| self.waits.note(job));
+        if !saved.is_empty() {
+            self.to_record.ring();
+            self.to_publish.ring();
         }
-        if tasks.len() < BATCH {
-            thread::sleep(GATHER);
-        }
-        Ok(Duration::ZERO)
-    }
-
-    fn bell(shared: &Shared) -> &Bell {
-        &shared.to_score
-    }
-}
-
-/// `rows` are sorted by id.
-pub fn rows_of(rows: &[Row], id: u32) -> &[Row] {
-    &rows[rows.partition_point(|row| row.attempt.id < id)..rows.partition_point(|row| row.attempt.id <= id)]
-}
-
-/// Slurm's figure for whole nodes is the job's own only if the job held all of their CPUs.
-fn mark_exclusive(rows: &mut [Row], shared: &Shared) {
-    let Some(layout) = lock(&shared.layout).clone() else { return };
-    for attempt in rows.iter_mut().map(|row| &mut row.attempt) {
-        let nodes = hostlist::expand(&attempt.node_list).unwrap_or_default();
-        let cpus: Option<u64> = nodes.iter().map(|node| layout.node_cpus.get(node).copied().map(u64::from)).sum();
-        attempt.exclusive = cpus.is_some_and(|cpus| u64::from(attempt.cores) >= cpus);
+        Ok(())
     }
 }
 

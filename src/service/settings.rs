@@ -2,18 +2,37 @@
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 
+use super::threads::lock;
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::config::{Config, RecordField};
 use crate::domain::settlement::SlurmFigure;
-use crate::slurm::libslurm::Field;
+use crate::slurm::libslurm::{Dbd, Field, Libslurm};
 use crate::wire::Seal;
 
 const LAST_GOOD: &str = "last-good.toml";
 const USUAL_DBD_PORT: u16 = 6819;
+
+pub struct LiveSettings(Mutex<Arc<Settings>>);
+
+impl LiveSettings {
+    pub fn new(first: Settings) -> Self {
+        Self(Mutex::new(Arc::new(first)))
+    }
+
+    pub fn get(&self) -> Arc<Settings> {
+        lock(&self.0).clone()
+    }
+
+    pub fn reread(&self) {
+        let fresh = Arc::new(self.get().reread());
+        *lock(&self.0) = fresh;
+    }
+}
 
 pub struct Settings {
     pub config: Config,
@@ -42,7 +61,7 @@ impl Settings {
     }
 
     /// What cannot be read stays as it was. So does the state-dir, which is in use.
-    pub fn reread(&self) -> Self {
+    fn reread(&self) -> Self {
         let slurm = SlurmConf::load(&slurm_conf::path()).unwrap_or_else(|error| {
             log::error!("{error}; going on with the last good one");
             self.slurm.clone()
@@ -66,8 +85,14 @@ impl Settings {
         }
     }
 
-    pub fn dbd_port(&self) -> u16 {
-        self.slurm.get("AccountingStoragePort").and_then(|port| port.parse().ok()).unwrap_or(USUAL_DBD_PORT)
+    pub fn private_nodes(&self) -> bool {
+        self.slurm.has("PrivateData", "nodes") || self.slurm.has("PrivateData", "all")
+    }
+
+    /// A connection of the caller's own.
+    pub fn dbd(&self, slurm: &'static Libslurm) -> Dbd {
+        let port = self.slurm.get("AccountingStoragePort").and_then(|port| port.parse().ok());
+        Dbd::new(slurm, &self.slurm.cluster(), port.unwrap_or(USUAL_DBD_PORT))
     }
 
     fn read(slurm: SlurmConf, state_dir: PathBuf) -> Self {
@@ -98,6 +123,11 @@ impl Settings {
         let seal = Seal::new(slurm.munge_socket(), slurm.slurm_uid().as_raw());
         Self { config, slurm, seal, figure, private_jobs, private_usage, problems }
     }
+}
+
+/// What the service in `state_dir` goes by, for a process that it starts.
+pub fn config_in_force(state_dir: &Path) -> Config {
+    Config::load(&Config::path()).or_else(|_| Config::load(&state_dir.join(LAST_GOOD))).unwrap_or_default()
 }
 
 fn dbd_conf_path() -> PathBuf {

@@ -1,68 +1,69 @@
 //! Work that a thread of its own does over and over, through any failure.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::io;
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::anyhow;
-
-use super::Threads;
-use super::shared::{Shared, lock, now};
-use crate::domain::time::Timestamp;
-use crate::store::{Queue, Store, StoreError, Task};
+use super::problems::Problems;
+use super::threads::{Threads, contained, forever, lock};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY: Duration = Duration::from_secs(8);
-/// Other processes queue tasks too, and ring no bell.
-const QUEUE_POLL_SECONDS: f64 = 1.0;
-/// slurmctld fills in new jobs' rows every 5 s, so a short job's is whole only some time after its end.
-const ROW_EXPECTED_SECONDS: f64 = 10.0;
-const GIVE_UP_SECONDS: f64 = 86_400.0;
+/// A call to a daemon that hangs cannot be interrupted, and nothing is lost by leaving it.
+const STOP_PATIENCE: Duration = Duration::from_secs(3);
 
 pub trait Worker: Send + 'static {
     const NAME: &'static str;
     /// Completes "cannot ...".
     const DUTY: &'static str;
 
-    /// Does a bounded piece of the work, and says how long to rest unless the bell rings.
-    fn turn(&mut self, shared: &Shared) -> anyhow::Result<Duration>;
+    /// Does a bounded piece of the work, and says how long to rest unless its bell rings.
+    fn turn(&mut self) -> anyhow::Result<Duration>;
+}
 
-    fn bell(shared: &Shared) -> &Bell {
-        &shared.idle
+pub struct Workers {
+    threads: Threads,
+    problems: &'static Problems,
+    /// It never rings, so a wait for it ends early only when the service stops.
+    mute: &'static Bell,
+    bells: Vec<&'static Bell>,
+}
+
+impl Workers {
+    pub fn new(problems: &'static Problems) -> Self {
+        Self { threads: Threads::default(), problems, mute: forever(Bell::default()), bells: Vec::new() }
     }
-}
 
-pub fn start<C: Worker>(mut worker: C, shared: &Arc<Shared>, threads: &mut Threads) -> std::io::Result<()> {
-    threads.spawn(C::NAME, shared, move |shared| {
-        let mut retry = FIRST_RETRY;
-        loop {
-            let outcome = contained(|| worker.turn(shared));
-            shared.report(C::DUTY, outcome.as_ref().err().map(|error| format!("{error:#}")));
-            let (bell, rest) = outcome.as_ref().map_or((&shared.idle, retry), |&rest| (C::bell(shared), rest));
-            retry = if outcome.is_ok() { FIRST_RETRY } else { (retry * 2).min(SLOWEST_RETRY) };
-            if !bell.wait(rest) {
-                return;
+    pub fn start(&mut self, worker: impl Worker) -> io::Result<()> {
+        self.start_with_bell(self.mute, worker)
+    }
+
+    pub fn start_with_bell<W: Worker>(&mut self, bell: &'static Bell, mut worker: W) -> io::Result<()> {
+        self.bells.push(bell);
+        let Self { problems, mute, .. } = *self;
+        self.threads.spawn(W::NAME, move || {
+            let mut retry = FIRST_RETRY;
+            loop {
+                let outcome = contained(|| worker.turn());
+                problems.report(W::DUTY, outcome.as_ref().err().map(|error| format!("{error:#}")));
+                let (bell, rest) = outcome.as_ref().map_or((mute, retry), |&rest| (bell, rest));
+                retry = if outcome.is_ok() { FIRST_RETRY } else { (retry * 2).min(SLOWEST_RETRY) };
+                if !bell.wait(rest) {
+                    return;
+                }
             }
-        }
-    })
-}
+        })
+    }
 
-/// Turns a panic, which the hook has logged, into an error.
-pub fn contained<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(anyhow!("an internal error, which the log shows")))
-}
+    pub fn ended(&self) -> Option<&'static str> {
+        self.threads.ended()
+    }
 
-pub fn rest_until_due(store: &Store, queue: Queue) -> Result<Duration, StoreError> {
-    let seconds = store.next_due(queue)?.map_or(QUEUE_POLL_SECONDS, |due| due.seconds_since(now()));
-    Ok(Duration::from_secs_f64(seconds.clamp(0.0, QUEUE_POLL_SECONDS)))
-}
-
-/// When to look again for something that Slurm should have soon: ever more rarely, and after a day never.
-pub fn retry_at(task: &Task, shared: &Shared) -> Option<Timestamp> {
-    let now = now();
-    let age = now.seconds_since(task.since.max(shared.listening_since()));
-    let slowest = if age < ROW_EXPECTED_SECONDS { 0.2 } else { 300.0 };
-    (age < GIVE_UP_SECONDS).then(|| now.plus_seconds((age / 4.0).clamp(0.05, slowest)))
+    /// Lets each finish its turn.
+    pub fn stop(self) {
+        self.bells.into_iter().chain([self.mute]).for_each(|bell| bell.raise(Ringing::Silenced));
+        self.threads.wait(STOP_PATIENCE);
+    }
 }
 
 /// Wakes a resting worker.
@@ -77,17 +78,13 @@ enum Ringing {
     #[default]
     No,
     Yes,
+    /// Ends every wait, now and later.
     Silenced,
 }
 
 impl Bell {
     pub fn ring(&self) {
         self.raise(Ringing::Yes);
-    }
-
-    /// Ends every wait, now and later.
-    pub fn silence(&self) {
-        self.raise(Ringing::Silenced);
     }
 
     /// False once the service is stopping.
@@ -104,5 +101,45 @@ impl Bell {
         let mut state = lock(&self.state);
         *state = to.max(*state);
         self.changed.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{self, Sender};
+
+    use super::*;
+
+    const FOR_GOOD: Duration = Duration::from_secs(3600);
+
+    /// Panics in its first turn, and tells in each what `status` would list.
+    struct Shaky {
+        problems: &'static Problems,
+        seen: Sender<Vec<String>>,
+        has_panicked: bool,
+    }
+
+    impl Worker for Shaky {
+        const NAME: &'static str = "shaky";
+        const DUTY: &'static str = "stand";
+
+        fn turn(&mut self) -> anyhow::Result<Duration> {
+            self.seen.send(self.problems.list())?;
+            assert!(std::mem::replace(&mut self.has_panicked, true));
+            Ok(FOR_GOOD)
+        }
+    }
+
+    #[test]
+    fn a_worker_outlives_a_panic_and_then_rests_until_its_bell_rings() {
+        let (problems, bell, (seen, turns)) = (forever(Problems::default()), forever(Bell::default()), mpsc::channel());
+        let mut workers = Workers::new(problems);
+        workers.start_with_bell(bell, Shaky { problems, seen, has_panicked: false }).unwrap();
+        assert!(turns.recv().unwrap().is_empty());
+        assert_eq!(turns.recv().unwrap(), ["cannot stand: an internal error, which the log shows"]);
+        bell.ring();
+        assert!(turns.recv().unwrap().is_empty());
+        workers.stop();
+        assert!(turns.recv().is_err());
     }
 }

@@ -59,6 +59,11 @@ impl Header {
         Self::BYTES + self.credential_bytes + self.body_bytes
     }
 
+    fn bytes(&self) -> Vec<u8> {
+        let lengths = ((self.credential_bytes as u16).to_be_bytes(), (self.body_bytes as u32).to_be_bytes());
+        [&MAGIC[..], &[VERSION, self.kind as u8], &lengths.0, &lengths.1].concat()
+    }
+
     fn new(kind: Kind, credential_bytes: usize, body_bytes: usize) -> Result<Self, WireError> {
         for (bytes, limit) in [(credential_bytes, MAX_CREDENTIAL_BYTES), (body_bytes, kind.limit())] {
             if bytes > limit {
@@ -78,9 +83,12 @@ pub struct Frame {
 impl Frame {
     pub fn new(kind: Kind, credential: &[u8], body: &[u8]) -> Result<Self, WireError> {
         let header = Header::new(kind, credential.len(), body.len())?;
-        let lengths = ((credential.len() as u16).to_be_bytes(), (body.len() as u32).to_be_bytes());
-        let bytes = [&MAGIC[..], &[VERSION, kind as u8], &lengths.0, &lengths.1, credential, body].concat();
-        Ok(Self { header, bytes })
+        Ok(Self { header, bytes: [&header.bytes(), credential, body].concat() })
+    }
+
+    /// All of a frame that comes before its body.
+    pub(super) fn head(kind: Kind, credential: &[u8], body_bytes: usize) -> Result<Vec<u8>, WireError> {
+        Ok([&Header::new(kind, credential.len(), body_bytes)?.bytes(), credential].concat())
     }
 
     pub fn refusal(cause: &str) -> Self {

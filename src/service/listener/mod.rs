@@ -1,34 +1,35 @@
 //! The one thread that touches clients' sockets. It never waits for any of them, and sheds the slowest first.
 
 mod caller;
+mod limits;
+mod reply;
+mod request;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use mio::event::Event;
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token, Waker};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{Backlog, listen};
 
-pub use self::caller::{Caller, Request};
-use self::caller::{Outbox, Parsed};
+pub use self::caller::Caller;
+use self::caller::Outbox;
+use self::limits::Limits;
+use self::reply::Reply;
+use self::request::Parsed;
+pub use self::request::Request;
+use super::problems::Incidents;
 use super::settings::Settings;
-use super::shared::Shared;
+use crate::wire::{Frame, Kind};
 
-const MAX_CONNECTIONS: u64 = 2048;
-/// Descriptors kept back for the database, MUNGE and libslurm.
-const RESERVED_FILES: u64 = 128;
-const READ_PATIENCE: Duration = Duration::from_secs(10);
-const WRITE_PATIENCE: Duration = Duration::from_secs(60);
-/// With every place taken, a client that has had this long to send its request gives way to a new one.
-const CROWDED_PATIENCE: Duration = Duration::from_secs(1);
-/// For all requests that are coming in or being worked on, and for all replies but the newest.
-const MAX_REQUEST_BYTES: usize = 32 << 20;
-const MAX_REPLY_BYTES: usize = 64 << 20;
 const TICK: Duration = Duration::from_millis(200);
 const LISTENER: Token = Token(0);
 const WAKER: Token = Token(1);
@@ -39,8 +40,9 @@ pub struct Listener {
     /// Tokens only rise, so the first is the oldest.
     connections: BTreeMap<Token, Connection>,
     last_token: usize,
-    capacity: usize,
     request_bytes: usize,
+    limits: Limits,
+    refusals: &'static Incidents,
 }
 
 struct Connection {
@@ -50,16 +52,19 @@ struct Connection {
     since: Instant,
     /// Its part of `request_bytes`.
     charged: usize,
+    /// How much of the reply has gone.
+    sent: u64,
 }
 
 enum State {
     Reading(Vec<u8>),
-    Working,
-    Writing(io::Cursor<Vec<u8>>),
+    /// A query has the flag that tells its caller of a hang-up.
+    Working(Option<Arc<AtomicBool>>),
+    Writing(Reply),
 }
 
 impl Listener {
-    pub fn bind(settings: &Settings) -> anyhow::Result<Self> {
+    pub fn bind(settings: &Settings, refusals: &'static Incidents) -> anyhow::Result<Self> {
         let service = &settings.config.service;
         let address = service.address(&settings.slurm);
         let port = address.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
@@ -70,17 +75,17 @@ impl Listener {
                 .or_else(|_| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port).into())),
         };
         let port = service.listen.map_or(port, |only| only.port());
-        let mut listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
+        let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
+        Ok(Self::on(listener, Limits::USUAL.claim_files()?, refusals)?)
+    }
+
+    fn on(mut listener: TcpListener, limits: Limits, refusals: &'static Incidents) -> io::Result<Self> {
         // All the nodes of a large job come at once.
         listen(&listener, Backlog::MAXALLOWABLE)?;
         let poll = Poll::new()?;
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
-
-        let (_, allowed) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        let files = allowed.min(MAX_CONNECTIONS + RESERVED_FILES);
-        setrlimit(Resource::RLIMIT_NOFILE, files, allowed)?;
-        let capacity = files.saturating_sub(RESERVED_FILES).max(1) as usize;
-        Ok(Self { listener, poll, connections: BTreeMap::new(), last_token: WAKER.0, capacity, request_bytes: 0 })
+        let connections = BTreeMap::new();
+        Ok(Self { listener, poll, connections, last_token: WAKER.0, request_bytes: 0, limits, refusals })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -88,15 +93,16 @@ impl Listener {
     }
 
     /// Hands each whole request to `route`, which must not block. Returns only if polling fails.
-    pub fn run(mut self, shared: &Shared, route: impl Fn(Request, Caller)) {
-        if let Err(cause) = self.serve(shared, &route) {
+    pub fn run(mut self, route: impl Fn(Request, Caller)) {
+        if let Err(cause) = self.serve(&route) {
             log::error!("cannot wait for connections: {cause}");
         }
     }
 
-    fn serve(&mut self, shared: &Shared, route: &impl Fn(Request, Caller)) -> io::Result<()> {
+    fn serve(&mut self, route: &impl Fn(Request, Caller)) -> io::Result<()> {
         let (replies, outgoing) = mpsc::channel();
-        let outbox = Outbox { replies, waker: Arc::new(Waker::new(self.poll.registry(), WAKER)?) };
+        let waker = Arc::new(Waker::new(self.poll.registry(), WAKER)?);
+        let outbox = Outbox { replies, waker, refusals: self.refusals };
         let mut events = Events::with_capacity(1024);
         let (mut expired, mut knocking) = (Instant::now(), false);
         loop {
@@ -104,19 +110,18 @@ impl Listener {
                 Err(cause) if cause.kind() != ErrorKind::Interrupted => return Err(cause),
                 _ => {}
             }
-            for token in events.iter().map(mio::event::Event::token) {
+            for event in &events {
+                let token = event.token();
                 knocking |= token == LISTENER;
                 match self.read(token) {
                     Parsed::Incomplete => self.write(token),
-                    Parsed::Whole(request) => {
-                        let caller = Caller::new(&request, self.connections[&token].peer, token, outbox.clone());
-                        route(request, caller);
-                    }
+                    Parsed::Whole(request) => self.hand_over(token, request, &outbox, route),
                     Parsed::Refused(cause, reply) => {
-                        shared.note_refusal(self.connections[&token].peer, &cause);
-                        self.reply(token, reply);
+                        outbox.note_refusal(self.connections[&token].peer, &cause);
+                        self.reply(token, reply.into());
                     }
                 }
+                self.notice_hang_up(event);
             }
             outgoing.try_iter().for_each(|(token, reply)| self.reply(token, reply));
             if expired.elapsed() >= TICK {
@@ -127,13 +132,38 @@ impl Listener {
         }
     }
 
+    fn hand_over(&mut self, token: Token, request: Request, outbox: &Outbox, route: &impl Fn(Request, Caller)) {
+        let Some(connection) = self.connections.get_mut(&token) else { return };
+        let hung_up = Arc::<AtomicBool>::default();
+        let is_query = matches!(&request, Request::Frame(frame) if frame.kind() == Kind::Query);
+        connection.state = State::Working(is_query.then(|| hung_up.clone()));
+        let caller = Caller::new(&request, connection.peer, hung_up, token, outbox.clone());
+        route(request, caller);
+    }
+
+    /// A client that has gone looks like one that has only shut its sending side, until something is sent to it. So
+    /// it gets the byte that every frame starts with ahead of time, which the first answers with a reset.
+    fn notice_hang_up(&mut self, event: &Event) {
+        let Some(Connection { state: State::Working(Some(hung_up)), stream, sent, .. }) =
+            self.connections.get_mut(&event.token())
+        else {
+            return;
+        };
+        if event.is_error() || event.is_write_closed() {
+            hung_up.store(true, Relaxed);
+        } else if event.is_read_closed() && *sent == 0 {
+            *sent = stream.write(&Frame::refusal("").bytes()[..1]).unwrap_or(0) as u64;
+        }
+    }
+
     /// Whether somebody may still be waiting to get in.
     fn accept(&mut self) -> bool {
         loop {
             let mut displaced = None;
-            if self.connections.len() >= self.capacity {
-                let dawdles =
-                    |it: &Connection| !matches!(it.state, State::Working) && it.since.elapsed() >= CROWDED_PATIENCE;
+            if self.connections.len() >= self.limits.connections {
+                let dawdles = |it: &Connection| {
+                    !matches!(it.state, State::Working(_)) && it.since.elapsed() >= self.limits.crowded_patience
+                };
                 let Some((&token, _)) = self.connections.iter().find(|(_, it)| dawdles(it)) else { return true };
                 displaced = Some(token);
             }
@@ -146,8 +176,8 @@ impl Listener {
             self.last_token += 1;
             let (token, peer) = (Token(self.last_token), peer.ip().to_canonical());
             if self.poll.registry().register(&mut stream, token, Interest::READABLE | Interest::WRITABLE).is_ok() {
-                let state = State::Reading(Vec::new());
-                self.connections.insert(token, Connection { stream, peer, state, since: Instant::now(), charged: 0 });
+                let (state, since) = (State::Reading(Vec::new()), Instant::now());
+                self.connections.insert(token, Connection { stream, peer, state, since, charged: 0, sent: 0 });
             }
         }
     }
@@ -166,12 +196,9 @@ impl Listener {
                     bytes.extend_from_slice(&chunk[..count]);
                     connection.charged += count;
                     self.request_bytes += count;
-                    let parsed = caller::parse(bytes);
+                    let parsed = request::parse(bytes);
                     self.shed_requests(token);
-                    if let Some(connection) =
-                        self.connections.get_mut(&token).filter(|_| !matches!(parsed, Parsed::Incomplete))
-                    {
-                        connection.state = State::Working;
+                    if self.connections.contains_key(&token) && !matches!(parsed, Parsed::Incomplete) {
                         return parsed;
                     }
                 }
@@ -182,16 +209,16 @@ impl Listener {
 
     /// Over the budget, the largest unfinished request goes. Its sender, if honest, tries again.
     fn shed_requests(&mut self, reading: Token) {
-        while self.request_bytes > MAX_REQUEST_BYTES && self.connections.contains_key(&reading) {
+        while self.request_bytes > self.limits.request_bytes && self.connections.contains_key(&reading) {
             let unfinished = self.connections.iter().filter(|(_, it)| matches!(it.state, State::Reading(_)));
             self.close(unfinished.max_by_key(|(_, it)| it.charged).map_or(reading, |(&token, _)| token));
         }
     }
 
-    fn reply(&mut self, token: Token, reply: Vec<u8>) {
+    fn reply(&mut self, token: Token, reply: Reply) {
         let Some(connection) = self.connections.get_mut(&token) else { return };
         self.request_bytes -= std::mem::take(&mut connection.charged);
-        (connection.state, connection.since) = (State::Writing(io::Cursor::new(reply)), Instant::now());
+        (connection.state, connection.since) = (State::Writing(reply), Instant::now());
         self.write(token);
         if self.connections.contains_key(&token) {
             self.shed_replies();
@@ -201,39 +228,44 @@ impl Listener {
     /// Over the budget, the replies that have waited longest for their readers go.
     fn shed_replies(&mut self) {
         let unread = self.connections.iter().filter_map(|(&token, it)| match &it.state {
-            State::Writing(reply) => Some((it.since, token, reply.get_ref().len())),
+            State::Writing(reply) => Some((it.since, token, reply.size())),
             _ => None,
         });
         let mut newest_first: Vec<_> = unread.collect();
         newest_first.sort_by(|a, b| b.cmp(a));
-        let mut held = 0;
-        for (_, token, bytes) in newest_first {
-            if held > MAX_REPLY_BYTES {
+        let (mut in_memory, mut in_files) = (0, 0);
+        for (_, token, (has_file, bytes)) in newest_first {
+            let (held, limit) = match has_file {
+                true => (&mut in_files, self.limits.reply_file_bytes),
+                false => (&mut in_memory, self.limits.reply_bytes),
+            };
+            if *held > limit {
                 self.close(token);
             }
-            held += bytes;
+            *held += bytes;
         }
     }
 
     fn write(&mut self, token: Token) {
+        let mut chunk = [0; 64 << 10];
         while let Some(connection) = self.connections.get_mut(&token)
-            && let State::Writing(reply) = &mut connection.state
+            && let State::Writing(reply) = &connection.state
         {
-            let rest = &reply.get_ref()[reply.position() as usize..];
-            match if rest.is_empty() { Ok(0) } else { connection.stream.write(rest) } {
+            let rest = reply.rest(connection.sent, &mut chunk);
+            match rest.and_then(|rest| if rest.is_empty() { Ok(0) } else { connection.stream.write(rest) }) {
                 Err(cause) if cause.kind() == ErrorKind::WouldBlock => return,
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
                 Ok(0) | Err(_) => self.close(token),
-                Ok(count) => reply.set_position(reply.position() + count as u64),
+                Ok(count) => connection.sent += count as u64,
             }
         }
     }
 
     fn expire(&mut self) {
         let is_late = |it: &Connection| match it.state {
-            State::Reading(_) => it.since.elapsed() > READ_PATIENCE,
-            State::Working => false,
-            State::Writing(_) => it.since.elapsed() > WRITE_PATIENCE,
+            State::Reading(_) => it.since.elapsed() > self.limits.read_patience,
+            State::Working(_) => false,
+            State::Writing(_) => it.since.elapsed() > self.limits.write_patience,
         };
         let late: Vec<_> = self.connections.iter().filter(|(_, it)| is_late(it)).map(|(&token, _)| token).collect();
         late.into_iter().for_each(|token| self.close(token));

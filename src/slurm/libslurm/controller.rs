@@ -44,6 +44,18 @@ impl Libslurm {
             layout
         }
     }
+
+    /// Unlike `slurm_ping`, this question goes to whichever controller is in charge.
+    pub(crate) fn ping_controller(&self) -> Result<(), SlurmError> {
+        let mut partitions = ptr::null_mut();
+        // SAFETY: the pointer is writable, and afterwards it is null or leads to a message for us to free.
+        unsafe {
+            let loaded = (self.slurm_load_partitions)(0, &mut partitions, 0) == 0;
+            let outcome = if loaded { Ok(()) } else { Err(self.failure("slurmctld")) };
+            (self.slurm_free_partition_info_msg)(partitions);
+            outcome
+        }
+    }
 }
 
 /// # Safety

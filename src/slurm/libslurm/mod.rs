@@ -19,6 +19,7 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL};
 
 pub use self::controller::Layout;
 pub use self::dbd::{Dbd, Field, Standing, user_name};
+pub(crate) use self::rows::rows_of;
 use super::release::Release;
 use super::sys;
 

@@ -107,3 +107,8 @@ fn outcome(state: u32) -> Outcome {
         _ => Outcome::Failed,
     }
 }
+
+/// `rows` are sorted by id, as slurmdbd's are given.
+pub(crate) fn rows_of(rows: &[Row], id: u32) -> &[Row] {
+    &rows[rows.partition_point(|row| row.attempt.id < id)..rows.partition_point(|row| row.attempt.id <= id)]
+}

@@ -1,0 +1,67 @@
+//! The service's database: one connection for all who write, and one each for those who read.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::ensure;
+
+use super::schedule::now;
+use super::threads::lock;
+use crate::domain::time::Timestamp;
+use crate::files;
+use crate::store::{self, Queue, Store, StoreError};
+
+const BEGAN: &str = "began";
+
+pub struct Database {
+    /// When the service first ran on it.
+    pub began: Timestamp,
+    /// Threads take turns at one connection, where SQLite would have them sleep and try again.
+    writer: Mutex<Store>,
+    path: PathBuf,
+    inode: u64,
+}
+
+impl Database {
+    pub fn open(state_dir: &Path) -> anyhow::Result<Self> {
+        let path = state_dir.join(store::FILE_NAME);
+        // SQLite gives its other files to the owner of this one.
+        if File::create_new(&path).is_ok() {
+            files::give_to_folder_owner(&path)?;
+        }
+        let writer = Store::open(&path)?;
+        let inode = fs::metadata(&path)?.ino();
+        // Written at every start, to find out now if the file is read-only.
+        let began = writer.mark(BEGAN).map(|mark| mark.unwrap_or_else(now));
+        let began = began.and_then(|began| {
+            writer.set_mark(BEGAN, began)?;
+            writer.hasten(Queue::Score, now())?;
+            Ok(began)
+        });
+        let began = began.map_err(|error| store::explain(error, &path))?;
+        Ok(Self { began, writer: Mutex::new(writer), path, inode })
+    }
+
+    pub fn reader(&self) -> Result<Store, StoreError> {
+        Store::open(&self.path)
+    }
+
+    /// One durable transaction.
+    pub fn write<T>(&self, work: impl FnOnce(&Store) -> Result<T, StoreError>) -> Result<T, StoreError> {
+        let writer = lock(&self.writer);
+        writer.write(|| work(&writer))
+    }
+
+    /// SQLite goes on writing to a file that has lost its name, and nodes would give up their receipts for nothing.
+    pub fn check_in_place(&self) -> anyhow::Result<()> {
+        let is_gone = match fs::metadata(&self.path) {
+            Ok(found) => found.ino() != self.inode,
+            Err(cause) => cause.kind() == ErrorKind::NotFound,
+        };
+        ensure!(!is_gone, "{} was moved, removed or replaced: start the service again", self.path.display());
+        Ok(())
+    }
+}

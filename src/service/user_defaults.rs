@@ -1,0 +1,37 @@
+//! Reads the users' default accounts and QOS, but only while some partition's access depends on them.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use nix::unistd::User;
+
+use super::surveyor::LatestSurvey;
+use super::worker::Worker;
+use crate::domain::advice::{Defaults, Partition};
+use crate::slurm::libslurm::Dbd;
+
+const INTERVAL: Duration = Duration::from_secs(300);
+const WHILE_NOT_NEEDED: Duration = Duration::from_secs(3);
+
+pub type DefaultsByUid = BTreeMap<u32, Defaults>;
+
+pub struct DefaultsReader {
+    pub dbd: Dbd,
+    pub survey: &'static LatestSurvey,
+    pub to_snapshot: Sender<DefaultsByUid>,
+}
+
+impl Worker for DefaultsReader {
+    const NAME: &'static str = "defaults";
+    const DUTY: &'static str = "read the users' default accounts";
+
+    fn turn(&mut self) -> anyhow::Result<Duration> {
+        if !self.survey.get().is_some_and(|survey| survey.layout.partitions.iter().any(Partition::has_access_lists)) {
+            return Ok(WHILE_NOT_NEEDED);
+        }
+        let by_uid = |(name, defaults): (String, _)| Some((User::from_name(&name).ok()??.uid.as_raw(), defaults));
+        drop(self.to_snapshot.send(self.dbd.defaults()?.into_iter().filter_map(by_uid).collect()));
+        Ok(INTERVAL)
+    }
+}
