@@ -15,6 +15,7 @@ mod rapl;
 pub mod redfish;
 pub mod site;
 mod source;
+mod stderr;
 mod supervisor;
 mod survey;
 mod sysfs;

@@ -13,6 +13,7 @@ use nix::unistd::Pid;
 use super::feed::{Feed, FeedReader, FeedWriter};
 use super::process::{COMMAND, TASK_VARIABLE, Task};
 use super::source::{self, Host, Plan};
+use super::stderr::Stderr;
 use super::{SEARCH_EVERY, now};
 use crate::config::SensorSettings;
 use crate::domain::meter::Observation;
@@ -29,6 +30,8 @@ struct Worker {
     plan: Plan,
     feed: FeedReader,
     child: Option<Child>,
+    /// None until a process is first started.
+    stderr: Option<Stderr>,
     /// It has been sent SIGKILL, but a process that hangs in a driver may take its time.
     killed: bool,
     /// In uptime.
@@ -59,6 +62,7 @@ impl Supervisor {
                         plan,
                         feed,
                         child: None,
+                        stderr: None,
                         killed: false,
                         started: zero,
                         due: zero,
@@ -70,6 +74,9 @@ impl Supervisor {
         let now = now().uptime;
         for worker in &mut self.workers {
             let mut fault = worker.check(now);
+            for line in worker.stderr.iter_mut().flat_map(|stderr| stderr.lines(now)) {
+                log::warn!("sensor {} prints: {line}", worker.plan.name);
+            }
             if worker.child.is_none() && now >= worker.due {
                 let task = Task {
                     host: self.host.clone(),
@@ -106,10 +113,12 @@ impl Drop for Supervisor {
 impl Worker {
     fn start(&mut self, program: &Path, task: &Task, now: Duration) -> Option<String> {
         let spawn = |task| {
+            let stderr = self.stderr.take().map_or_else(Stderr::new, Ok)?;
+            let stderr = self.stderr.insert(stderr).for_process()?;
             let mut command = Command::new(program);
             command.args([COMMAND, &self.plan.name]).env(TASK_VARIABLE, task);
             // A group of its own, so that a site's command ends with it.
-            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr).process_group(0).spawn()
         };
         (self.started, self.due, self.killed) = (now, now + self.plan.patience, false);
         match serde_json::to_string(task).map_err(io::Error::from).and_then(spawn) {
