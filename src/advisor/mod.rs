@@ -1,5 +1,6 @@
 //! The way from the service's database to the submit hook's memory.
 
+mod owners;
 mod publisher;
 mod snapshot;
 #[cfg(test)]

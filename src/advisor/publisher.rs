@@ -1,16 +1,16 @@
 //! The service's side: keeps the snapshot in `state-dir` fresh.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use nix::unistd::User;
 
+use super::owners::Owners;
 use super::snapshot::{self, JournalWriter};
 use crate::clock;
 use crate::config::Config;
-use crate::domain::advice::{Cluster, Defaults, Owner, Partition};
+use crate::domain::advice::{Cluster, Defaults, Partition};
 use crate::domain::time::Interval;
 use crate::store::Store;
 
@@ -24,7 +24,7 @@ pub struct Publisher {
     journal: Option<(JournalWriter, i64)>,
     cluster: Cluster,
     cluster_written: Option<Instant>,
-    uids: HashMap<String, u32>,
+    pub(super) owners: Owners,
 }
 
 impl Publisher {
@@ -34,7 +34,7 @@ impl Publisher {
             journal: None,
             cluster: Cluster::default(),
             cluster_written: None,
-            uids: HashMap::new(),
+            owners: Owners::default(),
         }
     }
 
@@ -69,11 +69,16 @@ impl Publisher {
             Some(kept) => kept,
             None => (JournalWriter::create(&self.state_dir)?, 0),
         };
+        let resolved = self.owners.retry(Instant::now());
         let revision = store.read(|| {
-            // Unknown names are asked for again at the next call, since a directory may only be down.
-            let mut unknown = Vec::new();
-            for stored in store.histories_changed_since(published)? {
-                if let Some(owner) = self.owner(&stored.history.owner, &mut unknown) {
+            let mut histories = store.histories_changed_since(published)?;
+            if !resolved.is_empty() {
+                histories.retain(|stored| !resolved.contains(&stored.history.owner));
+                let all = store.histories_changed_since(0)?.into_iter();
+                histories.extend(all.filter(|stored| resolved.contains(&stored.history.owner)));
+            }
+            for stored in histories {
+                if let Some(owner) = self.owners.named(&stored.history.owner) {
                     journal.add(&store.catalogue_entry(&stored, owner, &config.metric)?)?;
                 }
             }
@@ -82,20 +87,6 @@ impl Publisher {
         journal.commit()?;
         self.journal = Some((journal, revision));
         Ok(())
-    }
-
-    /// The hook knows a submitter by uid alone.
-    fn owner(&mut self, name: &str, unknown: &mut Vec<String>) -> Option<Owner> {
-        if name.is_empty() {
-            return Some(Owner::Site);
-        }
-        if !self.uids.contains_key(name) && !unknown.iter().any(|known| known == name) {
-            match User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or_else(|| name.parse().ok()) {
-                Some(uid) => drop(self.uids.insert(name.into(), uid)),
-                None => unknown.push(name.into()),
-            }
-        }
-        self.uids.get(name).copied().map(Owner::User)
     }
 }
 

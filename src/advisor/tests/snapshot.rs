@@ -1,7 +1,10 @@
 use std::fs::{self, File};
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
 
 use super::{ALICE, Site, job, request};
+use crate::advisor::owners::Owners;
 use crate::advisor::{Advisor, Publisher};
 use crate::store::Store;
 
@@ -59,6 +62,20 @@ fn a_cut_or_damaged_journal_is_silence_until_it_is_whole() {
     fs::remove_file(&path).unwrap();
     site.says("");
     assert!(hears(&Advisor::default(), &site));
+}
+
+#[test]
+fn a_user_whose_name_did_not_resolve_gets_advice_once_it_does_without_a_new_run() {
+    static DIRECTORY_IS_UP: AtomicBool = AtomicBool::new(false);
+    let mut site = Site::with_history("");
+    site.publisher.owners = Owners::with(|_| DIRECTORY_IS_UP.load(Relaxed).then_some(ALICE));
+    assert_eq!(site.says("app:lstm"), "");
+    DIRECTORY_IS_UP.store(true, Relaxed);
+    let start = Instant::now();
+    while !site.says("app:lstm").contains("3 runs there") {
+        assert!(start.elapsed() < Duration::from_secs(120));
+        thread::sleep(Duration::from_millis(50));
+    }
 }
 
 #[test]
