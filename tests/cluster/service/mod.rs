@@ -3,9 +3,11 @@
 mod disk;
 mod neighbours;
 mod outages;
+mod queries;
 mod receipts;
 mod soak;
 mod strangers;
+mod troubles;
 mod upkeep;
 
 use serde_json::Value;
