@@ -69,8 +69,6 @@ use crate::slurm::release::Release;
 use crate::store::Queue;
 
 const TICK: Duration = Duration::from_millis(250);
-/// Above Slurm's highest job id, so that a probe goes all the way to slurmdbd's database and fetches nothing.
-const NO_JOB: u32 = 1 << 26;
 
 /// Runs until SIGTERM or SIGINT.
 pub fn serve() -> anyhow::Result<()> {
@@ -208,7 +206,7 @@ impl Service {
     fn start_probes(&mut self, slurm: &'static Libslurm) -> anyhow::Result<()> {
         let Vitals { settings, slurmdbd, slurmctld, .. } = *self.vitals;
         let mut dbd = settings.get().dbd(slurm);
-        self.threads.spawn("slurmdbd probe", move || slurmdbd.keep_probing(|| dbd.rows(&[NO_JOB], false).map(drop)))?;
+        self.threads.spawn("slurmdbd probe", move || slurmdbd.keep_probing(|| dbd.ping()))?;
         Ok(self.threads.spawn("slurmctld probe", move || slurmctld.keep_probing(|| slurm.ping_controller()))?)
     }
 

@@ -27,6 +27,7 @@ const PROGRAM: &str = "/proc/self/exe";
 const MAX_MEMORY_GIB: u64 = 2;
 /// The exit status of a process whose output is the cause of a failure, not an answer.
 const REFUSED: i32 = 3;
+const CHUNK_BYTES: usize = 64 << 10;
 const HANG_UP_CHECK_MILLIS: u8 = 100;
 const MEND: &str = "ask for a shorter time or fewer rows, or use --db on a backup";
 
@@ -63,18 +64,22 @@ impl Scan {
     }
 
     fn collect(&self, child: &mut Child, json: &mut impl Write, has_hung_up: impl Fn() -> bool) -> anyhow::Result<()> {
-        let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("the process has no pipes")?;
+        let (mut input, mut output) =
+            child.stdin.take().zip(child.stdout.take()).context("the process has no pipes")?;
         input.write_all(&serde_json::to_vec(self)?)?;
         drop(input);
-        while let Ok(0) | Err(Errno::EINTR) =
-            poll(&mut [PollFd::new(output.as_fd(), PollFlags::POLLIN)], HANG_UP_CHECK_MILLIS)
-        {
+        let (mut chunk, mut length, limit) = ([0; CHUNK_BYTES], 0, Kind::Answer.limit());
+        loop {
             ensure!(!has_hung_up(), "the caller has hung up");
+            let ready = poll(&mut [PollFd::new(output.as_fd(), PollFlags::POLLIN)], HANG_UP_CHECK_MILLIS);
+            if let Ok(0) | Err(Errno::EINTR) = ready {
+                continue;
+            }
+            let count @ 1.. = output.read(&mut chunk)? else { return Ok(()) };
+            length += count;
+            ensure!(length <= limit, "the answer is over {} MiB: {MEND}", limit >> 20);
+            json.write_all(&chunk[..count]).context("the service cannot keep its answer in its state-dir")?;
         }
-        let limit = Kind::Answer.limit() as u64;
-        let copied = io::copy(&mut output.take(limit + 1), json).context("the service cannot keep its answer")?;
-        ensure!(copied <= limit, "the answer is over {} MiB: {MEND}", limit >> 20);
-        Ok(())
     }
 
     fn run(self, output: &mut impl Write) -> anyhow::Result<()> {
@@ -91,7 +96,7 @@ pub(crate) fn scan_process() -> anyhow::Result<()> {
     setrlimit(Resource::RLIMIT_DATA, inherited.min(MAX_MEMORY_GIB << 30), ceiling)?;
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
     let scan: Scan = serde_json::from_reader(io::stdin().lock()).context("only `sratio serve` starts this")?;
-    let mut output = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let mut output = BufWriter::with_capacity(CHUNK_BYTES, io::stdout().lock());
     if let Err(error) = scan.run(&mut output) {
         write!(output, "{error:#}")?;
         output.flush()?;

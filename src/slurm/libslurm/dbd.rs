@@ -104,6 +104,13 @@ impl Dbd {
         outcome.and(ended)
     }
 
+    /// A question that goes all the way to slurmdbd's database, and costs the same at any site.
+    pub(crate) fn ping(&mut self) -> Result<(), SlurmError> {
+        self.gpu_tres = None;
+        self.gpu_tres()?;
+        self.end_transaction(false)
+    }
+
     pub fn standing(&mut self, user: &str) -> Result<Standing, SlurmError> {
         let name = CString::new(sql_literal(user.as_bytes())).unwrap_or_default();
         let names = List::lend(self.slurm, [name.as_bytes_with_nul()]);
