@@ -23,6 +23,23 @@ pub enum Variables {
     Spank,
 }
 
+/// One of a job's strings.
+#[derive(Clone, Copy)]
+enum Field {
+    Account,
+    Comment,
+    CpusPerTres,
+    Features,
+    MemoryPerTres,
+    Name,
+    Partition,
+    Qos,
+    TresPerJob,
+    TresPerNode,
+    TresPerSocket,
+    TresPerTask,
+}
+
 impl<'a> Submission<'a> {
     /// # Safety
     /// Both pointers are null or as slurmctld passed them to `job_submit`, and `'a` ends with that call.
@@ -32,13 +49,13 @@ impl<'a> Submission<'a> {
     }
 
     pub fn comment(&self) -> Cow<'_, str> {
-        self.text(self.job.comment)
+        self.text(Field::Comment)
     }
 
     /// Defaults are not filled in yet, so the account and the partition may be empty.
     pub fn with_names<T>(&self, read: impl FnOnce(JobNames<'_>) -> T) -> T {
         let [account, partition, job_name] =
-            [self.job.account, self.job.partition, self.job.name].map(|field| self.text(field));
+            [Field::Account, Field::Partition, Field::Name].map(|field| self.text(field));
         read(JobNames { account: &account, partition: &partition, job_name: &job_name })
     }
 
@@ -46,9 +63,9 @@ impl<'a> Submission<'a> {
         let job = &*self.job;
         let given = |value: u32| (value < sys::NO_VAL).then_some(value);
         let given16 = |value: u16| (u32::from(value) < sys::NO_VAL16).then_some(u32::from(value));
-        let gres = |fields: [(*mut c_char, u32); 2]| {
+        let gres = |fields: [(Field, u32); 2]| {
             let mut all = Vec::new();
-            for (field, times) in fields.into_iter().filter(|(field, _)| !field.is_null()) {
+            for (field, times) in fields {
                 let each = Gres::parse_list(&self.text(field)).into_iter();
                 all.extend(each.map(|gres| Gres { count: gres.count.saturating_mul(times.into()), ..gres }));
             }
@@ -58,26 +75,25 @@ impl<'a> Submission<'a> {
         let task_cpus = given16(job.cpus_per_task).unwrap_or(1);
         let node_tasks = given16(job.ntasks_per_node).unwrap_or(1).max(1).min(given(job.num_tasks).unwrap_or(u32::MAX));
         let tasks = given(job.num_tasks).unwrap_or(node_tasks.saturating_mul(nodes.max(1)));
-        let gres_per_node = gres([(job.tres_per_node, 1), (job.tres_per_socket, sockets)]);
+        let gres_per_node = gres([(Field::TresPerNode, 1), (Field::TresPerSocket, sockets)]);
         let node_gpus = gres_per_node.iter().find(|gres| gres.is_gpu()).map_or(1, |gpus| gpus.count);
-        let for_node_gpus = |field: *mut c_char| {
-            let each = if field.is_null() { Vec::new() } else { Gres::parse_list(&self.text(field)) };
-            Some(each.iter().find(|gres| gres.is_gpu())?.count.saturating_mul(node_gpus))
+        let for_node_gpus = |field| {
+            Some(Gres::parse_list(&self.text(field)).iter().find(|gres| gres.is_gpu())?.count.saturating_mul(node_gpus))
         };
-        let cpus_for_gpus = for_node_gpus(job.cpus_per_tres).map(|cpus| u32::try_from(cpus).unwrap_or(u32::MAX));
+        let cpus_for_gpus = for_node_gpus(Field::CpusPerTres).map(|cpus| u32::try_from(cpus).unwrap_or(u32::MAX));
         Request {
             uid: given(job.user_id).unwrap_or(submit_uid),
             gid: job.group_id,
-            account: self.text(job.account).into(),
-            qos: self.text(job.qos).into(),
-            partition: self.text(job.partition).into(),
-            job_name: self.text(job.name).into(),
+            account: self.text(Field::Account).into(),
+            qos: self.text(Field::Qos).into(),
+            partition: self.text(Field::Partition).into(),
+            job_name: self.text(Field::Name).into(),
             tags,
             gres_per_node,
-            gres_per_job: gres([(job.tres_per_job, 1), (job.tres_per_task, tasks)]),
-            features: self.text(job.features).into(),
+            gres_per_job: gres([(Field::TresPerJob, 1), (Field::TresPerTask, tasks)]),
+            features: self.text(Field::Features).into(),
             memory: match job.pn_min_memory {
-                sys::RATIO_NO_VAL64 => for_node_gpus(job.mem_per_tres).map(Memory::PerNode),
+                sys::RATIO_NO_VAL64 => for_node_gpus(Field::MemoryPerTres).map(Memory::PerNode),
                 per_cpu if per_cpu & sys::RATIO_MEM_PER_CPU != 0 => {
                     Some(Memory::PerCpu(per_cpu & !sys::RATIO_MEM_PER_CPU))
                 }
@@ -104,7 +120,8 @@ impl<'a> Submission<'a> {
 
     pub fn variable(&self, list: Variables, name: &str) -> Option<String> {
         let entry = self.entries(list).get(self.position(list, name)?)?;
-        self.text(*entry).split_once('=').map(|(_, value)| value.to_owned())
+        // SAFETY: the entries are null or NUL-terminated, and change only through `&mut self`.
+        unsafe { host::text(*entry) }?.split_once('=').map(|(_, value)| value.to_owned())
     }
 
     /// Sets or removes a variable. A job with no environment is given none.
@@ -173,19 +190,33 @@ impl<'a> Submission<'a> {
     /// An environment can hold megabytes, so this looks at no more of an entry than the name's length.
     fn position(&self, list: Variables, name: &str) -> Option<usize> {
         self.entries(list).iter().position(|&entry| {
-            // SAFETY: the entry is NUL-terminated, and the first byte that differs, the NUL at the latest, ends the walk.
+            // SAFETY: the entry is NUL-terminated, and the walk goes on only past a byte that is not NUL.
             !entry.is_null()
                 && name
                     .bytes()
                     .chain([b'='])
                     .enumerate()
-                    .all(|(at, byte)| unsafe { *entry.add(at).cast::<u8>() } == byte)
+                    .all(|(at, byte)| byte != 0 && unsafe { *entry.add(at).cast::<u8>() } == byte)
         })
     }
 
-    /// `field` is one of the descriptor's own strings.
-    fn text(&self, field: *const c_char) -> Cow<'_, str> {
+    /// Empty where the job has none.
+    fn text(&self, field: Field) -> Cow<'_, str> {
+        let string = match field {
+            Field::Account => self.job.account,
+            Field::Comment => self.job.comment,
+            Field::CpusPerTres => self.job.cpus_per_tres,
+            Field::Features => self.job.features,
+            Field::MemoryPerTres => self.job.mem_per_tres,
+            Field::Name => self.job.name,
+            Field::Partition => self.job.partition,
+            Field::Qos => self.job.qos,
+            Field::TresPerJob => self.job.tres_per_job,
+            Field::TresPerNode => self.job.tres_per_node,
+            Field::TresPerSocket => self.job.tres_per_socket,
+            Field::TresPerTask => self.job.tres_per_task,
+        };
         // SAFETY: the descriptor's strings are null or NUL-terminated, and change only through `&mut self`.
-        unsafe { host::text(field) }.unwrap_or_default()
+        unsafe { host::text(string) }.unwrap_or_default()
     }
 }

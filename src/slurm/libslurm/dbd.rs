@@ -38,6 +38,17 @@ pub struct Standing {
     pub coordinated: Vec<String>,
 }
 
+/// Which of this cluster's rows a call is about. What is left empty does not narrow it.
+#[derive(Default)]
+struct Selection<'a> {
+    /// Each a job's id, and a task of its array or `NO_VAL`.
+    jobs: &'a [(u32, u32)],
+    states: &'a [u32],
+    since: i64,
+    until: i64,
+    without_steps: bool,
+}
+
 /// It connects at first use, and libslurm reconnects it after a failure.
 pub struct Dbd {
     pub(super) slurm: &'static Libslurm,
@@ -62,16 +73,11 @@ impl Dbd {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        let selectors: Vec<_> = ids.iter().map(|&id| selector(id, sys::NO_VAL)).collect();
-        let selected = List::lend(self.slurm, &selectors);
-        let condition = sys::slurmdb_job_cond_t {
-            step_list: selected.raw(),
-            flags: if with_steps { 0 } else { sys::RATIO_NO_STEPS },
-            // The default is slurmdbd's present, and the controller's clock may be ahead of that.
-            usage_end: i32::MAX.into(),
-            ..Default::default()
-        };
-        let mut rows = self.select(condition)?;
+        let jobs: Vec<_> = ids.iter().map(|&id| (id, sys::NO_VAL)).collect();
+        // The default is slurmdbd's present, and the controller's clock may be ahead of that.
+        let until = i32::MAX.into();
+        let mut rows =
+            self.select(&Selection { jobs: &jobs, until, without_steps: !with_steps, ..Default::default() })?;
         // An array's own id also selects all of its tasks.
         rows.retain(|row| ids.contains(&row.attempt.id));
         Ok(rows)
@@ -79,15 +85,8 @@ impl Dbd {
 
     /// The rows that ended from `since` to `until`, both included.
     pub fn ended(&mut self, since: Timestamp, until: Timestamp) -> Result<Vec<Row>, SlurmError> {
-        let states = rows::ENDED_STATES.map(digits);
-        let states = List::lend(self.slurm, states.iter().map(CString::as_bytes_with_nul));
-        self.select(sys::slurmdb_job_cond_t {
-            state_list: states.raw(),
-            flags: sys::RATIO_NO_STEPS,
-            usage_start: since.seconds(),
-            usage_end: until.seconds(),
-            ..Default::default()
-        })
+        let (since, until) = (since.seconds(), until.seconds());
+        self.select(&Selection { jobs: &[], states: &rows::ENDED_STATES, since, until, without_steps: true })
     }
 
     /// Replaces a field of exactly this row, which has ended.
@@ -117,8 +116,8 @@ impl Dbd {
         let mut association = sys::slurmdb_assoc_cond_t { user_list: names.raw(), ..Default::default() };
         let mut condition =
             sys::slurmdb_user_cond_t { assoc_cond: &mut association, with_coords: 1, ..Default::default() };
-        // SAFETY: the condition and its lists outlive the call.
-        let users = self.call(|slurm, handle| unsafe { (slurm.slurmdb_users_get)(handle, &mut condition) })?;
+        // SAFETY: the condition and its lists outlive the call, which gives a new list.
+        let users = unsafe { self.call(|slurm, handle| (slurm.slurmdb_users_get)(handle, &mut condition)) }?;
         self.end_transaction(false)?;
         // SAFETY: these are user records, each with a null list or one of coordinator records.
         unsafe {
@@ -133,18 +132,18 @@ impl Dbd {
         }
     }
 
-    fn select(&mut self, condition: sys::slurmdb_job_cond_t) -> Result<Vec<Row>, SlurmError> {
-        let rows = self.select_within_transaction(condition)?;
+    fn select(&mut self, selection: &Selection<'_>) -> Result<Vec<Row>, SlurmError> {
+        let rows = self.select_within_transaction(selection)?;
         // Otherwise the connection would go on seeing the database as it is now.
         self.end_transaction(false)?;
         Ok(rows)
     }
 
-    fn select_within_transaction(&mut self, mut condition: sys::slurmdb_job_cond_t) -> Result<Vec<Row>, SlurmError> {
+    fn select_within_transaction(&mut self, selection: &Selection<'_>) -> Result<Vec<Row>, SlurmError> {
         let gpu_tres = self.gpu_tres()?;
-        // SAFETY: the condition and its lists outlive the call.
-        let records = self.call_on_jobs(&mut condition, |slurm, handle, condition| unsafe {
-            (slurm.slurmdb_jobs_get)(handle, condition)
+        // SAFETY: the condition and its lists outlive the call, which gives a new list.
+        let records = self.with_condition(selection, |dbd, condition| unsafe {
+            dbd.call(|slurm, handle| (slurm.slurmdb_jobs_get)(handle, condition))
         })?;
         // SAFETY: these are job records, fresh from libslurm.
         let mut rows: Vec<_> =
@@ -162,24 +161,13 @@ impl Dbd {
             Field::Admin => change.admin_comment = literal.as_ptr().cast_mut(),
         }
         // One task of an array has the array's id, which would select them all.
-        let selector = match row.array {
-            Some((array, task)) if array == row.attempt.id => selector(array, task),
-            _ => selector(row.attempt.id, sys::NO_VAL),
-        };
-        let state = digits(row.state);
-        let (selected, states) =
-            (List::lend(self.slurm, [&selector]), List::lend(self.slurm, [state.as_bytes_with_nul()]));
+        let job = row.array.filter(|&(array, _)| array == row.attempt.id).unwrap_or((row.attempt.id, sys::NO_VAL));
         // A modify heeds the times only together with a state. They single out one of the id's rows.
-        let mut condition = sys::slurmdb_job_cond_t {
-            step_list: selected.raw(),
-            state_list: states.raw(),
-            usage_start: row.attempt.end.seconds(),
-            usage_end: row.attempt.end.seconds(),
-            ..Default::default()
-        };
-        // SAFETY: the condition, the change and all that they point to outlive the call.
-        let changed = self.call_on_jobs(&mut condition, |slurm, handle, condition| unsafe {
-            (slurm.slurmdb_job_modify)(handle, condition, &mut change)
+        let end = row.attempt.end.seconds();
+        let selection = Selection { jobs: &[job], states: &[row.state], since: end, until: end, without_steps: false };
+        // SAFETY: the condition, the change and all that they point to outlive the call, which gives a new list.
+        let changed = self.with_condition(&selection, |dbd, condition| unsafe {
+            dbd.call(|slurm, handle| (slurm.slurmdb_job_modify)(handle, condition, &mut change))
         })?;
         // SAFETY: the items are strings, of which none is read.
         match unsafe { changed.items::<u8>() }.len() {
@@ -191,11 +179,8 @@ impl Dbd {
 
     /// Reads back text that needed escaping. A release that escapes by itself has to be given the bare text.
     fn confirm(&mut self, row: &Row, field: Field, value: &[u8], literal: &[u8]) -> Result<(), SlurmError> {
-        let selector = selector(row.attempt.id, sys::NO_VAL);
-        let selected = List::lend(self.slurm, [&selector]);
-        let condition =
-            sys::slurmdb_job_cond_t { step_list: selected.raw(), flags: sys::RATIO_NO_STEPS, ..Default::default() };
-        let rows = self.select_within_transaction(condition)?;
+        let jobs = &[(row.attempt.id, sys::NO_VAL)];
+        let rows = self.select_within_transaction(&Selection { jobs, without_steps: true, ..Default::default() })?;
         let same = |now: &&Row| (now.attempt.id, now.attempt.submit) == (row.attempt.id, row.attempt.submit);
         match rows.iter().find(same).map(|now| field.of(now)) {
             Some(stored) if stored == value => Ok(()),
@@ -209,8 +194,8 @@ impl Dbd {
             return Ok(known);
         }
         let mut condition = sys::slurmdb_tres_cond_t::default();
-        // SAFETY: the condition outlives the call.
-        let kinds = self.call(|slurm, handle| unsafe { (slurm.slurmdb_tres_get)(handle, &mut condition) })?;
+        // SAFETY: the condition outlives the call, which gives a new list.
+        let kinds = unsafe { self.call(|slurm, handle| (slurm.slurmdb_tres_get)(handle, &mut condition)) }?;
         // SAFETY: these are TRES records, whose strings are null or NUL-terminated.
         let gpu = unsafe {
             let kinds = kinds.items::<sys::slurmdb_tres_rec_t>();
@@ -219,21 +204,36 @@ impl Dbd {
         Ok(*self.gpu_tres.insert(gpu))
     }
 
-    fn call_on_jobs(
+    /// Lends `work` the selection in Slurm's form.
+    fn with_condition<T>(
         &mut self,
-        condition: &mut sys::slurmdb_job_cond_t,
-        call: impl FnOnce(&Libslurm, Pointer, &mut sys::slurmdb_job_cond_t) -> Pointer,
-    ) -> Result<List<'static>, SlurmError> {
+        selection: &Selection<'_>,
+        work: impl FnOnce(&mut Self, &mut sys::slurmdb_job_cond_t) -> T,
+    ) -> T {
         let cluster = self.cluster.clone();
+        let selectors: Vec<_> = selection.jobs.iter().map(|&(job, task)| selector(job, task)).collect();
+        let states: Vec<_> = selection.states.iter().copied().map(digits).collect();
         let clusters = List::lend(self.slurm, [cluster.as_bytes_with_nul()]);
-        condition.cluster_list = clusters.raw();
-        condition.db_flags = sys::RATIO_ANY_SCHEDULER;
-        condition.flags |= sys::RATIO_EVERY_ROW_AS_STORED;
-        self.call(|slurm, handle| call(slurm, handle, condition))
+        let job_list = List::lend(self.slurm, &selectors);
+        let state_list = List::lend(self.slurm, states.iter().map(CString::as_bytes_with_nul));
+        let mut condition = sys::slurmdb_job_cond_t {
+            cluster_list: clusters.raw(),
+            step_list: if selectors.is_empty() { ptr::null_mut() } else { job_list.raw() },
+            state_list: if states.is_empty() { ptr::null_mut() } else { state_list.raw() },
+            usage_start: selection.since,
+            usage_end: selection.until,
+            db_flags: sys::RATIO_ANY_SCHEDULER,
+            flags: sys::RATIO_EVERY_ROW_AS_STORED | if selection.without_steps { sys::RATIO_NO_STEPS } else { 0 },
+            ..Default::default()
+        };
+        work(self, &mut condition)
     }
 
-    /// Makes a call that gives a list, or null for a failure.
-    pub(super) fn call(
+    /// Makes a call on the connection.
+    ///
+    /// # Safety
+    /// `call` gives a list that is the caller's to destroy, or null for a failure.
+    pub(super) unsafe fn call(
         &mut self,
         call: impl FnOnce(&Libslurm, Pointer) -> Pointer,
     ) -> Result<List<'static>, SlurmError> {
@@ -247,7 +247,7 @@ impl Dbd {
             return Err(SlurmError::Failed { daemon: DAEMON, cause });
         }
         let handle = self.handle;
-        // SAFETY: each of libslurm's functions that come here gives null or a list for the caller to destroy.
+        // SAFETY: the caller's promise.
         match unsafe { List::adopt(slurm, with_quick_acks(self.port, || call(slurm, handle))) } {
             Some(list) => Ok(list),
             None if last_error() == sys::SLURM_NO_CHANGE_IN_DATA => Ok(List::lend::<u8>(slurm, [])),

@@ -17,10 +17,10 @@ impl Dbd {
         let clusters = List::lend(slurm, [cluster.as_bytes_with_nul()]);
         let mut here = sys::slurmdb_assoc_cond_t { cluster_list: clusters.raw(), ..Default::default() };
         let mut any = sys::slurmdb_qos_cond_t::default();
-        // SAFETY: the condition and its list outlive the call.
-        let associations = self.call(|slurm, handle| unsafe { (slurm.slurmdb_associations_get)(handle, &mut here) })?;
-        // SAFETY: the condition outlives the call.
-        let all_qos = self.call(|slurm, handle| unsafe { (slurm.slurmdb_qos_get)(handle, &mut any) })?;
+        // SAFETY: the condition and its list outlive the call, which gives a new list.
+        let associations = unsafe { self.call(|slurm, handle| (slurm.slurmdb_associations_get)(handle, &mut here)) }?;
+        // SAFETY: the condition outlives the call, which gives a new list.
+        let all_qos = unsafe { self.call(|slurm, handle| (slurm.slurmdb_qos_get)(handle, &mut any)) }?;
         self.end_transaction(false)?;
         // SAFETY: these are QOS and association records. An association's `qos_list` is null or holds C strings.
         unsafe {
