@@ -2,11 +2,20 @@
 
 use jiff::SignedDuration;
 use jiff::civil::{self, Date, DateTime, Time};
+use jiff::fmt::strtime::{self, BrokenDownTime};
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 
 use crate::domain::time::Timestamp;
 
-const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+/// Dates that can mean one thing only, once their parts stand between slashes.
+const CLEAR_DATES: [&str; 9] =
+    ["%Y/%m/%d", "%Y/%b/%d", "%d/%b/%Y", "%d/%b/%y", "%b/%d/%Y", "%b/%d/%y", "%Y/%m", "%Y/%b", "%Y"];
+const DAY_FIRST: [&str; 2] = ["%d/%m/%Y", "%d/%m/%y"];
+const MONTH_FIRST: [&str; 2] = ["%m/%d/%Y", "%m/%d/%y"];
+/// The longer forms come first, since a zone may follow.
+const TIMES: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
+const OFFSETS: [&str; 2] = ["%z", "%:::z"];
 const YEARS: std::ops::RangeInclusive<i16> = 1970..=2200;
 const NO_DATE: &str = "is not a date from 1970 to 2200, such as 2025-01-31T14:30:00";
 
@@ -69,19 +78,15 @@ impl Written {
         self.instants(zone)[0]
     }
 
-    /// The form that sacct prints, millions of times in a dump.
+    /// ISO 8601, which sacct prints millions of times in a dump.
     fn iso(text: &str) -> Option<Self> {
-        let bytes @ [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _] = text.as_bytes()
-        else {
+        let pieces = Pieces::parse(text).ok()?;
+        // A bare hour may be a time that was cut short, and a zone's name must not be passed over.
+        if (pieces.time().is_some() && !text.contains(':')) || pieces.time_zone_annotation().is_some() {
             return None;
-        };
-        let pair = |at: usize| match [bytes[at].wrapping_sub(b'0'), bytes[at + 1].wrapping_sub(b'0')] {
-            [tens @ 0..=9, ones @ 0..=9] => Some((tens * 10 + ones) as i8),
-            _ => None,
-        };
-        let year = i16::from(pair(0)?) * 100 + i16::from(pair(2)?);
-        let clock = DateTime::new(year, pair(5)?, pair(8)?, pair(11)?, pair(14)?, pair(17)?, 0).ok()?;
-        Some(Self { clock, offset: None })
+        }
+        let clock = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+        Some(Self { clock, offset: pieces.to_numeric_offset() })
     }
 
     /// Seconds or milliseconds since 1970, or a spreadsheet's count of days.
@@ -110,47 +115,44 @@ fn time_of_day(text: &str) -> Option<(Time, Option<Offset>)> {
     if text.is_empty() {
         return Some((Time::midnight(), None));
     }
-    let (clock, rest) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit() && !":.".contains(c)).unwrap_or(text.len()));
-    let time: Time = format!("{}{clock}", if clock.find(':') == Some(1) { "0" } else { "" }).parse().ok()?;
-    let on_dial = |add| time.with().hour(time.hour() % 12 + add).build().ok().filter(|_| time.hour() <= 12);
-    match rest.trim().to_ascii_lowercase().as_str() {
-        "" => Some((time, None)),
-        "am" => Some((on_dial(0)?, None)),
-        "pm" => Some((on_dial(12)?, None)),
-        "z" | "utc" | "gmt" => Some((time, Some(Offset::UTC))),
-        offset => Some((
-            time,
-            Some(jiff::fmt::temporal::Pieces::parse(&format!("2000-01-01T00:00{offset}")).ok()?.to_numeric_offset()?),
-        )),
+    // jiff would take 14:3, which was cut short, for 14:03.
+    if text.split(':').skip(1).any(|part| part.bytes().take_while(u8::is_ascii_digit).count() != 2) {
+        return None;
     }
+    let (time, length) = TIMES.iter().find_map(|form| BrokenDownTime::parse_prefix(form, text).ok())?;
+    let offset = match text.get(length..)?.trim().to_ascii_lowercase().as_str() {
+        "" => None,
+        "z" | "utc" | "gmt" => Some(Offset::UTC),
+        offset => Some(OFFSETS.iter().find_map(|form| strtime::parse(form, offset).ok()?.offset())?),
+    };
+    Some((time.to_time().ok()?, offset))
 }
 
 fn calendar_date(text: &str, order: Option<DateOrder>) -> Result<Date, &'static str> {
-    let parts: Vec<_> = text.split(['-', '/', '.', ' ', ',']).filter(|part| !part.is_empty()).collect();
-    let named = |part: &str| MONTHS.iter().position(|month| part.to_ascii_lowercase().starts_with(month));
-    let date = |year: &str, month: &str, day: &str| {
-        let month = named(month).map(|index| index as i8 + 1).or(month.parse().ok())?;
-        let century = if year.len() == 2 { 2000 } else { 0 };
-        Date::new(year.parse::<i16>().ok()?.checked_add(century)?, month, day.parse().ok()?).ok()
-    };
-    let found = match *parts.as_slice() {
-        [year] if year.len() == 4 => date(year, "1", "1"),
-        [digits] if digits.len() == 8 => digits.parse().ok(),
-        [year, month] if year.len() == 4 => date(year, month, "1"),
-        [year, month, day] if year.len() == 4 && named(year).is_none() => date(year, month, day),
-        [month, day, year] if named(month).is_some() => date(year, month, day),
-        [day, month, year] if named(month).is_some() || text.contains('.') => date(year, month, day),
-        [first, second, year] => match (date(year, second, first), date(year, first, second), order) {
-            (found, _, Some(DateOrder::DayFirst)) | (_, found, Some(DateOrder::MonthFirst)) => found,
-            (Some(one), Some(other), None) if one != other => {
-                return Err("may have the day or the month first: write dates as 2025-01-31");
-            }
-            (one, other, None) => one.or(other),
-        },
-        _ => None,
-    };
-    found.ok_or(NO_DATE)
+    let parts = text.split(['-', '/', '.', ' ', ',']).filter(|part| !part.is_empty());
+    // Three letters tell a month, however it goes on: Sep, Sept or September.
+    let parts = parts.map(|part| part.get(..3).filter(|_| part.starts_with(char::is_alphabetic)).unwrap_or(part));
+    let slashed = parts.collect::<Vec<_>>().join("/");
+    let read = |forms: &[&str]| forms.iter().find_map(|form| date_in_form(&slashed, form));
+    // Nobody who writes points puts the month first.
+    let order = if text.contains('.') { Some(DateOrder::DayFirst) } else { order };
+    match (read(&DAY_FIRST), read(&MONTH_FIRST), order) {
+        (None, None, _) => read(&CLEAR_DATES).or_else(|| slashed.parse().ok()).ok_or(NO_DATE),
+        (found, _, Some(DateOrder::DayFirst)) | (_, found, Some(DateOrder::MonthFirst)) => found.ok_or(NO_DATE),
+        (Some(one), Some(other), None) if one != other => {
+            Err("may have the day or the month first: write dates as 2025-01-31")
+        }
+        (one, other, None) => one.or(other).ok_or(NO_DATE),
+    }
+}
+
+/// A year or a month stands for its first day.
+fn date_in_form(text: &str, form: &str) -> Option<Date> {
+    // jiff would take the 3 of 1.2.3 for a year.
+    let is_cut_short = form.ends_with("%y") && text.rsplit('/').next()?.len() < 2;
+    let parts = strtime::parse(form, text).ok().filter(|_| !is_cut_short)?;
+    let year = parts.year().filter(|year| YEARS.contains(year))?;
+    Date::new(year, parts.month().unwrap_or(1), parts.day().unwrap_or(1)).ok()
 }
 
 #[cfg(test)]
@@ -165,7 +167,8 @@ mod tests {
     fn every_way_to_write_an_instant_gives_the_same() {
         let forms = "2025-01-31T14:30:00|2025-01-31 14:30|2025-01-31T14:30Z|2025-01-31T20:00:00+05:30|\
             2025-01-31T09:30:00.000-0500|2025/01/31 14:30:00|31/01/2025 14:30|1/31/2025 2:30 PM|31.01.2025 14:30|\
-            31 Jan 2025 14:30:00|January 31, 2025 14:30 UTC|45688.6041666667|1738333800|1738333800000";
+            31 Jan 2025 14:30:00|31-JAN-25 2:30:00 pm|20250131 15:30 +01|\
+            January 31, 2025 14:30 UTC|45688.6041666667|1738333800|1738333800000";
         for text in forms.split('|') {
             assert_eq!(seconds(text, None), Ok(1_738_333_800), "{text}");
         }
@@ -179,8 +182,9 @@ mod tests {
 
     #[test]
     fn other_text_is_refused() {
-        for text in ["", "soon", "2025-02-30", "2025-01-31T25:00", "0001-01-01", "12", "14:30", "2025-01-31 14:30 CET"]
-        {
+        let texts = "|soon|2025-02-30|2025-01-31T25:00|0001-01-01|12|14:30|1.2.3|2025-01-31 14:30 CET|\
+            2025-01-31 14:30 AM|2025-01-31T14|2025-01-31T14:3|2025-01-31T14:30[Europe/Paris]";
+        for text in texts.split('|') {
             assert_eq!(seconds(text, None), Err(NO_DATE), "{text}");
         }
     }
