@@ -5,6 +5,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
+use crate::decode;
+
 /// Refuses a file of more than `limit` bytes without reading past them.
 pub fn read_limited(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -15,20 +17,14 @@ pub fn read_limited(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Text as editors save it: UTF-8 or UTF-16 with or without a mark, else Latin-1; any line ending.
+/// UTF-8 as editors save it: with or without a mark, and with any line ending. Other bytes become U+FFFD.
 pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
     let bytes = read_limited(path, limit)?;
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, ..] | [_, 0, _, 0, ..] => utf16(&bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, _, 0, _, ..] => utf16(&bytes, u16::from_be_bytes),
-        _ => {
-            String::from_utf8(bytes).unwrap_or_else(|other| other.as_bytes().iter().copied().map(char::from).collect())
-        }
-    };
+    let text = decode::utf8(&bytes);
     let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\0', '\u{1a}']);
+    if text.contains('\0') {
+        return Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text: save it as UTF-8"));
+    }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 

@@ -104,19 +104,26 @@ impl Config {
     }
 
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
-        let invalid = |error: toml::de::Error| {
-            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-            let index = before.matches('\n').count();
+        let invalid = |index: usize, problem: &str| {
             let line = text.lines().nth(index).unwrap_or_default();
             let key: String = line.split('=').next().unwrap_or_default().trim().chars().take(60).collect();
             ConfigError::Invalid {
                 path: path.into(),
                 line: index + 1,
                 key: printable(&key),
-                problem: printable(error.message()),
+                problem: printable(problem),
             }
         };
-        Ok(Self { document: toml::from_str(text).map_err(invalid)?, ..toml::from_str(text).map_err(invalid)? })
+        // A comment may be in any encoding, but a garbled name would silently match nothing.
+        let is_garbled = |line: &str| line.chars().take_while(|&c| c != '#').any(|c| c == char::REPLACEMENT_CHARACTER);
+        if let Some(index) = text.lines().position(is_garbled) {
+            return Err(invalid(index, "it is not UTF-8: save the file as UTF-8"));
+        }
+        let refused = |error: toml::de::Error| {
+            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            invalid(before.matches('\n').count(), error.message())
+        };
+        Ok(Self { document: toml::from_str(text).map_err(refused)?, ..toml::from_str(text).map_err(refused)? })
     }
 }
 

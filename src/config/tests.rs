@@ -55,6 +55,19 @@ fn a_bad_file_gives_way_to_the_last_good_one() {
 }
 
 #[test]
+fn only_a_comment_may_be_in_another_encoding() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let load = |bytes: &[u8]| {
+        fs::write(&file, bytes).unwrap();
+        Config::load(file.path()).map(|config| config.attribution.rule).map_err(|error| error.to_string())
+    };
+    assert_eq!(load(b"[attribution]\nrule = \"time\" # J\xfcrgen\n"), Ok(Policy::Time));
+    let garbled = load(b"[service]\nstate-dir = \"/srv/\xe9nergie\"\n").unwrap_err();
+    assert!(garbled.contains("line 2, at `state-dir`: it is not UTF-8"), "{garbled}");
+    assert!(load(b"\xff\xfe[\0r\0").unwrap_err().contains("save it as UTF-8"));
+}
+
+#[test]
 fn the_state_dir_is_found_in_a_bad_file() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, "[service\n# state-dir = \"/old\"\nstate_dir = \"/srv/ratio\" # fast disk\n").unwrap();

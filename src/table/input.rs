@@ -6,9 +6,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
-use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::{Encoding, UTF_8};
 
+use crate::decode;
 use crate::domain::text::printable;
 
 /// Above the megabyte that Slurm allows a job's command line.
@@ -37,9 +37,11 @@ pub struct Input {
     name: String,
     head: String,
     reader: BufReader<Box<dyn Read>>,
+    /// The line last read, and its number.
+    raw_line: Vec<u8>,
     line: u64,
     after_return: bool,
-    first_legacy_line: Option<u64>,
+    first_legacy_line: Option<(u64, &'static Encoding)>,
 }
 
 impl Input {
@@ -62,24 +64,28 @@ impl Input {
 
     pub fn new(name: &str, source: impl Read + 'static) -> Result<Self, InputError> {
         let refuse = |problem: &dyn Display| InputError::File { file: name.into(), problem: problem.to_string() };
-        let (raw, source) = peek(Box::new(source)).map_err(|cause| refuse(&cause))?;
-        if let Some((_, problem)) = NOT_TEXT.iter().find(|(magic, _)| raw.starts_with(magic)) {
+        let (mut source, mut start) = (decode::unmarked(source), Vec::new());
+        source.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut start).map_err(|cause| refuse(&cause))?;
+        if let Some((_, problem)) = NOT_TEXT.iter().find(|(magic, _)| start.starts_with(magic)) {
             return Err(refuse(problem));
         }
-        let unmarked = match raw.as_slice() {
-            [1..=127, 0, 1..=255, 0, ..] => Some(UTF_16LE),
-            [0, 1..=127, 0, 1..=255, ..] => Some(UTF_16BE),
-            _ => None,
-        };
-        let decoded =
-            DecodeReaderBytesBuilder::new().encoding(unmarked).utf8_passthru(true).strip_bom(true).build(source);
-        let (head, source) = peek(Box::new(decoded)).map_err(|cause| refuse(&cause))?;
-        let head = String::from_utf8_lossy(&head).into_owned();
+        let head = decode::utf8(&start).into_owned();
+        if head.split(['\n', '\r']).next().is_some_and(|line| line.trim_matches('\0').contains('\0')) {
+            return Err(refuse(&"it is not text, or is UTF-16 without a byte-order mark: save it as UTF-8"));
+        }
         if head.len() < HEAD_BYTES && head.trim().is_empty() {
             return Err(refuse(&"it is empty"));
         }
-        let reader = BufReader::with_capacity(HEAD_BYTES, source);
-        Ok(Self { name: name.into(), head, reader, line: 0, after_return: false, first_legacy_line: None })
+        let reader = BufReader::with_capacity(HEAD_BYTES, Box::new(Cursor::new(start).chain(source)) as Box<dyn Read>);
+        Ok(Self {
+            name: name.into(),
+            head,
+            reader,
+            raw_line: Vec::new(),
+            line: 0,
+            after_return: false,
+            first_legacy_line: None,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -106,10 +112,9 @@ impl Input {
 
     /// Says so if an encoding had to be guessed.
     pub fn warning(&self) -> Option<String> {
-        let line = self.first_legacy_line?;
-        Some(format!(
-            "line {line} is not UTF-8 and was read as Windows-1252; if names look wrong, save the file as UTF-8"
-        ))
+        let (line, encoding) = self.first_legacy_line?;
+        let name = encoding.name().replace("windows", "Windows");
+        Some(format!("line {line} is not UTF-8 and was read as {name}; if names look wrong, save the file as UTF-8"))
     }
 
     /// The bytes not yet read, for a parser that finds its own lines.
@@ -119,24 +124,23 @@ impl Input {
 
     /// Puts the next line, without its ending, in `line`. False at the end of the input.
     pub fn read_line(&mut self, line: &mut String) -> Result<bool, InputError> {
-        let mut bytes = std::mem::take(line).into_bytes();
-        bytes.clear();
-        if !self.read_raw_line(&mut bytes).map_err(|cause| self.error(cause))? {
+        line.clear();
+        if !self.read_raw_line().map_err(|cause| self.error(cause))? {
             return Ok(false);
         }
         self.line += 1;
-        *line = String::from_utf8(bytes).unwrap_or_else(|legacy| {
-            self.first_legacy_line.get_or_insert(self.line);
-            decode(legacy.as_bytes()).into_owned()
-        });
-        // Files that were joined keep their marks, and DOS ends a file with Ctrl-Z.
-        if line.starts_with(['\u{feff}', '\u{1a}', '\0']) {
-            *line = line.trim_start_matches(['\u{feff}', '\u{1a}', '\0']).into();
+        let (text, encoding) = decode::line(&self.raw_line);
+        if encoding != UTF_8 {
+            self.first_legacy_line.get_or_insert((self.line, encoding));
         }
+        // Files that were joined keep their marks, and DOS ends a file with Ctrl-Z.
+        line.push_str(text.trim_start_matches(['\u{feff}', '\u{1a}', '\0']));
         Ok(true)
     }
 
-    fn read_raw_line(&mut self, bytes: &mut Vec<u8>) -> io::Result<bool> {
+    fn read_raw_line(&mut self) -> io::Result<bool> {
+        let bytes = &mut self.raw_line;
+        bytes.clear();
         loop {
             if std::mem::take(&mut self.after_return) && self.reader.fill_buf()?.starts_with(b"\n") {
                 self.reader.consume(1);
@@ -160,14 +164,7 @@ impl Input {
     }
 }
 
-/// UTF-8 if it is that, else Windows-1252.
+/// A name or a line, in whatever encoding it was typed.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::from)
-}
-
-/// The first bytes, and a reader that still has them.
-fn peek(mut source: Box<dyn Read>) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
-    let mut head = Vec::new();
-    source.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head)?;
-    Ok((head.clone(), Box::new(Cursor::new(head).chain(source))))
+    decode::line(bytes).0
 }

@@ -10,6 +10,7 @@ mod tests;
 use std::borrow::Cow;
 use std::collections::VecDeque;
 
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use unicode_normalization::UnicodeNormalization;
 
 use self::date::DateOrder;
@@ -83,6 +84,7 @@ pub fn as_header(line: &str, is_known: impl Fn(&str) -> bool) -> (usize, char, V
 pub struct Table {
     input: Input,
     delimiter: char,
+    csv: Reader,
     headings: Vec<String>,
     /// The columns asked for that the file has, each with its place.
     columns: Vec<(Column, usize)>,
@@ -103,8 +105,8 @@ impl Table {
                 _ => return Err(input.error(format!("the header has the column {} twice", column.name))),
             }
         }
-        let ahead = VecDeque::new();
-        let mut table = Self { input, delimiter, headings, columns, ahead, decimal_mark: None, date_order: None };
+        let (csv, ahead) = (csv_reader(delimiter), VecDeque::new());
+        let mut table = Self { input, delimiter, csv, headings, columns, ahead, decimal_mark: None, date_order: None };
         table.learn_habits()?;
         Ok(table)
     }
@@ -160,10 +162,10 @@ impl Table {
         let (mut text, mut more) = (String::new(), String::new());
         while self.input.read_line(&mut text)? {
             let line = self.input.line();
-            let mut cells = split(&text, self.delimiter);
+            let mut cells = cells_of(&text, &mut self.csv);
             while cells.is_none() && text.len() < row::MAX_QUOTED_BYTES && self.input.read_line(&mut more)? {
                 text.extend(["\n", &more]);
-                cells = more.contains('"').then(|| split(&text, self.delimiter)).flatten();
+                cells = more.contains('"').then(|| cells_of(&text, &mut self.csv)).flatten();
             }
             let cells = cells.ok_or_else(|| self.input.error(format!("a quote on line {line} is never closed")))?;
             if !self.is_decoration(&cells) {
@@ -216,26 +218,30 @@ fn find_header(input: &mut Input, wanted: &[Column]) -> Result<(char, Vec<String
     Err(input.error(closest.1))
 }
 
-/// The cells of a line, trimmed and without their quotes. None while a quote is open.
+/// The cells of a line, trimmed and without their quotes. None while a quote is open. `delimiter` is ASCII.
 pub fn split(line: &str, delimiter: char) -> Option<Vec<String>> {
-    let mut cells = Vec::new();
-    let mut rest = line;
+    cells_of(line, &mut csv_reader(delimiter))
+}
+
+fn csv_reader(delimiter: char) -> Reader {
+    ReaderBuilder::new().delimiter(delimiter as u8).build()
+}
+
+/// Asks for a field at a time: whole records would hide a quote that is left open, or that stands behind a space.
+fn cells_of(line: &str, csv: &mut Reader) -> Option<Vec<String>> {
+    // The space spares an empty line from being passed over.
+    let record = [line.trim_start_matches(' '), " \n"].concat();
+    let (mut rest, mut field, mut cells) = (record.as_str(), vec![0; record.len()], Vec::new());
+    csv.reset();
     loop {
-        let mut cell = String::new();
-        rest = rest.trim_start_matches(' ');
-        while let Some(quoted) = rest.strip_prefix('"') {
-            let (inside, after) = quoted.split_once('"')?;
-            cell.push_str(inside);
-            cell.extend(after.starts_with('"').then_some('"'));
-            rest = after;
+        let (ReadFieldResult::Field { record_end }, read, written) = csv.read_field(rest.as_bytes(), &mut field) else {
+            return None;
+        };
+        cells.push(tidy(str::from_utf8(&field[..written]).ok()?).into_owned());
+        if record_end {
+            return Some(cells);
         }
-        let (bare, after) = rest.split_once(delimiter).map_or((rest, None), |(bare, after)| (bare, Some(after)));
-        cell.push_str(bare);
-        cells.push(tidy(&cell).into_owned());
-        match after {
-            Some(after) => rest = after,
-            None => return Some(cells),
-        }
+        rest = rest.get(read..)?.trim_start_matches(' ');
     }
 }
 

@@ -24,7 +24,7 @@ fn saved_forms_read_like_the_clean_one() {
         clean.into(),
         format!("\u{feff}{}", clean.replace('\n', "\r\n")).into(),
         clean.replace('\n', "\r").replace('ë', "e\u{308}").into(),
-        clean.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
         clean.chars().map(|c| c as u8).collect(),
         "sep=;\nRuns, March\n\nEnergy (J);App;\nJ;;\n1.234,5;zoë, \"b\";\n;;\n2.400;x;\n".into(),
@@ -34,6 +34,14 @@ fn saved_forms_read_like_the_clean_one() {
     for form in forms {
         assert_eq!(read(form.clone()), expected, "{}", String::from_utf8_lossy(&form));
     }
+}
+
+#[test]
+fn each_line_is_read_in_its_own_encoding() {
+    let mut bytes = format!("app,energy_j\n{}李雷,1\n", "x,1\n".repeat(20_000)).into_bytes();
+    bytes.extend(b"\x8akoda,2\n\x9cuvre \x80,1\xa0234\nJ\xfcrgen Gro\xdf,4\n");
+    let expected = [("李雷", 1.0), ("Škoda", 2.0), ("œuvre €", 1234.0), ("Jürgen Groß", 4.0)];
+    assert_eq!(read(bytes).unwrap()[20_000..], expected.map(|(app, joules)| (app.to_owned(), joules)));
 }
 
 #[test]
@@ -48,6 +56,8 @@ fn errors_name_the_line_and_the_cause() {
         ("app;energy_j\nx;1.234\n", "may have thousands or decimals"),
         ("app,energy_j\n\"x,1\ny,2\n", "t.csv: a quote on line 2 is never closed"),
         ("```json\n{\n", "t.csv: text stands before the JSON on line 2"),
+        ("\x7fELF\x02\x01\x01\0\0\x03", "t.csv: it is not text"),
+        ("a\0p\0p\0", "UTF-16 without a byte-order mark"),
         ("PK\x03\x04", "save it as CSV"),
     ] {
         let error = read(text).unwrap_err();
