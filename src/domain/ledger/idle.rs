@@ -51,7 +51,7 @@ impl IdleLevel {
             self.seen.push_back(((rest.joules() / seconds) as f32, (gpus.joules() / seconds) as f32));
             // A level that the node was seen at, and never one between two.
             let level = |watts: fn(&(f32, f32)) -> f32| {
-                middles(self.seen.iter().map(watts), f32::total_cmp).map(|[lower, _]| lower.into())
+                middles(self.seen.iter().map(watts).map(f64::from), f64::total_cmp).map(|[lower, _]| lower)
             };
             self.learned = level(|seen| seen.0).zip(level(|seen| seen.1));
         }
