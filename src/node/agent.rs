@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::courier::{Courier, Doorbell, News};
+use super::courier::{Courier, News};
+use super::doorbell::Doorbell;
 use super::{Complaint, Folder, Node, NodeError, Site, own_node_name};
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::config::{Config, Watch};

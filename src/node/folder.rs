@@ -22,7 +22,7 @@ impl Folder {
 
     /// Users may pass through to their own job's results, and see nothing else.
     pub fn create(&self) -> Result<(), NodeError> {
-        let private = [self.outbox(), self.deferred(), self.sensors()].map(|folder| (folder, 0o700));
+        let private = [self.outbox(), self.held(), self.deferred(), self.sensors()].map(|folder| (folder, 0o700));
         for (folder, mode) in [(self.0.clone(), 0o711), (self.results(), 0o711)].into_iter().chain(private) {
             match DirBuilder::new().mode(mode).create(&folder) {
                 Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
@@ -47,6 +47,11 @@ impl Folder {
 
     pub(super) fn outbox(&self) -> PathBuf {
         self.0.join("outbox")
+    }
+
+    /// Messages that the service is too old for.
+    pub(super) fn held(&self) -> PathBuf {
+        self.0.join("held")
     }
 
     pub(super) fn doorbell(&self) -> PathBuf {

@@ -5,12 +5,17 @@
 
 pub mod agent;
 mod courier;
+mod doorbell;
 mod folder;
 mod ledger_file;
 mod outbox;
 pub mod results;
 pub mod script;
+mod sharing;
 mod site;
+mod slots;
+mod spooling;
+mod state;
 pub mod step;
 #[cfg(test)]
 mod tests;
@@ -23,27 +28,22 @@ use std::{fs, io};
 use nix::errno::Errno;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
-use serde::{Deserialize, Serialize};
 
 pub use self::folder::Folder;
 use self::ledger_file::LedgerFile;
 pub use self::site::{Site, own_node_name};
-use self::usage::{KernelFiles, Usage};
+use self::state::{Sampling, State};
+use self::usage::KernelFiles;
 use crate::clock;
 use crate::config::ConfigError;
-use crate::domain::ledger::{Ledger, Sample, Terms};
-use crate::domain::receipt::{Message, SensorFault};
-use crate::domain::time::Clock;
-use crate::sensor::{MeterState, Sensors};
+use crate::domain::ledger::{Entry, Ledger, Sample, Terms};
+use crate::domain::time::{Clock, Timestamp};
+use crate::sensor::Sensors;
 
-/// Receipts that wait in the ledger while the disk is full.
-const MAX_WAITING_RECEIPTS: usize = 200;
-/// The least time between balances that only report a change in the node's health.
-const NEWS_SECONDS: f64 = 5.0;
-/// How often the service is asked about jobs that have no step here.
-const STEPLESS_SECONDS: f64 = 300.0;
 /// How often the timer looks for killed steps and deferred events. Every edge of a job does so too.
 const ROLL_CALL: Duration = Duration::from_secs(5);
+/// A sample of this age still answers one of Slurm's routine polls, which are tens of seconds apart.
+const FRESH: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum NodeError {
@@ -63,25 +63,6 @@ impl NodeError {
     }
 }
 
-/// All that the ledger file holds.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct State {
-    boot_id: String,
-    ledger: Ledger,
-    meter: MeterState,
-    usage: Usage,
-    last_balance: Option<Told>,
-}
-
-/// What the service was last told, and when.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Told {
-    at: Clock,
-    faults: Vec<SensorFault>,
-    knew_idle_level: bool,
-    dropped: u64,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Turn {
     Timer,
@@ -92,13 +73,15 @@ enum Turn {
 pub struct Node {
     folder: Folder,
     site: Site,
-    file: LedgerFile<State>,
+    file: LedgerFile,
     /// None where the site keeps its own energy plugin.
     sensors: Option<Sensors>,
     kernel_files: KernelFiles,
     next_roll_call: Duration,
     boot_id: String,
     spooling: Complaint,
+    /// The attempts that were here at the timer's first sample. Only they can have slurmstepds of an earlier release.
+    inherited: Option<Vec<(u32, Timestamp)>>,
 }
 
 impl Node {
@@ -112,6 +95,7 @@ impl Node {
             kernel_files: KernelFiles::default(),
             next_roll_call: Duration::ZERO,
             spooling: Complaint::default(),
+            inherited: None,
             folder,
             site,
         })
@@ -126,6 +110,12 @@ impl Node {
     /// memory and network counters are wanted too. It needs no rights beyond the open descriptors.
     fn sample<T>(&mut self, focus: Option<u32>, work: impl FnOnce(&mut Ledger) -> T) -> Result<T, NodeError> {
         self.transact(focus, Turn::Poll, work)
+    }
+
+    /// A job as of the latest sample, if that is fresh. It costs a fraction of a sample.
+    fn glance(&self, job: u32) -> Option<Entry> {
+        let seen = self.file.glance(job)?;
+        (clock::now().uptime.saturating_sub(seen.sampled.uptime) <= FRESH).then_some(seen.entry)
     }
 
     /// Like [`Self::sample`], as root: it also takes in deferred events, and spools what is due.
@@ -144,7 +134,7 @@ impl Node {
         turn: Turn,
         work: impl FnOnce(&mut Ledger) -> T,
     ) -> Result<T, NodeError> {
-        let Self { folder, site, file, sensors, kernel_files, next_roll_call, boot_id, spooling } = self;
+        let Self { folder, site, file, sensors, kernel_files, next_roll_call, boot_id, spooling, inherited } = self;
         let as_root = turn != Turn::Poll;
         let mut locked = file.lock()?;
         let now = clock::now();
@@ -152,6 +142,13 @@ impl Node {
         if state.boot_id != *boot_id {
             state.ledger.rebooted(now);
             state = State::new(boot_id, state.ledger);
+            locked.stop_sharing();
+        }
+        if turn == Turn::Timer && locked.is_shared() {
+            let present: Vec<_> = state.ledger.jobs().map(|(job, entry)| (job, entry.opened)).collect();
+            if !inherited.get_or_insert_with(|| present.clone()).iter().any(|attempt| present.contains(attempt)) {
+                locked.stop_sharing();
+            }
         }
         let calls_roll = turn == Turn::Edge || (turn == Turn::Timer && now.uptime >= *next_roll_call);
         if calls_roll {
@@ -159,8 +156,11 @@ impl Node {
             state.ledger.close_without_epilog();
             *next_roll_call = now.uptime + ROLL_CALL;
         }
-        let waits =
-            turn == Turn::Timer && sensors.as_mut().is_some_and(|found| found.awaits_refresh(&state.meter, now));
+        let waits = turn == Turn::Timer
+            && sensors
+                .as_mut()
+                .zip(state.sampling.as_ref())
+                .is_some_and(|(all, last)| all.awaits_refresh(&last.meter, now));
         match sensors {
             Some(_) if waits => {}
             Some(sensors) => state.sample(now, sensors, site, focus, kernel_files),
@@ -184,25 +184,24 @@ impl Node {
                 Err(error) => spooling.raise(&error),
             }
         }
-        locked.keep(state);
+        if turn == Turn::Timer {
+            locked.keep(state);
+        }
         Ok(outcome)
     }
 }
 
 impl State {
-    fn new(boot_id: &str, ledger: Ledger) -> Self {
-        Self {
-            boot_id: boot_id.into(),
-            ledger,
-            meter: MeterState::default(),
-            usage: Usage::default(),
-            last_balance: None,
-        }
-    }
-
     fn sample(&mut self, now: Clock, sensors: &mut Sensors, site: &Site, focus: Option<u32>, files: &mut KernelFiles) {
-        let measurement = sensors.measure(&mut self.meter, now);
-        let (jobs, system_cpu_micros) = self.usage.read(&self.ledger, &site.tracking, focus, files);
+        let Sampling { meter, usage } = self.sampling.get_or_insert_with(|| {
+            log::error!("the previous sample cannot be read; counting begins anew");
+            let mut baseline = Sampling::default();
+            baseline.usage.read(&self.ledger, &site.tracking, None, files);
+            self.ledger.skip_to(now);
+            baseline
+        });
+        let measurement = sensors.measure(meter, now);
+        let (jobs, system_cpu_micros) = usage.read(&self.ledger, &site.tracking, focus, files);
         let attribution = &site.settings.attribution;
         let terms = Terms {
             policy: attribution.rule,
@@ -211,50 +210,6 @@ impl State {
             model: &site.settings.model,
         };
         self.ledger.advance(&Sample { now, measurement, jobs, system_cpu_micros }, &terms);
-    }
-
-    fn shed_receipts(&mut self) {
-        let excess = self.ledger.receipts.len().saturating_sub(MAX_WAITING_RECEIPTS);
-        for receipt in self.ledger.receipts.drain(..excess) {
-            log::error!("the spool cannot be written: dropped the receipt of job {}", receipt.job);
-        }
-        self.ledger.dropped += excess as u64;
-    }
-
-    fn balance_is_due(&self) -> bool {
-        let (ledger, Some(told)) = (&self.ledger, &self.last_balance) else { return true };
-        let silent_seconds = ledger.now().uptime.saturating_sub(told.at.uptime).as_secs_f64();
-        let has_news = || {
-            told.faults != self.meter.faults()
-                || told.knew_idle_level != ledger.idle_watts().is_some()
-                || told.dropped != ledger.dropped
-        };
-        !ledger.receipts.is_empty()
-            || ledger.now().wall.half_hour() != told.at.wall.half_hour()
-            || (silent_seconds > NEWS_SECONDS && has_news())
-            || (silent_seconds > STEPLESS_SECONDS && ledger.stepless().next().is_some())
-    }
-
-    /// Writes the receipts and a balance to the outbox, and gives the state that follows from that.
-    fn spool(&self, folder: &Folder, node: &str) -> Result<Self, NodeError> {
-        let mut next = self.clone();
-        let mut messages = Vec::new();
-        for mut receipt in next.ledger.receipts.drain(..) {
-            receipt.node = node.into();
-            receipt.tags.reported = results::read(folder, receipt.job);
-            messages.push(Message::Receipt(receipt.into()));
-        }
-        let balance = next.ledger.balance(node, self.meter.faults());
-        next.last_balance = Some(Told {
-            at: self.ledger.now(),
-            faults: balance.faults.clone(),
-            knew_idle_level: balance.idle_watts.is_some(),
-            dropped: balance.dropped,
-        });
-        let sequence = balance.sequence;
-        messages.push(Message::Balance(balance.into()));
-        outbox::put(folder, sequence, messages)?;
-        Ok(next)
     }
 }
 

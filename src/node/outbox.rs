@@ -1,16 +1,18 @@
 //! Messages that wait for the service's acknowledgement, a file for each turn at the ledger.
+//!
+//! Whoever carries them does not read them, since a slurmd may be older than the steps and epilogs under it.
 
-use std::fs::OpenOptions;
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io;
 use std::path::Path;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
-use super::{Folder, NodeError};
+use super::{Folder, NodeError, doorbell};
 use crate::domain::receipt::Message;
 use crate::files;
+use crate::stored::{self, Form};
 
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 16 << 20;
@@ -21,17 +23,22 @@ struct Envelope<M> {
     messages: M,
 }
 
-pub fn put(folder: &Folder, sequence: u64, messages: Vec<Message>) -> Result<(), NodeError> {
-    let json = serde_json::to_vec(&Envelope { version: VERSION, messages }).map_err(io::Error::from);
+/// The first release's courier drops a file with a kind of message that it does not know. So a newer kind starts in
+/// [`Folder::held`], where that courier does not look.
+pub fn put(folder: &Folder, sequence: u64, messages: &[Message]) -> Result<(), NodeError> {
     let path = folder.outbox().join(format!("{sequence:020}.json"));
-    json.and_then(|json| files::replace(&path, &json, 0o600)).map_err(NodeError::at(folder.outbox()))?;
-    // Opened for reading too, since a write to a pipe with no reader would kill this process.
-    let _ = open_doorbell(folder, true).and_then(|mut doorbell| doorbell.write(b"!"));
+    let forms: Vec<_> = messages.iter().map(stored::message::Message::of).collect();
+    write(&path, &forms).map_err(NodeError::at(folder.outbox()))?;
+    doorbell::ring(folder);
     Ok(())
 }
 
+pub fn write(path: &Path, messages: &[impl Serialize]) -> io::Result<()> {
+    files::replace(path, &serde_json::to_vec(&Envelope { version: VERSION, messages })?, 0o600)
+}
+
 /// A later release's file is `Unsupported`, which is no damage: it waits for that release to come back.
-pub fn read(path: &Path) -> io::Result<Vec<Message>> {
+pub fn read(path: &Path) -> io::Result<Vec<Box<RawValue>>> {
     let json = files::read_limited(path, MAX_BYTES)?;
     match serde_json::from_slice::<Envelope<IgnoredAny>>(&json)?.version {
         VERSION => Ok(serde_json::from_slice::<Envelope<_>>(&json)?.messages),
@@ -39,11 +46,7 @@ pub fn read(path: &Path) -> io::Result<Vec<Message>> {
     }
 }
 
-/// Whether slurmd's courier is listening: a pipe opens for writing only while it has a reader.
-pub fn has_courier(folder: &Folder) -> bool {
-    open_doorbell(folder, false).is_ok()
-}
-
-pub fn open_doorbell(folder: &Folder, to_read: bool) -> io::Result<std::fs::File> {
-    OpenOptions::new().read(to_read).write(true).custom_flags(libc::O_NONBLOCK).open(folder.doorbell())
+/// None for a message of a later release.
+pub fn understand(message: &RawValue) -> Option<Message> {
+    stored::from_json::<stored::message::Message, _>(message.get()).ok()
 }

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::courier::{Courier, News};
 use super::folder::json_files;
-use super::{Folder, Node, NodeError, outbox};
+use super::{Folder, Node, NodeError, doorbell};
 use crate::domain::ledger::{Attempt, Ledger};
+use crate::stored::Form;
+use crate::stored::ledger::Attempt as AttemptForm;
 use crate::{clock, files, sensor};
 
 const MAX_EVENT_BYTES: u64 = 1 << 20;
@@ -17,11 +19,11 @@ const MAX_EVENT_BYTES: u64 = 1 << 20;
 const DELIVERY_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Stored only while the ledger cannot be had. The variant names the version.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Event {
-    PrologV1(u32, Attempt),
-    EpilogV1(u32, Attempt),
+enum Event<A> {
+    PrologV1(u32, A),
+    EpilogV1(u32, A),
 }
 
 impl Node {
@@ -34,13 +36,13 @@ impl Node {
     ) -> Result<(), NodeError> {
         attempt.gpus = sensor::gpus::claims(variable, &self.site.node, &self.folder.sensors());
         let outcome = self.settle(None, |ledger| ledger.prolog(job, attempt.clone()));
-        outcome.or_else(|error| self.defer(&Event::PrologV1(job, attempt), &error))
+        outcome.or_else(|error| self.defer(&Event::PrologV1(job, AttemptForm::of(&attempt)), &error))
     }
 
     pub fn epilog(&mut self, job: u32, attempt: Attempt) -> Result<(), NodeError> {
         let outcome = self.settle(None, |ledger| ledger.epilog(job, attempt.clone()));
-        outcome.or_else(|error| self.defer(&Event::EpilogV1(job, attempt), &error))?;
-        if outbox::has_courier(&self.folder) {
+        outcome.or_else(|error| self.defer(&Event::EpilogV1(job, AttemptForm::of(&attempt)), &error))?;
+        if doorbell::is_heard(&self.folder) {
             return Ok(());
         }
         // A slurmd that forks at its start, and has another energy plugin, has no thread of ours.
@@ -55,7 +57,7 @@ impl Node {
         self.sample(None, |ledger| news.enter_into(ledger))
     }
 
-    fn defer(&self, event: &Event, why: &NodeError) -> Result<(), NodeError> {
+    fn defer(&self, event: &Event<impl Serialize>, why: &NodeError) -> Result<(), NodeError> {
         log::error!("{why}; this job's start or end will be booked later");
         let path = self.folder.deferred().join(format!("{:020}.json", clock::now().wall.0));
         let json = serde_json::to_vec(event).map_err(io::Error::from);
@@ -67,9 +69,11 @@ impl Node {
 pub(super) fn apply_deferred(folder: &Folder, ledger: &mut Ledger) -> Vec<PathBuf> {
     let files = json_files(&folder.deferred());
     for file in &files {
-        match files::read_limited(file, MAX_EVENT_BYTES).and_then(|json| Ok(serde_json::from_slice(&json)?)) {
-            Ok(Event::PrologV1(job, attempt)) => ledger.prolog(job, attempt),
-            Ok(Event::EpilogV1(job, attempt)) => ledger.late_epilog(job, attempt),
+        match files::read_limited(file, MAX_EVENT_BYTES)
+            .and_then(|json| Ok(serde_json::from_slice::<Event<AttemptForm>>(&json)?))
+        {
+            Ok(Event::PrologV1(job, attempt)) => ledger.prolog(job, attempt.live()),
+            Ok(Event::EpilogV1(job, attempt)) => ledger.late_epilog(job, attempt.live()),
             Err(cause) => log::error!("dropped {}: {cause}", file.display()),
         }
     }

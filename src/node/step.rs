@@ -66,6 +66,19 @@ impl RunningStep {
         let start = self.start;
         let polled = self.node.sample(Some(start.job), |ledger| current(ledger, &start));
         let (share, since_start) = polled.inspect_err(|error| self.complaint.raise(error)).ok().flatten()?;
+        self.tell(share, since_start)
+    }
+
+    /// Like [`Self::poll`], for a poll that is no edge of the step, and so can do with slurmd's latest sample.
+    pub(crate) fn routine_poll(&mut self) -> Option<StepEnergy> {
+        let seen = self.node.glance(self.start.job);
+        match seen.and_then(|entry| Some((entry.step(self.start.pid)?.energy, entry.share))) {
+            Some((since_start, share)) => self.tell(share, since_start),
+            None => self.poll(),
+        }
+    }
+
+    fn tell(&mut self, share: Share, since_start: Microjoules) -> Option<StepEnergy> {
         let site = &self.node.site;
         let is_hidden = share.tally.by_rule.contains_key(&Rule::Model) && !site.settings.model.consumed_energy;
         let is_known = !is_hidden && !share.partial;

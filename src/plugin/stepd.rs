@@ -1,6 +1,7 @@
 //! The one step that a slurmstepd runs. SPANK says whose it is, and the energy role reports on it.
 
 use std::env;
+use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Once};
 
@@ -13,6 +14,9 @@ use crate::node::step::{RunningStep, StepEnergy};
 use crate::node::{Folder, Node, NodeError, Site, own_node_name, results};
 use crate::slurm::host;
 use crate::slurm::spank::Spank;
+
+/// Slurm's thread that polls at `JobAcctGatherFrequency`. The polls for a step's edges and for sstat come from others.
+const ROUTINE_POLLER: &CStr = c"acctg";
 
 static STEP: Mutex<Option<RunningStep>> = Mutex::new(None);
 static HAS_SPANK: AtomicBool = AtomicBool::new(false);
@@ -56,7 +60,8 @@ pub fn poll() -> Option<StepEnergy> {
     if !HAS_SPANK.load(Ordering::Relaxed) {
         COMPLAINED.call_once(|| log::error!("{PLUGSTACK_MEND}"));
     }
-    lock(&STEP).as_mut()?.poll()
+    let is_routine = nix::sys::prctl::get_name().is_ok_and(|thread| thread.as_c_str() == ROUTINE_POLLER);
+    lock(&STEP).as_mut().and_then(if is_routine { RunningStep::routine_poll } else { RunningStep::poll })
 }
 
 pub fn end() -> Result<(), NodeError> {

@@ -9,18 +9,18 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
+use super::feed_forms;
 use super::gpus::Device;
 use super::sysfs::Attribute;
 use crate::domain::meter::Observation;
+use crate::stored::Form;
 
 /// The format's name and version; then come the body's length and checksum.
 const MAGIC: [u8; 4] = *b"SRF1";
 const HEADER_BYTES: usize = 12;
 const MAX_BYTES: usize = 1 << 16;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Feed {
     /// The uptime at which its process last showed life.
     pub written: Duration,
@@ -38,7 +38,7 @@ impl FeedWriter {
     }
 
     pub fn write(&self, feed: &Feed) -> io::Result<()> {
-        let body = postcard::to_stdvec(feed).map_err(io::Error::other)?;
+        let body = postcard::to_stdvec(&feed_forms::Feed::of(feed)).map_err(io::Error::other)?;
         if HEADER_BYTES + body.len() > MAX_BYTES {
             return Err(io::Error::other("the readings are larger than 64 kB"));
         }
@@ -75,7 +75,8 @@ fn decode(bytes: &[u8]) -> Option<Feed> {
     let (header, rest) = bytes.split_at_checked(HEADER_BYTES)?;
     let &[MAGIC, length, checksum] = header.as_chunks().0 else { return None };
     let body = rest.get(..u32::from_le_bytes(length) as usize)?;
-    (crc32fast::hash(body).to_le_bytes() == checksum).then(|| postcard::from_bytes(body).ok())?
+    (crc32fast::hash(body).to_le_bytes() == checksum)
+        .then(|| postcard::from_bytes(body).ok().map(feed_forms::Feed::live))?
 }
 
 #[cfg(test)]
@@ -83,6 +84,7 @@ mod tests {
     use std::fs;
 
     use super::*;
+    use crate::domain::meter::{Rank, Zone};
 
     #[test]
     fn a_feed_may_grow_and_shrink_and_damage_is_no_reading() {
@@ -100,5 +102,27 @@ mod tests {
         bytes[HEADER_BYTES + 4] ^= 1;
         fs::write(dir.path().join("ipmi"), bytes).unwrap();
         assert_eq!(reader.latest(), None);
+    }
+
+    #[test]
+    fn feeds_are_written_as_the_first_release_wrote_them() {
+        let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1/nodes/metered/sensors");
+        let dir = tempfile::tempdir().unwrap();
+        let mut seen = Vec::new();
+        for name in fs::read_dir(&samples).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()) {
+            let feed = FeedReader::open(&samples, &name).latest().unwrap();
+            FeedWriter::open(dir.path(), &name).unwrap().write(&feed).unwrap();
+            assert!(fs::read(samples.join(&name)).unwrap().starts_with(&fs::read(dir.path().join(&name)).unwrap()));
+            seen.extend(feed.observations);
+        }
+        let of = |id: &str| {
+            let found = seen.iter().find(|seen| seen.sensor.id == id).unwrap();
+            (found.sensor.zone, found.sensor.rank, found.reading.as_ref().ok().and_then(|reading| reading.watts))
+        };
+        assert_eq!(of("nvml:1"), (Zone::Gpu(1), Rank::First, Some(60.0)));
+        assert_eq!(of("nvml:2"), (Zone::Gpu(2), Rank::First, None));
+        assert_eq!(of("ipmi:dcmi"), (Zone::Node, Rank::Third, Some(2000.0)));
+        assert_eq!(of("site:psu"), (Zone::Dram, Rank::Declared, Some(80.0)));
+        assert_eq!(of("grace:module-0"), (Zone::Module, Rank::First, Some(700.0)));
     }
 }

@@ -6,6 +6,7 @@
 
 mod cray;
 mod feed;
+mod feed_forms;
 pub mod gpus;
 mod hwmon;
 pub mod ipmi;

@@ -25,16 +25,17 @@ macro_rules! record {
     )+};
 }
 
-/// The form of an enum without data: `Form = LiveType { "key" => LiveVariant, }`. A missing one reads as the first.
+/// The form of an enum: `Form = LiveType { "key" => LiveVariant, }`. A missing one reads as the first. Any other may
+/// hold one number: `"gpu" => Gpu(card: u32),`.
 macro_rules! choice {
-    ($($(#[$doc:meta])* $form:ident = $live:ty { $first_key:literal => $first:ident, $($key:literal => $variant:ident,)* })+) => {$(
+    ($($(#[$doc:meta])* $form:ident = $live:ty { $first_key:literal => $first:ident, $($key:literal => $variant:ident $(($name:ident: $number:ty))?,)* })+) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
         pub enum $form {
             #[default]
             #[serde(rename = $first_key)]
             $first,
-            $(#[serde(rename = $key)] $variant,)*
+            $(#[serde(rename = $key)] $variant $(($number))?,)*
         }
 
         impl $crate::stored::Form<$live> for $form {
@@ -42,7 +43,7 @@ macro_rules! choice {
                 type Live = $live;
                 let form = match live {
                     Live::$first => Self::$first,
-                    $(Live::$variant => Self::$variant,)*
+                    $(Live::$variant $(($name))? => Self::$variant $((*$name))?,)*
                 };
                 serde::Serialize::serialize(&form, to)
             }
@@ -51,7 +52,7 @@ macro_rules! choice {
                 type Live = $live;
                 match self {
                     Self::$first => Live::$first,
-                    $(Self::$variant => Live::$variant,)*
+                    $(Self::$variant $(($name))? => Live::$variant $(($name))?,)*
                 }
             }
         }

@@ -8,9 +8,13 @@
 //! earlier release.
 
 mod containers;
+pub mod ledger;
+pub mod ledger_v1;
 mod macros;
 pub mod message;
+pub mod packed;
 pub mod quantities;
+pub mod unknown;
 
 use std::marker::PhantomData;
 

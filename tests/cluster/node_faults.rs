@@ -122,7 +122,7 @@ fn a_damaged_or_locked_ledger_is_survived_and_owned_up_to() {
 
 #[test]
 fn a_full_or_read_only_disk_fails_no_job() {
-    let small_disk = format!("mkdir -p {{dir}}/{STATE}; mount -t tmpfs -o size=1m,mode=711 ratio {{dir}}/{STATE}");
+    let small_disk = format!("mkdir -p {{dir}}/{STATE}; mount -t tmpfs -o size=2m,mode=711 ratio {{dir}}/{STATE}");
     let cluster = one_node().before_daemon("n1", &small_disk).start();
     let on_node = |line: &str| {
         cluster.run(
@@ -245,4 +245,17 @@ fn a_job_cannot_reach_the_nodes_books() {
     forger.assert_agrees_with_slurm();
     cluster.run("alice", &format!("sacctmgr -i modify job jobid={} set SystemComment=cr=9", forger.id));
     assert_ne!(forger.record().text("cr"), "9");
+}
+
+#[test]
+fn a_message_that_the_service_is_too_old_for_waits_and_delays_nothing() {
+    let cluster = one_node().start();
+    let held = cluster.assert_holds_only_the_unknown_message();
+    cluster.sbatch("", "true").record();
+    assert!(cluster.path(&held).exists());
+
+    cluster.make_readable(&held, "x3");
+    cluster.restart("n1");
+    cluster.wait_heard_of("x3");
+    wait_until("the held file to go", || !cluster.path(&held).exists());
 }

@@ -214,3 +214,21 @@ fn a_bmc_meters_the_node_and_no_user_can_read_its_password() {
     let table = cluster.run("alice", "sratio sensors --node n1").ok();
     assert!(table.contains("password: Permission denied") && !table.contains("s3cret"), "{table}");
 }
+
+#[test]
+fn routine_polls_reuse_the_nodes_sample_and_the_edges_stay_exact() {
+    let builder = Cluster::builder().node(Node::new("n1").cray(400)).set("JobAcctGatherFrequency", "1");
+    let cluster = builder.file("ratio.toml", crate::harness::RESERVED).start();
+    let job = cluster.sbatch("-c2", "echo $PPID; srun hold");
+    job.wait_held();
+    // A sample ends in a save, and the thread that polls writes nothing else of that size.
+    let poller = format!("$(dirname $(grep -lx acctg /proc/{}/task/*/comm))/io", job.output().lines().next().unwrap());
+    let counted = |key| cluster.run("root", &format!("sed -n 's/{key}: //p' {poller}")).ok().parse::<u64>().unwrap();
+    wait_until("a routine poll that saves nothing", || {
+        let before = ["rchar", "wchar"].map(counted);
+        cluster.wait_drawn("n1", 500.0);
+        counted("rchar") > before[0] && counted("wchar") - before[1] < 500
+    });
+    job.release();
+    job.assert_drew(200.0);
+}

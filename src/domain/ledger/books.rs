@@ -34,10 +34,10 @@ impl Span {
 /// so `jobs + idle + system = meter` holds by construction.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Books {
-    periods: BTreeMap<HalfHour, Accounts>,
-    changed: BTreeSet<HalfHour>,
+    pub(crate) periods: BTreeMap<HalfHour, Accounts>,
+    pub(crate) changed: BTreeSet<HalfHour>,
     /// Half-hours before this one were sent and forgotten; to reopen one would replace its sums.
-    sealed_until: Option<HalfHour>,
+    pub(crate) sealed_until: Option<HalfHour>,
     pub meter_total: Microjoules,
 }
 

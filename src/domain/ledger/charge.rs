@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem::replace;
+use std::time::Duration;
 
 use super::books::{Books, Span};
 use super::idle::IdleLevel;
@@ -14,6 +15,7 @@ use crate::domain::receipt::{Edge, EdgeEvent, Tally};
 use crate::domain::time::Clock;
 
 const MODEL_METER: &str = "green-algorithms";
+const NEGLIGIBLE_GAP: Duration = Duration::from_secs(2);
 
 /// What the node saw between the previous sample and `now`.
 #[derive(Clone, Debug, Default)]
@@ -53,6 +55,13 @@ struct Posting<'a> {
 impl Ledger {
     /// Moves the clock and books nothing, for a node whose energy is another plugin's business.
     pub fn pass_time(&mut self, now: Clock) {
+        self.now = now;
+    }
+
+    /// Moves the clock over time of which nothing is known. A job that missed more than a moment is partial.
+    pub(crate) fn skip_to(&mut self, now: Clock) {
+        let is_gap = now.uptime.saturating_sub(self.now.uptime) > NEGLIGIBLE_GAP;
+        self.jobs.values_mut().for_each(|entry| entry.share.partial |= is_gap && entry.is_charged());
         self.now = now;
     }
 

@@ -15,21 +15,21 @@ const JITTER_SECONDS: f64 = 0.25;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct IdleLevel {
-    window: Window,
+    pub(crate) window: Window,
     /// The watts of the latest quiet windows: without the metered GPUs, and theirs.
-    seen: VecDeque<(f32, f32)>,
-    learned: Option<(f64, f64)>,
+    pub(crate) seen: VecDeque<(f32, f32)>,
+    pub(crate) learned: Option<(f64, f64)>,
     /// The configured level, else the learned one.
     pub in_use: Option<f64>,
     /// Idle energy that earlier intervals fell short of.
-    owed: Microjoules,
+    pub(crate) owed: Microjoules,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-struct Window {
-    seconds: f64,
-    rest: Microjoules,
-    gpus: Microjoules,
+pub(crate) struct Window {
+    pub(crate) seconds: f64,
+    pub(crate) rest: Microjoules,
+    pub(crate) gpus: Microjoules,
 }
 
 impl IdleLevel {

@@ -1,7 +1,4 @@
 //! A node's books: which jobs are here, what each has drawn, and the accounts that balance them.
-//!
-//! The node stores these types in a compact form with no field names, so any change to them is a
-//! new version of that format.
 
 mod books;
 mod charge;
@@ -15,9 +12,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use self::books::Books;
+pub(crate) use self::books::Books;
 pub use self::charge::{JobUse, Sample, Terms};
 pub use self::idle::IdleLevel;
+pub(crate) use self::idle::Window;
 pub use self::lifecycle::{Attempt, StepStart};
 use super::energy::{Boundary, Microjoules};
 use super::receipt::{Balance, Receipt, SensorFault, Share};
@@ -25,41 +23,41 @@ use super::time::{Clock, Timestamp};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {
-    begun: Timestamp,
+    pub(crate) begun: Timestamp,
     /// The latest sample. Every event takes effect at this instant, so a sample goes before it.
-    now: Clock,
-    jobs: BTreeMap<u32, Entry>,
+    pub(crate) now: Clock,
+    pub(crate) jobs: BTreeMap<u32, Entry>,
     /// So that an epilog that runs twice gives one receipt.
-    lately_closed: VecDeque<u32>,
-    books: Books,
-    idle: IdleLevel,
+    pub(crate) lately_closed: VecDeque<u32>,
+    pub(crate) books: Books,
+    pub(crate) idle: IdleLevel,
     /// What was learned under other boundaries. After a reboot, a node has one until its BMC answers.
-    other_idle_levels: Vec<(Boundary, IdleLevel)>,
-    meter: String,
-    boundary: Boundary,
+    pub(crate) other_idle_levels: Vec<(Boundary, IdleLevel)>,
+    pub(crate) meter: String,
+    pub(crate) boundary: Boundary,
     /// Closed, but not yet in the spool.
     pub receipts: Vec<Receipt>,
     /// Messages that the spool had no room for.
     pub dropped: u64,
-    balance_sequence: u64,
+    pub(crate) balance_sequence: u64,
 }
 
 /// One attempt of a job on this node.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
-    opened: Timestamp,
+    pub(crate) opened: Timestamp,
     pub attempt: Attempt,
-    stage: Stage,
+    pub(crate) stage: Stage,
     pub steps: Vec<Step>,
     /// The slurmstepds of steps that have ended here, but may not have told slurmctld yet.
-    leaving: Vec<u32>,
+    pub(crate) leaving: Vec<u32>,
     /// The uptime at which the job last had a step here.
-    stepless_since: Duration,
+    pub(crate) stepless_since: Duration,
     pub share: Share,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Stage {
+pub(crate) enum Stage {
     /// The prolog has begun, and no step yet.
     Announced,
     Charged,

@@ -21,6 +21,8 @@ const MAX_LEAD_MICROS: u64 = 1_000_000;
 /// Slurm signals a job before it suspends it, which costs the job a little CPU time. So one that has
 /// used none for this long is only asleep or still suspended, and is asked once in this time.
 const DOZE: Duration = Duration::from_secs(5);
+/// A kernel that keeps no peak shows only the memory of the moment, and a killed slurmstepd reads none at the end.
+const MEMORY_EVERY: Duration = Duration::from_secs(30);
 
 /// How Slurm tracks jobs on this node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,7 +45,7 @@ impl Tracking {
     }
 }
 
-/// The counters as of the previous sample. Stored in the ledger.
+/// The counters as of the previous sample.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Usage {
     node_busy_micros: Option<u64>,
@@ -52,6 +54,7 @@ pub struct Usage {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Probe {
     /// Once found, the cgroup's counter and its last value.
     cpu: Option<(Counter, u64)>,
@@ -65,6 +68,7 @@ struct Probe {
     asked_at: Duration,
     suspended: bool,
     network_bytes: Option<u64>,
+    memory_read_at: Duration,
 }
 
 /// Where to see that Slurm has suspended a job.
@@ -124,14 +128,16 @@ impl Probe {
             (self.asked_at, self.suspended) = (now, self.is_suspended(entry, tracking, files));
         }
         used.suspended = self.suspended;
-        if in_detail {
-            used.memory_bytes = self.memory.as_ref().and_then(|memory| memory.read(files)).or(used.memory_bytes);
-            if entry.share.held.cores >= entry.share.node_cores {
-                let total = network::total_bytes();
-                used.network_bytes = total
-                    .zip(std::mem::replace(&mut self.network_bytes, total))
-                    .and_then(|(now, then)| now.checked_sub(then));
-            }
+        if in_detail || now >= self.memory_read_at + MEMORY_EVERY {
+            self.memory_read_at = now;
+            let read = |memory: &Counter| memory.read(&mut KernelFiles::default());
+            used.memory_bytes = self.memory.as_ref().and_then(read).or(used.memory_bytes);
+        }
+        if in_detail && entry.share.held.cores >= entry.share.node_cores {
+            let total = network::total_bytes();
+            used.network_bytes = total
+                .zip(std::mem::replace(&mut self.network_bytes, total))
+                .and_then(|(now, then)| now.checked_sub(then));
         }
         used
     }

@@ -22,6 +22,7 @@ mod cluster;
 mod job;
 mod load;
 mod peer;
+mod spool;
 mod wait;
 
 pub use builder::{Builder, Node};

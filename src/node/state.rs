@@ -1,0 +1,104 @@
+//! All that the ledger file holds, and its form there.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::Bytes;
+
+use super::usage::Usage;
+use crate::domain::ledger::{Entry, Ledger};
+use crate::domain::receipt::SensorFault;
+use crate::domain::time::Clock;
+use crate::sensor::MeterState;
+use crate::stored::packed::{Disposable, Layout};
+use crate::stored::unknown::Unknown;
+use crate::stored::{self, Form, record};
+
+#[derive(Clone, Debug)]
+pub struct State {
+    pub boot_id: String,
+    pub ledger: Ledger,
+    /// None if it could not be read, which costs one interval.
+    pub sampling: Option<Sampling>,
+    pub last_balance: Option<Told>,
+}
+
+/// The counters as of the previous sample.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sampling {
+    pub meter: MeterState,
+    pub usage: Usage,
+}
+
+/// What the service was last told, and when.
+#[derive(Clone, Debug)]
+pub struct Told {
+    pub at: Clock,
+    pub faults: Vec<SensorFault>,
+    pub knew_idle_level: bool,
+    pub dropped: u64,
+}
+
+record! {
+    StateForm = State {
+        "boot_id" => boot_id: String,
+        "ledger" => ledger: stored::ledger::Ledger,
+        "sampling" => sampling: Disposable<Sampling>,
+        "last_balance" => last_balance: Option<ToldForm>,
+    }
+
+    ToldForm = Told {
+        "at" => at: stored::ledger::Clock,
+        "faults" => faults: Vec<stored::message::SensorFault>,
+        "knew_idle_level" => knew_idle_level: bool,
+        "dropped" => dropped: u64,
+    }
+}
+
+impl State {
+    pub fn new(boot_id: &str, ledger: Ledger) -> Self {
+        Self { boot_id: boot_id.into(), ledger, sampling: Some(Sampling::default()), last_balance: None }
+    }
+
+    pub fn read(document: &[u8], layout: Layout) -> Option<(Self, Unknown)> {
+        let state = layout.unpack::<StateForm>(document).ok()?.live();
+        let unknown = Unknown::between(document, &layout.pack(&StateForm::of(&state)).ok()?);
+        Some((state, unknown))
+    }
+
+    pub fn write(&self, layout: Layout, unknown: &Unknown) -> io::Result<Vec<u8>> {
+        let mut document = layout.pack(&StateForm::of(self)).map_err(io::Error::other)?;
+        unknown.put_back(&mut document);
+        Ok(document)
+    }
+
+    pub fn faults(&self) -> Vec<SensorFault> {
+        self.sampling.as_ref().map(|sampling| sampling.meter.faults()).unwrap_or_default()
+    }
+}
+
+/// One job, read without the others.
+pub struct Glance {
+    pub sampled: Clock,
+    pub entry: Entry,
+}
+
+impl Glance {
+    pub fn at(document: &[u8], job: u32) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Whole<'a> {
+            #[serde(borrow)]
+            ledger: Part<'a>,
+        }
+        #[derive(Deserialize)]
+        struct Part<'a> {
+            now: stored::ledger::Clock,
+            #[serde(borrow)]
+            jobs: BTreeMap<u32, &'a Bytes>,
+        }
+        let Part { now, jobs } = rmp_serde::from_slice::<Whole<'_>>(document).ok()?.ledger;
+        let entry = Layout::Sealed.unpack::<stored::ledger::Entry>(jobs.get(&job)?).ok()?;
+        Some(Self { sampled: now.live(), entry: entry.live() })
+    }
+}
