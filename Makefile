@@ -5,11 +5,12 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The private cluster needs root; the build does not. sudo resets PATH, by which Slurm may have been found.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env SLURM_PREFIX=$(shell tools/slurm-info prefix 2>/dev/null))
 AS_ROOT := $(if $(SUDO),--config "target.'cfg(unix)'.runner='$(SUDO)'")
+RELEASED := d8a02ac
 # A cluster test mostly waits, so even two cores keep up with four.
 export RUST_TEST_THREADS ?= 4
 SCRIPTS = $(shell grep -rlE '^\#!.*\b(ba)?sh$$|^\# shellcheck shell=' .ci fuzz/run fuzz/instrument tools slurm-conf tests $(wildcard benches packaging))
 
-.PHONY: all help setup demo shell install deb rpm test test-versions test-workflows test-soak test-valgrind test-packages lint licences bench fuzz
+.PHONY: all help setup demo shell install deb rpm test test-versions test-upgrade test-workflows test-soak test-valgrind test-packages lint licences bench fuzz
 
 all: ## Build target/release/libslurm_ratio.so and target/release/sratio
 	@tools/setup build
@@ -47,6 +48,11 @@ test: ## Run the unit, property, offline and cluster tests
 test-versions: ## Run the cluster tests on Slurm 22.05, 24.11 and 26.05
 	@tools/setup build versions
 	status=0; for suite in bookworm trixie forky; do tools/test-version $$suite || status=1; done; exit $$status
+
+test-upgrade: setup ## Upgrade a cluster from the released commit under running jobs
+	@tools/setup cluster-test
+	released=$$(tools/build-release $(RELEASED)) && \
+	RATIO_RELEASED=$$released $(CARGO) test --locked --test cluster $(AS_ROOT) -- --ignored upgrade::
 
 test-workflows: setup ## Run Snakemake and submitit, from PyPI, on a private cluster
 	@tools/setup cluster-test python

@@ -18,3 +18,4 @@ mod shares;
 mod stand_ins;
 mod submit_neighbours;
 mod tags;
+mod upgrade;
