@@ -149,7 +149,7 @@ fn fill(cluster: &Cluster) {
     let db = rusqlite::Connection::open(cluster.path("state/ratio.db")).unwrap();
     db.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -262144").unwrap();
     let numbers = format!("WITH RECURSIVE n(i) AS (SELECT 1000000 UNION ALL SELECT i + 1 FROM n LIMIT {STORED})");
-    for table in ["jobs", "job_details", "settlements", "receipts", "evidence"] {
+    for table in ["jobs", "job_labels", "job_details", "job_parts", "settlements", "receipts", "evidence"] {
         let value = |column: String| match column.as_str() {
             "key" | "id" => "i".into(),
             "job" if table != "job_details" => "i".into(),
@@ -161,7 +161,7 @@ fn fill(cluster: &Cluster) {
         let mut columns = db.prepare("SELECT name FROM pragma_table_info(?)").unwrap();
         let values: Vec<String> = columns.query_map([table], |row| row.get(0).map(value)).unwrap().flatten().collect();
         let copy = format!("{numbers} INSERT INTO {table} SELECT {} FROM copied CROSS JOIN n", values.join(","));
-        db.execute_batch(&format!("CREATE TEMP TABLE copied AS SELECT * FROM {table} ORDER BY rowid LIMIT 1")).unwrap();
+        db.execute_batch(&format!("CREATE TEMP TABLE copied AS SELECT * FROM {table} ORDER BY key LIMIT 1")).unwrap();
         assert_eq!(db.execute(&copy, []).unwrap(), STORED as usize, "{table}");
         db.execute_batch("DROP TABLE copied").unwrap();
     }

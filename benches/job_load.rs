@@ -91,7 +91,9 @@ fn print_sizes(cluster: &Cluster) {
             format!("SELECT sum(pgsize) FROM dbstat JOIN sqlite_schema USING (name) WHERE tbl_name IN ({tables})");
         db.query_row(&sql, [], |row| row.get::<_, u32>(0)).unwrap() / JOBS
     };
-    let [kept, detail, receipt] = ["'jobs', 'evidence'", "'job_details', 'settlements'", "'receipts'"].map(bytes_a_job);
+    let [kept, detail, receipt] =
+        ["'jobs', 'job_labels', 'evidence'", "'job_details', 'job_parts', 'settlements'", "'receipts'"]
+            .map(bytes_a_job);
     println!("stored bytes a job: {kept} for good, {detail} of detail, and {receipt} for each node's receipt");
 }
 

@@ -1,5 +1,6 @@
 //! Where a command gets its answers: from `--db`, or from the service.
 
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 
@@ -31,7 +32,12 @@ impl Global {
 
     /// For commands that add to the database, which `--db` creates if need be.
     pub fn open_store(&self, config: &Config) -> anyhow::Result<Store> {
-        Ok(Store::open(&self.database(config, AccessFlags::W_OK)?)?)
+        let path = self.database(config, AccessFlags::W_OK)?;
+        Store::upgrade(&path, &mut |progress| {
+            output::remark(&progress.to_string());
+            ControlFlow::Continue(())
+        })?;
+        Ok(Store::open(&path)?)
     }
 
     /// For commands that change only what is there already.

@@ -13,6 +13,7 @@ use crate::domain::job::{Job, JobEnergy, Origin};
 use crate::domain::tags::{Channel, Key, Tags, Work};
 use crate::domain::time::Timestamp;
 use crate::store::Store;
+use crate::stored::{self, record};
 use crate::table::{Column, Input, InputError, Row, Table};
 
 const COLUMNS: [Column; 14] = [
@@ -50,6 +51,30 @@ struct Run {
     account: String,
     end: Option<Timestamp>,
     boundary: Boundary,
+}
+
+record! {
+    /// The database keeps a hash of this text. So no key may move, and one that is added must count only when set.
+    Fingerprinted = Run {
+        "app" => app: String,
+        "partition" => partition: String,
+        "seconds" => seconds: f64,
+        "joules" => joules: f64,
+        "work" => work: Option<FingerprintedWork>,
+        "nodes" => nodes: u32,
+        "accuracy" => accuracy: Option<f64>,
+        "ra" => ra: Option<f64>,
+        "cf" => cf: Option<f64>,
+        "user" => user: String,
+        "account" => account: String,
+        "end" => end: Option<i64>,
+        "boundary" => boundary: stored::quantities::Boundary,
+    }
+
+    FingerprintedWork = Work {
+        "amount" => amount: f64,
+        "unit" => unit: String,
+    }
 }
 
 pub fn import(input: Input, import: &Import<'_>, store: &Store, summary: &mut Summary) -> anyhow::Result<()> {
@@ -130,9 +155,9 @@ impl Run {
         })
     }
 
-    /// Of the values, not of how they were written. It is stored, so a field added later must count only when set.
+    /// Of the values, not of how they were written.
     fn fingerprint(&self) -> serde_json::Result<[u8; 16]> {
-        let digest = digest::digest(&digest::SHA256, &serde_json::to_vec(self)?);
+        let digest = digest::digest(&digest::SHA256, stored::to_json::<Fingerprinted, _>(self)?.as_bytes());
         Ok(digest.as_ref().first_chunk().copied().unwrap_or_default())
     }
 

@@ -26,6 +26,7 @@ mod snapshot;
 mod surveyor;
 mod sweeper;
 mod threads;
+mod upgrade;
 mod user_defaults;
 mod vitals;
 mod waits;
@@ -83,7 +84,13 @@ pub(crate) fn serve_with(scans: Scans) -> anyhow::Result<()> {
     let mut files = Settings::files().map(Watch::new);
     let mut files_changed = || files.each_mut().map(Watch::changed).contains(&true);
     files_changed();
-    let service = Service::start(Settings::first()?, scans)?;
+    let service = match Service::start(Settings::first()?, scans, &stop) {
+        Err(error) if stop.load(Ordering::Relaxed) => {
+            log::info!("stopped while starting: {error:#}");
+            return Ok(());
+        }
+        started => started?,
+    };
     notify(NotifyState::Ready);
 
     while !stop.load(Ordering::Relaxed) {
@@ -114,13 +121,14 @@ struct Service {
 }
 
 impl Service {
-    fn start(first: Settings, scans: Scans) -> anyhow::Result<Self> {
+    fn start(first: Settings, scans: Scans, stop: &AtomicBool) -> anyhow::Result<Self> {
         let uid = Uid::effective();
         ensure!(first.seal.trusts(uid.as_raw()), "run the service as SlurmUser: nodes would not believe uid {uid}");
         let slurm = Libslurm::get()?;
         // The database holds every user's jobs.
         umask(Mode::from_bits_truncate(0o077));
         // Before the port opens, so that nodes keep their receipts for as long as a migration takes.
+        upgrade::upgrade_database(&first.config.service.state_dir, stop)?;
         let database = forever(Database::open(&first.config.service.state_dir)?);
         let vitals = forever(Vitals {
             started: Instant::now(),

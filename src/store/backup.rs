@@ -26,7 +26,7 @@ impl Store {
     /// What was there is kept at `aside`. True if it was too damaged to open, so that a service must be restarted.
     pub fn restore(path: &Path, backup: &Path, aside: &Path) -> anyhow::Result<bool> {
         let draft = Self::checked_copy(backup, path)?;
-        let restored = Self::open(draft.path())?;
+        let restored = Self::connect(draft.path())?.prepare(backup)?;
         let is_damaged = match path.exists().then(|| Self::open(path).and_then(|live| live.check(path).map(|()| live)))
         {
             None => false,

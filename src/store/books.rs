@@ -7,6 +7,7 @@ use super::{Result, Store};
 use crate::domain::energy::{Microjoules, Sourced};
 use crate::domain::receipt::{Accounts, Balance};
 use crate::domain::time::{HalfHour, Interval, Timestamp};
+use crate::stored::{self, message};
 
 const AMOUNTS: &str = "metered_uj, inferred_uj, assigned_uj, jobs_uj, idle_uj, system_uj";
 const ADD_AMOUNTS: &str =
@@ -28,7 +29,7 @@ impl Store {
     pub fn node_books(&self) -> Result<Vec<NodeBooks>> {
         let mut all = self.db.prepare_cached(&format!("SELECT {AMOUNTS}, contact, latest FROM nodes ORDER BY node"))?;
         let read = |row: &Row<'_>| {
-            let latest = serde_json::from_str(&row.get::<_, String>(7)?)?;
+            let latest = stored::from_json::<message::Balance, _>(&row.get::<_, String>(7)?)?;
             Ok(NodeBooks { contact: Timestamp(row.get(6)?), latest, accounts: accounts(row)? })
         };
         all.query_and_then([], read)?.collect()
@@ -60,7 +61,8 @@ impl Store {
     pub(super) fn take_balance(&self, balance: &Balance, now: Timestamp) -> Result<()> {
         let Balance { node, ledger, sequence, at, .. } = balance;
         let sequence = i64::try_from(*sequence).unwrap_or(i64::MAX);
-        let latest = serde_json::to_string(&Balance { periods: Default::default(), ..balance.clone() })?;
+        let latest =
+            stored::to_json::<message::Balance, _>(&Balance { periods: Default::default(), ..balance.clone() })?;
         let sql =
             "INSERT INTO nodes (node, contact, latest) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET contact = ?2,
             latest = iif(iif(latest ->> 'ledger' = ?4, latest ->> 'sequence' < ?5, latest ->> 'at' <= ?6), ?3, latest)";

@@ -5,12 +5,16 @@ use rusqlite::params;
 use super::{Result, Store};
 use crate::domain::factors::{Factor, Factors, Span};
 use crate::domain::time::{Interval, Timestamp};
+use crate::stored::{self, database};
 
 impl Store {
     /// Gives the factor its number.
     pub fn add_factor(&self, factor: &Factor, spans: &[Span]) -> Result<u32> {
         self.write(|| {
-            self.db.execute("INSERT INTO factors (factor) VALUES (?)", [serde_json::to_string(factor)?])?;
+            self.db.execute(
+                "INSERT INTO factors (factor) VALUES (?)",
+                [stored::to_json::<database::Factor, _>(factor)?],
+            )?;
             let number = self.db.last_insert_rowid();
             let mut add = self.db.prepare("INSERT INTO factor_values VALUES (?, ?, ?, ?)")?;
             for span in spans {
@@ -24,7 +28,7 @@ impl Store {
     pub fn listed_factors(&self) -> Result<Vec<Factor>> {
         let mut all = self.db.prepare_cached("SELECT number, factor FROM factors ORDER BY number")?;
         all.query_and_then([], |row| {
-            Ok(Factor { number: row.get(0)?, ..serde_json::from_str(&row.get::<_, String>(1)?)? })
+            Ok(Factor { number: row.get(0)?, ..stored::from_json::<database::Factor, _>(&row.get::<_, String>(1)?)? })
         })?
         .collect()
     }

@@ -7,6 +7,7 @@ use super::{Result, Store, StoreError, usage};
 use crate::domain::energy::Rule;
 use crate::domain::job::{Job, JobEnergy, Origin};
 use crate::domain::workflow;
+use crate::stored;
 
 const ADD_TO_TOTALS: &str = "
     INSERT INTO job_totals VALUES (?1, ?2, 1, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE SET
@@ -40,7 +41,7 @@ impl Store {
     pub(super) fn remove_job(&self, key: JobKey) -> Result<()> {
         self.db.prepare_cached(TAKE_FROM_TOTALS)?.execute([key.0])?;
         self.forget_evidence(key)?;
-        for table in ["jobs", "job_details", "settlements"] {
+        for table in ["jobs", "job_labels", "job_details", "job_parts", "settlements"] {
             self.db.execute(&format!("DELETE FROM {table} WHERE key = ?1"), [key.0])?;
         }
         Ok(())
@@ -101,7 +102,8 @@ impl Store {
             job.start.zip(job.end).map_or(0, |(start, end)| end.0.saturating_sub(start.0)),
         ])?;
         let mut details = self.db.prepare_cached(&[verb, " INTO job_details VALUES (?, ?)"].concat())?;
-        details.execute(params![key.0, pack(job)?])?;
+        details.execute(params![key.0, stored::job::pack(job).map_err(|cause| StoreError::Job(cause.to_string()))?])?;
+        self.put_labels(verb, key, job)?;
         Ok(key)
     }
 
@@ -147,15 +149,8 @@ impl Store {
     }
 }
 
-/// Fields are stored by position, so a new one goes last in its struct, with `#[serde(default)]`.
-fn pack(job: &Job) -> Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(1024);
-    rmp_serde::encode::write(&mut bytes, job).map_err(|cause| StoreError::Job(cause.to_string()))?;
-    Ok(bytes)
-}
-
 fn keyed_job(row: &Row<'_>) -> Result<(JobKey, Job)> {
-    let job = rmp_serde::from_slice(&row.get::<_, Vec<u8>>(1)?).map_err(|cause| StoreError::Job(cause.to_string()))?;
+    let job = stored::job::unpack(&row.get::<_, Vec<u8>>(1)?).map_err(|cause| StoreError::Job(cause.to_string()))?;
     Ok((JobKey(row.get(0)?), job))
 }
 

@@ -13,8 +13,11 @@ mod retention;
 mod schema;
 mod scoring;
 mod tasks;
+mod upgrade;
 mod usage;
+mod views;
 
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -28,6 +31,7 @@ pub use self::retention::Pruning;
 pub use self::schema::explain;
 pub use self::scoring::Scoring;
 pub use self::tasks::{Queue, Task};
+pub(crate) use self::upgrade::Progress;
 pub use self::usage::{Filter, JobTotal, Key, Selection};
 
 /// The service's database, within its `state-dir`.
@@ -76,23 +80,29 @@ pub struct Store {
 }
 
 impl Store {
-    /// Creates the file if need be and brings its schema up to date. A file that is refused is not changed.
+    /// Creates the file if need be, and upgrades one of an earlier release. A file that is refused is not changed.
     pub fn open(path: &Path) -> Result<Self> {
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        // Made absolute, so that no name is taken for one of SQLite's special ones, such as `:memory:`.
-        let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        let opened = Connection::open_with_flags(absolute, flags).map_err(StoreError::from);
-        opened.and_then(|db| Self::prepare(db, path)).map_err(|error| schema::explain(error, path))
+        let open = || {
+            let mut store = Self::connect(path)?;
+            if store.is_outdated(path)? {
+                drop(store);
+                Self::upgrade(path, &mut |_| ControlFlow::Continue(()))?;
+                store = Self::connect(path)?;
+            }
+            store.prepare(path)
+        };
+        open().map_err(|error| schema::explain(error, path))
     }
 
     pub fn in_memory() -> Result<Self> {
-        Self::prepare(Connection::open_in_memory()?, Path::new(":memory:"))
+        Self::over(Connection::open_in_memory()?)?.prepare(Path::new(":memory:"))
     }
 
-    fn prepare(db: Connection, path: &Path) -> Result<Self> {
-        let store = Self::over(db)?;
-        store.migrate(path)?;
-        Ok(store)
+    fn connect(path: &Path) -> Result<Self> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        // Made absolute, so that no name is taken for one of SQLite's special ones, such as `:memory:`.
+        let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        Self::over(Connection::open_with_flags(absolute, flags)?)
     }
 
     fn over(db: Connection) -> Result<Self> {

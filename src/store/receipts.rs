@@ -6,7 +6,7 @@ use super::{JobKey, Queue, Result, Store};
 use crate::domain::receipt::{Message, Receipt};
 use crate::domain::settlement::{Filed, Settlement};
 use crate::domain::time::Timestamp;
-use crate::stored;
+use crate::stored::{self, database};
 
 impl Store {
     /// Stores a node's message and queues the job that it concerns. A repeated one changes nothing.
@@ -33,6 +33,12 @@ impl Store {
         all.query_and_then([id], read)?.collect()
     }
 
+    pub(super) fn receipt(&self, key: i64) -> Result<Option<Receipt>> {
+        let mut find = self.db.prepare_cached("SELECT body FROM receipts WHERE key = ?1")?;
+        let body: Option<String> = find.query_row([key], |row| row.get(0)).optional()?;
+        Ok(body.map(|body| stored::from_json::<stored::message::Receipt, _>(&body)).transpose()?)
+    }
+
     /// Whether retention has left all of a settlement's receipts.
     pub fn has_receipts(&self, settlement: &Settlement) -> Result<bool> {
         let mut find = self.db.prepare_cached("SELECT 1 FROM receipts WHERE key = ?1")?;
@@ -48,14 +54,15 @@ impl Store {
     pub fn settlement(&self, key: JobKey) -> Result<Option<Settlement>> {
         let mut find = self.db.prepare_cached("SELECT body FROM settlements WHERE key = ?1")?;
         let body: Option<String> = find.query_row([key.0], |row| row.get(0)).optional()?;
-        Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
+        Ok(body.map(|body| stored::from_json::<database::Settlement, _>(&body)).transpose()?)
     }
 
     /// It supersedes any other job that was made from the same row or receipts: a slurmctld that is killed
     /// may run a job again and rewrite its start, by which the job was known.
     pub fn save_settlement(&self, key: JobKey, settlement: &Settlement) -> Result<()> {
         let mut save = self.db.prepare_cached("REPLACE INTO settlements VALUES (?1, ?2)")?;
-        save.execute(params![key.0, serde_json::to_string(settlement)?])?;
+        save.execute(params![key.0, stored::to_json::<database::Settlement, _>(settlement)?])?;
+        self.put_parts(key, settlement)?;
         let sql = "SELECT key FROM jobs WHERE id = (SELECT id FROM jobs WHERE key = ?1) AND key != ?1";
         let others: Vec<i64> =
             self.db.prepare_cached(sql)?.query_map([key.0], |row| row.get(0))?.collect::<Result<_, _>>()?;

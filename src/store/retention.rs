@@ -43,6 +43,7 @@ impl Pruning {
             for &(key, id, end) in jobs {
                 store.db.prepare_cached("DELETE FROM job_details WHERE key = ?")?.execute([key])?;
                 store.db.prepare_cached("DELETE FROM settlements WHERE key = ?")?.execute([key])?;
+                store.db.prepare_cached("DELETE FROM job_parts WHERE key = ?")?.execute([key])?;
                 // Slurm's end is a whole second, and a node that no step reached hears of the job only after it.
                 let mut receipts = store.db.prepare_cached("DELETE FROM receipts WHERE job = ? AND opened <= ?")?;
                 receipts.execute(params![id, Timestamp(end).plus_seconds(600.0).0])?;

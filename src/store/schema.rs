@@ -3,31 +3,46 @@
 use std::fs::File;
 use std::path::Path;
 
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
 
 use super::{Result, Store, StoreError};
 
+pub(super) const VERSION: usize = 2;
 /// Step `n` leads from version `n` to `n + 1`. A released step never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
+const MIGRATIONS: [&str; VERSION] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"SRAT");
 
 impl Store {
-    pub(super) fn migrate(&self, path: &Path) -> Result<()> {
+    /// Readies a connection for writing. It keeps no copy, so it is for files that are new, current or drafts.
+    pub(super) fn prepare(self, path: &Path) -> Result<Self> {
         let version = self.read(|| self.version(path))?;
-        self.db.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864",
-        )?;
-        if version == MIGRATIONS.len() {
-            return Ok(());
+        self.use_log()?;
+        if version < VERSION {
+            self.write(|| self.migrate(path, |_, _| Ok(())))?;
         }
-        self.write(|| {
-            // Asked again, since another process may have migrated while we waited for the lock.
-            for step in MIGRATIONS.iter().skip(self.version(path)?) {
-                self.db.execute_batch(step)?;
-            }
-            self.db.pragma_update(None, "application_id", APPLICATION_ID)?;
-            Ok(self.db.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?)
-        })
+        Ok(self)
+    }
+
+    pub(super) fn use_log(&self) -> Result<()> {
+        let sql = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864";
+        Ok(self.db.execute_batch(sql)?)
+    }
+
+    /// Tells how many of all jobs are done, and gives the number that could not be read. The caller holds the transaction.
+    pub(super) fn migrate(&self, path: &Path, tell: impl FnMut(u64, u64) -> Result<()>) -> Result<u64> {
+        // Asked here, since another process may have migrated while we waited for the lock.
+        let version = self.version(path)?;
+        for step in &MIGRATIONS[version..] {
+            self.db.execute_batch(step)?;
+        }
+        self.db.pragma_update(None, "application_id", APPLICATION_ID)?;
+        self.db.pragma_update(None, "user_version", VERSION as u32)?;
+        // Last, since today's code writes today's tables.
+        if version == 1 { self.fill_views(tell) } else { Ok(0) }
+    }
+
+    pub(super) fn is_outdated(&self, path: &Path) -> Result<bool> {
+        Ok((1..VERSION).contains(&self.read(|| self.version(path))?))
     }
 
     /// 0 for an empty file. Only reads.
@@ -36,8 +51,8 @@ impl Store {
         let tables: u32 = self.db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
         match (header("application_id")?, header("user_version")? as usize) {
             (0, 0) if tables == 0 => Ok(0),
-            (APPLICATION_ID, found) if found <= MIGRATIONS.len() => Ok(found),
-            (APPLICATION_ID, found) => Err(StoreError::Newer { path: path.into(), found, known: MIGRATIONS.len() }),
+            (APPLICATION_ID, found) if found <= VERSION => Ok(found),
+            (APPLICATION_ID, found) => Err(StoreError::Newer { path: path.into(), found, known: VERSION }),
             _ => Err(StoreError::Foreign { path: path.into() }),
         }
     }
@@ -59,6 +74,13 @@ pub fn explain(error: StoreError, path: &Path) -> StoreError {
                 None => "its folder is read-only".into(),
             };
             StoreError::Open { path: path.into(), cause }
+        }
+        // SQLite words the want of room for the log's index as any other I/O error.
+        _ if cause.sqlite_error().is_some_and(|error| error.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE) => {
+            StoreError::Open { path: path.into(), cause: "the disk is full".into() }
+        }
+        Some(ErrorCode::DatabaseBusy) => {
+            StoreError::Open { path: path.into(), cause: "it is locked, as during an import or an upgrade".into() }
         }
         _ => StoreError::Open { path: path.into(), cause: cause.to_string() },
     }

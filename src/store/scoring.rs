@@ -12,6 +12,7 @@ use crate::domain::job::Job;
 use crate::domain::metric::{History, MetricSettings, Reference};
 use crate::domain::record;
 use crate::domain::scoring::{self, Standing};
+use crate::stored::{self, database};
 
 /// Few enough that the service never waits long for the database.
 const RESCORED_AT_ONCE: usize = 2000;
@@ -200,9 +201,9 @@ impl Scoring<'_> {
 }
 
 fn encode(reference: Option<&Reference>) -> Result<Option<String>> {
-    Ok(reference.map(serde_json::to_string).transpose()?)
+    Ok(reference.map(stored::to_json::<database::Reference, _>).transpose()?)
 }
 
 pub(super) fn decode(json: Option<String>) -> Result<Option<Reference>> {
-    Ok(json.as_deref().map(serde_json::from_str).transpose()?)
+    Ok(json.as_deref().map(stored::from_json::<database::Reference, _>).transpose()?)
 }

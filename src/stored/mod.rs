@@ -8,12 +8,16 @@
 //! earlier release.
 
 mod containers;
+pub mod database;
+pub mod job;
+mod job_v1;
 pub mod ledger;
 pub mod ledger_v1;
 mod macros;
 pub mod message;
 pub mod packed;
 pub mod quantities;
+mod sparse;
 pub mod unknown;
 
 use std::marker::PhantomData;

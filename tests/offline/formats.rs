@@ -2,11 +2,14 @@
 
 use std::fs;
 
-use slurm_ratio::domain::job::Job;
+use serde_json::Value;
 
+use crate::read_only::{assert_reading_changes_nothing, report_within_modes};
 use crate::sandbox::{Sandbox, assert_near};
 
-fn stored(name: &str) -> Vec<u8> {
+const VERSIONS: [u32; 2] = [1, 2];
+
+pub fn stored(name: &str) -> Vec<u8> {
     fs::read(format!("{}/tests/formats/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
@@ -26,9 +29,80 @@ fn the_first_database_gives_the_same_answers() {
     assert_near(&sandbox.json(&["report", "--by", "account"])["rows"][0]["co2e_g"], 1043.6132 / 3.6e6 * 200.0);
 }
 
-/// Fields are stored by position, so one that is moved or put among others would spoil every database.
+/// What `tests/formats/make-database` made with a build that writes this version.
+pub fn sample(version: u32) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("db", stored(&format!("{version}/cluster/ratio.db")));
+    for name in ["ratio.toml", "old.dump", "new.dump", "runs.csv"] {
+        sandbox.write(name, stored(&format!("{version}/cluster/{name}")));
+    }
+    sandbox
+}
+
+/// A command that writes, and has nothing to change in a sample.
+pub const UPGRADE: [&str; 3] = ["prune", "--before", "2000"];
+
+pub fn upgraded_sample(version: u32) -> Sandbox {
+    let sandbox = sample(version);
+    sandbox.ok(&UPGRADE);
+    sandbox
+}
+
+/// Later releases may add fields.
+#[track_caller]
+fn assert_holds(actual: &Value, expected: &Value, place: &str) {
+    match (actual, expected) {
+        (Value::Object(actual), Value::Object(expected)) => {
+            for (key, expected) in expected {
+                let place = format!("{place}.{key}");
+                assert_holds(actual.get(key).unwrap_or_else(|| panic!("{place} is gone")), expected, &place);
+            }
+        }
+        (Value::Array(actual), Value::Array(expected)) if actual.len() == expected.len() => {
+            actual.iter().zip(expected).for_each(|(actual, expected)| assert_holds(actual, expected, place));
+        }
+        _ => assert_eq!(actual, expected, "{place}"),
+    }
+}
+
+#[track_caller]
+pub fn assert_answers_as_its_maker(sandbox: &Sandbox, version: u32) {
+    let answers = String::from_utf8(stored(&format!("{version}/cluster/answers.jsonl"))).unwrap();
+    assert!(answers.lines().count() > 30);
+    for line in answers.lines() {
+        let (question, answer): (String, Value) = serde_json::from_str(line).unwrap();
+        assert_holds(&sandbox.json(&question.split(' ').collect::<Vec<_>>()), &answer, &question);
+    }
+}
+
 #[test]
-fn each_field_of_a_job_keeps_its_place() {
-    let job: Job = rmp_serde::from_slice(&stored("1/job.msgpack")).unwrap();
-    assert_eq!(job, serde_json::from_slice(&stored("1/job.json")).unwrap());
+fn a_clusters_database_gives_its_makers_answers_and_is_not_changed_by_that() {
+    for version in VERSIONS {
+        let sandbox = sample(version);
+        assert_answers_as_its_maker(&sandbox, version);
+        assert_reading_changes_nothing(&sandbox);
+        assert_eq!(report_within_modes(&sandbox, 0o400, 0o500), sandbox.ok(&["report"]));
+        assert!(fs::read(sandbox.path("db")).unwrap() == stored(&format!("{version}/cluster/ratio.db")));
+    }
+}
+
+#[test]
+fn once_upgraded_it_gives_them_too_and_knows_what_it_has_imported() {
+    for version in VERSIONS {
+        let sandbox = upgraded_sample(version);
+        for (file, jobs) in [("old.dump", 3), ("new.dump", 6), ("runs.csv", 8)] {
+            assert_eq!(sandbox.json(&["import", file])["already_stored"], jobs, "{file}");
+        }
+        assert_answers_as_its_maker(&sandbox, version);
+    }
+}
+
+/// Scoring again reads every reference, and writes every job anew in today's form.
+#[test]
+fn its_jobs_keep_all_their_inputs_when_they_are_written_again() {
+    let sandbox = upgraded_sample(1);
+    let show = || ["1", "2", "3", "5", "13", "910", "911", "912", "913"].map(|job| sandbox.json(&["show", job]));
+    let before = show();
+    assert_eq!(sandbox.json(&["rescore"])["jobs"], 27);
+    assert_eq!(show(), before);
 }

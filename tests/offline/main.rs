@@ -16,4 +16,6 @@ mod sandbox;
 mod sensors;
 #[path = "../stand_ins/mod.rs"]
 mod stand_ins;
+mod upgrade;
 mod upkeep;
+mod views;

@@ -19,7 +19,7 @@ const READERS: [&[&str]; 8] = [
     &["ledger"],
     &["status"],
     &["factor", "list"],
-    &["advise", "app:x"],
+    &["advise", "app:fit"],
     &["backtest"],
 ];
 

@@ -1,6 +1,7 @@
 //! Settles a job id: from slurmdbd's rows and the nodes' receipts to whole jobs, or to a reason to wait.
 
 mod matching;
+mod nodes;
 mod sum;
 #[cfg(test)]
 mod tests;
@@ -90,7 +91,7 @@ impl Terms<'_> {
     }
 }
 
-/// What a job's figures were made from. It is stored as JSON: add fields with a default, and rename none.
+/// What a job's figures were made from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settlement {

@@ -98,7 +98,7 @@ fn believed(run: &Run<'_>, terms: &Terms<'_>) -> Attempt {
     }
 }
 
-fn from_share(share: &Share) -> JobEnergy {
+pub(super) fn from_share(share: &Share) -> JobEnergy {
     JobEnergy {
         joules: share.tally.energy.map(Microjoules::joules),
         boundary: share.boundary.clone(),
@@ -127,7 +127,7 @@ fn spread(energy: &mut JobEnergy, attempt: &Attempt, joules: f64) {
     }
 }
 
-fn add(parts: impl Iterator<Item = JobEnergy>) -> Option<JobEnergy> {
+pub(super) fn add(parts: impl Iterator<Item = JobEnergy>) -> Option<JobEnergy> {
     parts.reduce(|mut sum, part| {
         // A part too short to have drawn anything says nothing of how the rest was measured.
         let labels = |part: &JobEnergy| -> (Boundary, Rule) { (part.boundary.clone(), part.rule) };

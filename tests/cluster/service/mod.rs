@@ -8,6 +8,7 @@ mod receipts;
 mod soak;
 mod strangers;
 mod troubles;
+mod upgrade;
 mod upkeep;
 
 use serde_json::Value;

@@ -1,0 +1,95 @@
+-- What job_records needs beyond `jobs`, which stays narrow for the sake of reports. It is kept for good.
+CREATE TABLE job_labels (
+    key     INTEGER PRIMARY KEY,    -- of jobs
+    job     TEXT,
+    name    TEXT,
+    state   TEXT COLLATE NOCASE,
+    seconds REAL,
+    tries   INTEGER,
+    cr      REAL,
+    ra      REAL,
+    cf      REAL,
+    src     TEXT,
+    rule    TEXT                    -- of attribution
+) STRICT;
+
+-- A job's receipts summed by node, over all attempts. Retention deletes from here.
+CREATE TABLE job_parts (
+    key      INTEGER NOT NULL,      -- of jobs
+    node     TEXT NOT NULL,
+    partial  INTEGER NOT NULL,
+    start    INTEGER,               -- this and the rest are NULL where the node measured nothing
+    end      INTEGER,
+    seconds  REAL,
+    meter    TEXT,
+    meter_j  REAL,
+    job_j    REAL,
+    boundary TEXT,
+    src      TEXT,
+    rule     TEXT,
+    PRIMARY KEY (key, node)
+) STRICT, WITHOUT ROWID;
+
+-- The views are public: their columns are added to, and never renamed. They use only what SQLite 3.37 has.
+-- A time is cast to text so that `start >= 2025` compares as `start >= '2025'` does.
+
+CREATE VIEW job_records AS SELECT
+    labels.job,
+    labels.name,
+    nullif(jobs.user, '') AS user,
+    nullif(jobs.account, '') AS account,
+    nullif(jobs.partition, '') AS "partition",
+    jobs.app,
+    labels.state,
+    CAST(strftime('%Y-%m-%dT%H:%M:%SZ', jobs.start / 1000000, 'unixepoch') AS TEXT) AS start,
+    CAST(strftime('%Y-%m-%dT%H:%M:%SZ', jobs.end / 1000000, 'unixepoch') AS TEXT) AS "end",
+    jobs.metered_j + jobs.inferred_j + jobs.assigned_j AS joules,
+    labels.cr,
+    labels.ra,
+    labels.cf,
+    nullif(jobs.boundary, '') AS box,
+    labels.src,
+    labels.rule,
+    jobs.metered_j,
+    jobs.inferred_j,
+    jobs.assigned_j,
+    jobs.marks & 2 != 0 AS partial,
+    jobs.marks & 4 != 0 AS maybe_shared,
+    labels.seconds,
+    labels.tries,
+    jobs.origin,
+    jobs.id AS raw_id,
+    jobs.key
+FROM jobs LEFT JOIN job_labels AS labels USING (key);
+
+CREATE VIEW job_nodes AS SELECT
+    labels.job,
+    parts.node,
+    parts.meter_j,
+    parts.job_j,
+    parts.boundary AS box,
+    parts.rule,
+    parts.src,
+    parts.meter,
+    CAST(strftime('%Y-%m-%dT%H:%M:%SZ', parts.start / 1000000, 'unixepoch') AS TEXT) AS start,
+    CAST(strftime('%Y-%m-%dT%H:%M:%SZ', parts.end / 1000000, 'unixepoch') AS TEXT) AS "end",
+    parts.seconds,
+    parts.partial,
+    parts.key
+FROM job_parts AS parts LEFT JOIN job_labels AS labels USING (key);
+
+-- A half-hour in which a node began a new ledger has a row for each, and retention may be midway between them.
+CREATE VIEW node_half_hours AS SELECT
+    node,
+    CAST(strftime('%Y-%m-%dT%H:%M:%SZ', half_hour * 1800, 'unixepoch') AS TEXT) AS start,
+    sum(metered_uj + inferred_uj + assigned_uj) / 1e6 AS meter_j,
+    sum(jobs_uj) / 1e6 AS jobs_j,
+    sum(idle_uj) / 1e6 AS idle_j,
+    sum(system_uj) / 1e6 AS system_j,
+    sum(metered_uj) / 1e6 AS metered_j,
+    sum(inferred_uj) / 1e6 AS inferred_j,
+    sum(assigned_uj) / 1e6 AS assigned_j,
+    half_hour
+FROM node_periods
+WHERE NOT EXISTS (SELECT 1 FROM marks WHERE name = 'pruned' AND half_hour < at / 1800000000)
+GROUP BY half_hour, node;

@@ -1,0 +1,276 @@
+//! A job's detail in the database: MessagePack, with keys of one letter.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::quantities::{Boundary, Rule};
+use super::sparse::sparse_record;
+use super::{Form, choice, job_v1};
+use crate::domain::{energy, job, metric, tags};
+
+pub(super) type LiveJoules = energy::Sourced<f64>;
+pub(super) type LiveWorkInput = metric::Input<tags::Work>;
+
+pub fn pack(job: &job::Job) -> Result<Vec<u8>, rmp_serde::encode::Error> {
+    let mut bytes = Vec::with_capacity(1024);
+    rmp_serde::encode::write(&mut bytes, &Job::of(job)).map(|()| bytes)
+}
+
+/// A database keeps the details that version 1 wrote. Each is an array, where later ones are maps.
+pub fn unpack(bytes: &[u8]) -> Result<job::Job, rmp_serde::decode::Error> {
+    if bytes.starts_with(&job_v1::START) {
+        rmp_serde::from_slice(bytes).map(job_v1::Job::live)
+    } else {
+        rmp_serde::from_slice(bytes).map(Job::live)
+    }
+}
+
+sparse_record! {
+    Job = job::Job {
+        "a" => origin: Origin,
+        "b" => id: u32,
+        "c" => label: String,
+        "d" => name: String,
+        "e" => user: String,
+        "f" => account: String,
+        "g" => partition: String,
+        "h" => comment: String,
+        "i" => outcome: Outcome,
+        "j" => start: Option<i64>,
+        "k" => end: Option<i64>,
+        "l" => seconds: f64,
+        "m" => queued_seconds: Option<f64>,
+        "n" => tries: u32,
+        "o" => nodes: u32,
+        "p" => cores: u32,
+        "q" => gpus: u32,
+        "r" => energy: Option<JobEnergy>,
+        "s" => tags: Tags,
+        "t" => score: Option<Score>,
+    }
+
+    JobEnergy = job::JobEnergy {
+        "a" => joules: Joules,
+        "b" => boundary: Boundary,
+        "c" => rule: Rule,
+        "d" => partial: bool,
+        "e" => maybe_shared: bool,
+        "f" => cryogenic_joules: f64,
+        "g" => by_half_hour: BTreeMap<i64, f64>,
+    }
+
+    Joules = LiveJoules {
+        "a" => metered: f64,
+        "b" => inferred: f64,
+        "c" => assigned: f64,
+    }
+
+    Tags = tags::Tags {
+        "a" => ra: Option<f64>,
+        "b" => cf: Option<f64>,
+        "c" => app: Option<String>,
+        "d" => work: Option<Work>,
+        "e" => acc: Option<f64>,
+        "f" => latency_seconds: Option<f64>,
+        "g" => auto_partition: bool,
+        "h" => advice_off: bool,
+        "i" => edge_beta: Option<f64>,
+        "j" => q_fidelity: Option<f64>,
+        "k" => q_t1_seconds: Option<f64>,
+        "l" => q_depth: Option<f64>,
+        "m" => q_qubits: Option<f64>,
+        "n" => channels: BTreeMap<Key, Channel>,
+        "o" => bad: Vec<BadTag>,
+    }
+
+    Work = tags::Work {
+        "a" => amount: f64,
+        "b" => unit: String,
+    }
+
+    BadTag = tags::BadTag {
+        "a" => key: Key,
+        "b" => value: String,
+        "c" => problem: String,
+    }
+
+    Score = metric::Score {
+        "a" => cr: Option<f64>,
+        "b" => ra: Input,
+        "c" => cf: Input,
+        "d" => work: WorkInput,
+        "e" => a: f64,
+        "f" => performance: Option<Performance>,
+        "g" => eerc: Option<f64>,
+        "h" => edge_watts: Option<f64>,
+        "i" => edp: Option<f64>,
+        "j" => history: Option<History>,
+        "k" => overkill_joules: Option<f64>,
+        "l" => notes: Vec<Note>,
+    }
+
+    Input = metric::Input {
+        "a" => value: f64,
+        "b" => from: Given,
+    }
+
+    WorkInput = LiveWorkInput {
+        "a" => value: Work,
+        "b" => from: Given,
+    }
+
+    Performance = metric::Performance {
+        "a" => throughput: f64,
+        "b" => latency: f64,
+        "c" => latency_tagged: bool,
+        "d" => scalability: f64,
+        "e" => weights: Weights,
+        "f" => references: References,
+    }
+
+    Weights = metric::Weights {
+        "a" => throughput: f64,
+        "b" => latency: f64,
+        "c" => scalability: f64,
+    }
+
+    References = metric::References {
+        "a" => app: Reference,
+        "b" => partition: Option<Reference>,
+    }
+
+    Reference = metric::Reference {
+        "a" => label: String,
+        "b" => partition: String,
+        "c" => work: f64,
+        "d" => seconds: f64,
+        "e" => latency_seconds: Option<f64>,
+        "f" => size: Size,
+        "g" => named: bool,
+    }
+
+    Size = metric::Size {
+        "a" => gpus: u32,
+        "b" => cores: u32,
+        "c" => nodes: u32,
+    }
+
+    History = metric::History {
+        "a" => owner: String,
+        "b" => app: String,
+        "c" => unit: String,
+    }
+}
+
+choice! {
+    Origin = job::Origin {
+        "service" => Service,
+        "sacct" => Sacct,
+        "runs-table" => RunsTable,
+    }
+
+    Outcome = job::Outcome {
+        "completed" => Completed,
+        "failed" => Failed,
+        "cancelled" => Cancelled,
+        "timed-out" => TimedOut,
+        "requeued" => Requeued,
+    }
+
+    Key = tags::Key {
+        "ra" => Ra,
+        "cf" => Cf,
+        "app" => App,
+        "work" => Work,
+        "acc" => Acc,
+        "latency" => Latency,
+        "part" => Part,
+        "advice" => Advice,
+        "edge-beta" => EdgeBeta,
+        "q-fidelity" => QFidelity,
+        "q-t1" => QT1,
+        "q-depth" => QDepth,
+        "q-qubits" => QQubits,
+    }
+
+    Channel = tags::Channel {
+        "reported" => Reported,
+        "option" => Option,
+        "comment" => Comment,
+        "variable" => Variable,
+        "site-rule" => SiteRule,
+        "imported" => Imported,
+    }
+
+    Note = metric::Note {
+        "bad-tag" => BadTag,
+        "below-ra" => BelowRa,
+        "failed" => Failed,
+        "no-energy" => NoEnergy,
+        "partial" => Partial,
+        "overkill" => Overkill,
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub enum Given {
+    #[default]
+    #[serde(rename = "default")]
+    Default,
+    #[serde(rename = "quantum")]
+    Quantum,
+    #[serde(rename = "tag")]
+    Tag(Channel),
+}
+
+impl Form<metric::Given> for Given {
+    fn write<S: Serializer>(live: &metric::Given, to: S) -> Result<S::Ok, S::Error> {
+        match live {
+            metric::Given::Default => Self::Default.serialize(to),
+            metric::Given::Quantum => Self::Quantum.serialize(to),
+            metric::Given::Tag(channel) => to.collect_map([("tag", Channel::of(channel))]),
+        }
+    }
+
+    fn live(self) -> metric::Given {
+        match self {
+            Self::Default => metric::Given::Default,
+            Self::Quantum => metric::Given::Quantum,
+            Self::Tag(channel) => metric::Given::Tag(channel.live()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn sample() -> job::Job {
+        serde_json::from_str(include_str!("../../tests/formats/1/job.json")).unwrap()
+    }
+
+    #[test]
+    fn each_version_gives_the_same_job() {
+        assert_eq!(unpack(include_bytes!("../../tests/formats/1/job.msgpack")).unwrap(), sample());
+        assert_eq!(unpack(&pack(&sample()).unwrap()).unwrap(), sample());
+    }
+
+    #[test]
+    fn keys_come_in_any_order_and_unknown_ones_are_passed_over() {
+        let later: Value = json!({"A": [1, {"x": 2}], "r": {"zz": "new", "a": {"b": 2.5}}, "c": "7_1"});
+        let job = unpack(&rmp_serde::to_vec(&later).unwrap()).unwrap();
+        assert_eq!((job.label.as_str(), job.start), ("7_1", None));
+        assert_eq!(job.energy.unwrap().joules, LiveJoules { metered: 0.0, inferred: 2.5, assigned: 0.0 });
+    }
+
+    #[test]
+    fn no_energy_and_an_energy_of_zero_stay_apart() {
+        for energy in [None, Some(job::JobEnergy::default())] {
+            let job = job::Job { energy, queued_seconds: Some(0.0), ..job::Job::default() };
+            assert_eq!(unpack(&pack(&job).unwrap()).unwrap(), job);
+        }
+    }
+}
