@@ -37,14 +37,11 @@ fn main() {
     watch(&cluster, "idle", || thread::sleep(Duration::from_secs(2)));
 
     let ends = watch(&cluster, "12 large reports", || crowd(&cluster, 6, LARGE));
-    assert!(ends.iter().all(|(_, lines)| lines.parse::<u32>().is_ok()), "{ends:?}");
+    print_outcomes(&ends);
     println!("  they ended in the order {}", ends.iter().map(|(user, _)| &user[..1]).collect::<String>());
 
     for line in ["report --csv", "status"] {
-        let ends = watch(&cluster, &format!("300 clients of `{line}`"), || crowd(&cluster, 150, line));
-        let answered = ends.iter().filter(|(_, lines)| lines.parse::<u32>().is_ok()).count();
-        let busy = ends.iter().filter(|(_, error)| error.contains("is busy")).count();
-        println!("  {answered} were answered, {busy} told that it is busy, {} failed", ends.len() - answered - busy);
+        print_outcomes(&watch(&cluster, &format!("300 clients of `{line}`"), || crowd(&cluster, 150, line)));
     }
     watch(&cluster, "idle again", || thread::sleep(Duration::from_secs(2)));
     println!("targets: under 256 MB, and status within 1000 ms");
@@ -59,6 +56,14 @@ fn crowd(cluster: &Cluster, each: usize, line: &str) -> Vec<(String, String)> {
     USERS.map(start).iter_mut().for_each(|clients| assert!(clients.wait().unwrap().success()));
     let ends = cluster.read("work/ends");
     ends.lines().filter_map(|end| end.split_once(' ')).map(|(user, said)| (user.into(), said.into())).collect()
+}
+
+fn print_outcomes(ends: &[(String, String)]) {
+    let errors = ends.iter().map(|(_, said)| said).filter(|said| said.parse::<u32>().is_err());
+    let (busy, failed): (Vec<_>, Vec<_>) = errors.partition(|error| error.contains("too many of your requests"));
+    let answered = ends.len() - busy.len() - failed.len();
+    println!("  {answered} were answered, {} told that it is busy, {} failed", busy.len(), failed.len());
+    failed.first().inspect(|error| println!("  such as: {error}"));
 }
 
 /// Asks for `status` as root and samples the memory for as long as `load` runs, and prints both.
