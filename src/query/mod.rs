@@ -18,6 +18,7 @@ use serde_json::Value;
 
 pub use self::viewer::Viewer;
 use crate::config::Config;
+use crate::domain::report::Rows;
 use crate::store::Store;
 
 /// A question that only reads. It comes from any user, so `run` checks its fields and honours the viewer.
@@ -56,7 +57,7 @@ const QUERIES: &[Served] = &[
     Served::lookup::<ledger::Ledger>(),
     Served::lookup::<show::Show>(),
     Served::lookup::<report::ListFactors>(),
-    Served::scan::<report::Report>(),
+    Served { write: write_report, ..Served::scan::<report::Report>() },
     Served::scan::<savings::Savings>(),
 ];
 
@@ -108,6 +109,15 @@ pub(crate) fn is_scan(name: &str) -> bool {
 }
 
 fn run<Q: Query>(body: Value, context: &Context<'_>) -> anyhow::Result<Q::Answer> {
-    let query: Q = serde_json::from_value(body).context("the service cannot read this request")?;
+    let query: Q = parse(body)?;
     context.store.read(|| query.run(context))
+}
+
+fn write_report(body: Value, context: &Context<'_>, json: &mut dyn Write) -> anyhow::Result<()> {
+    let query: report::Report = parse(body)?;
+    Ok(serde_json::to_writer(json, &context.store.read(|| query.add_up::<Rows>(context))?)?)
+}
+
+fn parse<Q: Query>(body: Value) -> anyhow::Result<Q> {
+    serde_json::from_value(body).context("the service cannot read this request")
 }

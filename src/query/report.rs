@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context as _, anyhow, bail, ensure};
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Context, Query};
 use crate::domain::factors::{Factor, Factors, Kind, Span};
-use crate::domain::report::{By, Calendar, Spread, Tally, Totals, sentence};
+use crate::domain::report::{By, Calendar, Row, Rows, Spread, Tally, Totals, sentence};
 use crate::domain::time::{Interval, Timestamp};
 use crate::store::{Filter, Key, Selection};
 
@@ -34,7 +34,8 @@ pub struct Report {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Answer {
+#[serde(remote = "Self", bound(deserialize = "R: Deserialize<'de> + Default"))]
+pub struct Answer<R = Vec<Row>> {
     pub by: Vec<By>,
     pub since: Option<String>,
     pub until: Option<String>,
@@ -48,14 +49,45 @@ pub struct Answer {
     /// A sentence on the total, for a paper.
     pub methods: Option<String>,
     #[serde(flatten)]
-    pub totals: Totals,
+    pub totals: Totals<R>,
+}
+
+impl<R: Serialize> Serialize for Answer<R> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, to)
+    }
+}
+
+/// serde holds all that is flattened in a tree of its own first, which for the rows takes four times their size.
+impl<'de> Deserialize<'de> for Answer {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct RowsApart {
+            rows: Vec<Row>,
+            #[serde(flatten, deserialize_with = "Answer::deserialize")]
+            rest: Answer,
+        }
+        let RowsApart { rows, mut rest } = RowsApart::deserialize(from)?;
+        rest.totals.rows = rows;
+        Ok(rest)
+    }
 }
 
 impl Query for Report {
     const NAME: &'static str = "report";
     type Answer = Answer;
 
-    fn run(&self, Context { store, viewer, .. }: &Context<'_>) -> anyhow::Result<Answer> {
+    fn run(&self, context: &Context<'_>) -> anyhow::Result<Answer> {
+        self.add_up(context)
+    }
+}
+
+impl Report {
+    /// With [`Rows`] for `R`, the answer can be written out without ever holding more than one row.
+    pub(super) fn add_up<R: From<Rows>>(
+        &self,
+        Context { store, viewer, .. }: &Context<'_>,
+    ) -> anyhow::Result<Answer<R>> {
         let (steps, keys): (Vec<_>, Vec<_>) = self.by.iter().copied().partition(|by| by.step().is_some());
         ensure!(
             steps.len() < 2 && keys.len() < 2,
@@ -97,7 +129,10 @@ impl Query for Report {
                 .iter()
                 .for_each(|(half_hour, accounts)| tally.add_books(*half_hour, accounts));
         }
-        let mut totals = tally.finish(self.spread, self.top.unwrap_or(MAX_KEYS).clamp(1, MAX_KEYS));
+        let totals = tally.finish_with(self.spread, self.top.unwrap_or(MAX_KEYS).clamp(1, MAX_KEYS), |mut rows| {
+            rows.has_only_periods = key.is_none();
+            R::from(rows)
+        });
         if let [one, other, ..] = Vec::from_iter(Factor::currencies(&totals.factors))[..] {
             bail!("this time has prices in {one:?} and in {other:?}: report each part on its own, or give --price");
         }
@@ -105,9 +140,6 @@ impl Query for Report {
             bail!(
                 "--spread-idle needs the nodes' books: they come from the service, in a report on all of the cluster's jobs"
             );
-        }
-        if key.is_none() {
-            totals.rows.iter_mut().for_each(|row| row.key = row.period.clone().unwrap_or_default());
         }
         let local = |at: Timestamp| at.in_zone(&zone).strftime("%FT%T%:z").to_string();
         Ok(Answer {

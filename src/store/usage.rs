@@ -98,12 +98,15 @@ impl Store {
     /// Visits at least the jobs that ran within the window.
     pub fn each_usage(&self, selection: &Selection<'_>, mut visit: impl FnMut(&Usage<'_>)) -> Result<()> {
         let (key, only) = match selection.key {
-            Key::By(By::Array) => ("CAST(parent AS TEXT)".into(), Some("task IS NOT NULL")),
-            Key::By(By::Rule) => ("rule".into(), Some("rule IS NOT NULL")),
-            Key::By(By::Workflow) => ("workflow".into(), Some("workflow IS NOT NULL")),
-            Key::By(by @ (By::Account | By::User | By::App | By::Partition)) => (by.to_string(), None),
-            Key::History => ("ifnull(owner, user) || char(10) || ifnull(app, '')".into(), None),
-            Key::By(By::Month | By::Day) | Key::Nothing => ("NULL".into(), None),
+            Key::By(By::Array) => ("CAST(parent AS TEXT)", Some("task IS NOT NULL")),
+            Key::By(By::Rule) => ("rule", Some("rule IS NOT NULL")),
+            Key::By(By::Workflow) => ("workflow", Some("workflow IS NOT NULL")),
+            Key::By(By::Account) => ("account", None),
+            Key::By(By::User) => ("user", None),
+            Key::By(By::App) => ("app", None),
+            Key::By(By::Partition) => ("partition", None),
+            Key::History => ("ifnull(owner, user) || char(10) || ifnull(app, '')", None),
+            Key::By(By::Month | By::Day) | Key::Nothing => ("NULL", None),
         };
         let mut columns = vec![
             "start",
@@ -116,7 +119,7 @@ impl Store {
             "marks",
             "boundary",
             "half_hours",
-            &key,
+            key,
         ];
         let mut also = |is_wanted: bool, names: &[&'static str]| {
             is_wanted.then_some(columns.len()).inspect(|_| columns.extend(names))

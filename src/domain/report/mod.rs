@@ -2,6 +2,9 @@
 
 mod calendar;
 mod methods;
+mod names;
+mod ratios;
+mod rows;
 mod sums;
 mod tally;
 #[cfg(test)]
@@ -14,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::calendar::{Calendar, Step};
 pub use self::methods::{Citation, sentence};
+pub(crate) use self::rows::Rows;
 pub use self::tally::{Tally, Usage};
 use super::energy::Sourced;
 use super::factors::{Factor, Footprint, JOULES_PER_KWH, Kind};
@@ -70,8 +74,9 @@ impl fmt::Display for Spread {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Totals {
-    pub rows: Vec<Row>,
+pub struct Totals<R = Vec<Row>> {
+    #[serde(default)]
+    pub rows: R,
     /// A job that spans two periods is in the rows of both, and counts once here.
     pub total: Row,
     /// Only in a report on the whole cluster, once its nodes have sent their books.
@@ -201,5 +206,8 @@ pub struct Books {
 
 /// Twelve digits: finer than any meter, and free of the noise that summing leaves in the last ones.
 fn tidy(value: f64) -> f64 {
-    format!("{value:.11e}").parse().unwrap_or(value) + 0.0
+    if value == 0.0 {
+        return 0.0;
+    }
+    format!("{value:.11e}").parse().unwrap_or(value)
 }

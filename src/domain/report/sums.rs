@@ -1,11 +1,9 @@
 //! The running sums behind one row, and behind one period of the nodes' books.
 
-use std::collections::BTreeMap;
-
-use super::{Amount, Books, BoundaryPart, CrSummary, Row, Usage, tidy};
+use super::names::{Name, Names};
+use super::{Amount, Books, BoundaryPart, Row, Usage, tidy};
 use crate::domain::energy::Sourced;
 use crate::domain::factors::{Footprint, Kind};
-use crate::domain::median::median;
 
 #[derive(Clone, Default)]
 pub struct JobSums {
@@ -14,20 +12,18 @@ pub struct JobSums {
     partial: u64,
     pub footprint: Footprint,
     /// Few, so a list is the quickest map.
-    boundaries: Vec<(String, Sourced<f64>)>,
+    boundaries: Vec<(Name, Sourced<f64>)>,
     failed: f64,
     overkill: f64,
     maybe_shared: f64,
     pub booked: f64,
     pub core_hours: f64,
-    /// By owner, unit and boundary, joined by NUL.
-    ratios: BTreeMap<String, Vec<f64>>,
-    pub spread: Option<Footprint>,
+    pub spread: Option<Box<Footprint>>,
 }
 
 impl JobSums {
     /// Adds part of a job: `share` is what one of its joules comes to within this row.
-    pub fn add(&mut self, job: &Usage<'_>, share: &Footprint) {
+    pub fn add(&mut self, job: &Usage<'_>, boundary: Name, share: &Footprint) {
         self.jobs += 1;
         self.core_hours += job.core_hours * share.joules;
         let Some(joules) = job.joules else {
@@ -36,7 +32,7 @@ impl JobSums {
         };
         let part = joules.total() * share.joules;
         self.footprint.add(share, joules.total());
-        *self.boundary(job.boundary) += joules.map(|joules| joules * share.joules);
+        *self.boundary(boundary) += joules.map(|joules| joules * share.joules);
         self.partial += u64::from(job.partial);
         self.failed += if job.failed { part } else { 0.0 };
         self.maybe_shared += if job.maybe_shared { part } else { 0.0 };
@@ -44,20 +40,12 @@ impl JobSums {
         self.booked += job.booked_joules * share.joules;
     }
 
-    pub fn add_ratio(&mut self, history: &str, cr: f64) {
-        match self.ratios.get_mut(history) {
-            Some(ratios) => ratios.push(cr),
-            None => drop(self.ratios.insert(history.into(), vec![cr])),
-        }
-    }
-
-    /// CR is left behind: it does not compare between apps.
     pub fn merge(&mut self, other: &Self) {
         self.jobs += other.jobs;
         self.unknown += other.unknown;
         self.partial += other.partial;
         self.footprint.add(&other.footprint, 1.0);
-        other.boundaries.iter().for_each(|(name, joules)| *self.boundary(name) += *joules);
+        other.boundaries.iter().for_each(|(name, joules)| *self.boundary(*name) += *joules);
         self.failed += other.failed;
         self.overkill += other.overkill;
         self.maybe_shared += other.maybe_shared;
@@ -66,28 +54,28 @@ impl JobSums {
         }
     }
 
-    pub fn into_row(mut self, key: String, period: Option<String>) -> Row {
-        self.boundaries.sort_by(|(one, _), (other, _)| one.cmp(other));
+    pub fn row(&self, key: &str, period: Option<String>, names: &Names) -> Row {
+        let mut boundaries: Vec<_> = self.boundaries.iter().map(|&(name, joules)| (names.text(name), joules)).collect();
+        boundaries.sort_by_key(|&(name, _)| name);
         let mut sources = Sourced::default();
-        self.boundaries.iter().for_each(|(_, joules)| sources += *joules);
+        boundaries.iter().for_each(|(_, joules)| sources += *joules);
         let is_known = self.jobs == 0 || self.unknown < self.jobs;
-        let charged = self.spread.map(|mut charged| {
+        let charged = self.spread.as_deref().copied().map(|mut charged| {
             charged.add(&self.footprint, 1.0);
             Amount::from(&charged)
         });
         let [no_carbon_j, no_price_j, no_pue_j] = Kind::ALL.map(|kind| tidy(self.footprint.uncovered_joules(kind)));
         Row {
-            key,
+            key: key.into(),
             period,
             jobs: self.jobs,
             unknown: self.unknown,
             partial: self.partial,
             amount: if is_known { Amount::from(&self.footprint) } else { Amount::default() },
             sources: sources.into(),
-            boundaries: self
-                .boundaries
-                .into_iter()
-                .map(|(boundary, joules)| BoundaryPart { boundary, sources: joules.into() })
+            boundaries: boundaries
+                .iter()
+                .map(|&(name, joules)| BoundaryPart { boundary: name.into(), sources: joules.into() })
                 .collect(),
             failed_j: tidy(self.failed),
             overkill_j: tidy(self.overkill),
@@ -95,28 +83,20 @@ impl JobSums {
             no_carbon_j,
             no_price_j,
             no_pue_j,
-            cr: self.ratios.into_iter().map(|(history, ratios)| summarise(&history, ratios)).collect(),
-            spread: self.spread.as_ref().map(Amount::from),
+            cr: Vec::new(),
+            spread: self.spread.as_deref().map(Amount::from),
             charged,
         }
     }
 
-    fn boundary(&mut self, name: &str) -> &mut Sourced<f64> {
-        let place = self.boundaries.iter().position(|(known, _)| known == name).unwrap_or_else(|| {
-            self.boundaries.push((name.into(), Sourced::default()));
+    fn boundary(&mut self, name: Name) -> &mut Sourced<f64> {
+        let place = self.boundaries.iter().position(|(known, _)| *known == name).unwrap_or_else(|| {
+            self.boundaries.reserve_exact(1);
+            self.boundaries.push((name, Sourced::default()));
             self.boundaries.len() - 1
         });
         &mut self.boundaries[place].1
     }
-}
-
-fn summarise(history: &str, ratios: Vec<f64>) -> CrSummary {
-    let mut names = history.rsplitn(3, '\0').map(String::from);
-    let [boundary, unit, owner] = [(); 3].map(|()| names.next().unwrap_or_default());
-    let each = || ratios.iter().copied();
-    let [lowest, median, highest] =
-        [each().reduce(f64::min), median(each()), each().reduce(f64::max)].map(|ratio| tidy(ratio.unwrap_or(0.0)));
-    CrSummary { owner, unit, boundary, runs: ratios.len() as u64, lowest, median, highest }
 }
 
 #[derive(Clone, Default)]

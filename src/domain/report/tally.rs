@@ -1,9 +1,12 @@
 //! Adds jobs and the nodes' books up, each split at the edges of periods and charged when its energy was used.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use super::names::Names;
+use super::ratios::Ratios;
+use super::rows::{self, Cells, Position, Rows};
 use super::sums::{JobSums, NodeSums};
-use super::{Calendar, Row, Spread, Totals};
+use super::{Calendar, Spread, Totals};
 use crate::domain::energy::Sourced;
 use crate::domain::factors::{Factor, Factors, Footprint, Rates};
 use crate::domain::receipt::Accounts;
@@ -45,19 +48,20 @@ impl Usage<'_> {
 pub struct Tally<'a> {
     factors: &'a Factors,
     calendar: Calendar,
-    /// For each key, its periods in order.
-    groups: HashMap<String, Vec<(Timestamp, JobSums)>>,
+    cells: Cells,
+    keys: Names,
+    boundaries: Names,
+    ratios: Ratios,
     total: JobSums,
     nodes: BTreeMap<Timestamp, NodeSums>,
     /// Kept between jobs to spare allocations.
     shares: Vec<(Timestamp, Footprint)>,
-    history: String,
 }
 
 impl<'a> Tally<'a> {
     pub fn new(factors: &'a Factors, calendar: Calendar) -> Self {
-        let (groups, total, nodes, shares, history) = Default::default();
-        Self { factors, calendar, groups, total, nodes, shares, history }
+        let (cells, keys, boundaries, ratios, total, nodes, shares) = Default::default();
+        Self { factors, calendar, cells, keys, boundaries, ratios, total, nodes, shares }
     }
 
     pub fn add_job(&mut self, job: &Usage<'_>) {
@@ -65,25 +69,17 @@ impl<'a> Tally<'a> {
         if self.shares.is_empty() {
             return;
         }
-        let periods = match self.groups.get_mut(job.key) {
-            Some(periods) => periods,
-            None => self.groups.entry(job.key.into()).or_insert_with(|| Vec::with_capacity(1)),
-        };
+        let (key, boundary) = (self.keys.of(job.key), self.boundaries.of(job.boundary));
         let mut whole = Footprint::default();
         for (period, share) in &self.shares {
-            let place = periods.binary_search_by_key(period, |(period, _)| *period).unwrap_or_else(|place| {
-                periods.insert(place, (*period, JobSums::default()));
-                place
-            });
-            periods[place].1.add(job, share);
-            whole.add(share, 1.0);
+            let cell = self.cells.entry((key, *period));
             if let Some((cr, owner, unit)) = job.cr {
-                self.history.clear();
-                self.history.extend([owner, "\0", unit, "\0", job.boundary]);
-                periods[place].1.add_ratio(&self.history, cr);
+                self.ratios.add(cell.index(), [owner, unit, job.boundary], cr);
             }
+            cell.or_default().add(job, boundary, share);
+            whole.add(share, 1.0);
         }
-        self.total.add(job, &whole);
+        self.total.add(job, boundary, &whole);
     }
 
     /// What one of the job's joules comes to in each period.
@@ -122,29 +118,31 @@ impl<'a> Tally<'a> {
     }
 
     /// Rows come by period, and then largest first. Past the `top` largest keys, the rest are summed as one.
-    pub fn finish(mut self, spread: Option<Spread>, top: usize) -> Totals {
-        let joules =
-            |periods: &[(Timestamp, JobSums)]| periods.iter().map(|(_, sums)| sums.footprint.joules).sum::<f64>();
-        let mut groups: Vec<_> = self.groups.drain().map(|(key, periods)| (joules(&periods), key, periods)).collect();
-        groups.sort_by(|one, other| other.0.total_cmp(&one.0).then_with(|| one.1.cmp(&other.1)));
-        let mut periods = BTreeMap::<Timestamp, Vec<(usize, String, JobSums)>>::new();
-        for (rank, (_, key, sums)) in groups.into_iter().enumerate() {
-            sums.into_iter()
-                .for_each(|(period, sums)| periods.entry(period).or_default().push((rank, key.clone(), sums)));
-        }
+    pub fn finish(self, spread: Option<Spread>, top: usize) -> Totals {
+        self.finish_with(spread, top, Vec::from)
+    }
 
+    /// [`Tally::finish`], with the rows in whatever shape `keep` gives them.
+    pub(crate) fn finish_with<R>(
+        mut self,
+        spread: Option<Spread>,
+        top: usize,
+        keep: impl FnOnce(Rows) -> R,
+    ) -> Totals<R> {
+        let order = rows::order(&self.cells, &self.keys);
         let mut all_nodes = NodeSums::default();
         let mut cluster_periods = Vec::new();
         for (&period, nodes) in &self.nodes {
-            let rows = periods.get_mut(&period).map_or(&mut [][..], Vec::as_mut_slice);
-            let sum = |of: fn(&JobSums) -> f64| rows.iter().map(|(.., sums)| of(sums)).sum();
+            let rows =
+                &order[order.partition_point(|at| at.period < period)..order.partition_point(|at| at.period <= period)];
+            let sum = |of: fn(&JobSums) -> f64| rows.iter().map(|at| of(&self.cells[at.cell])).sum();
             let name = self.calendar.name(period);
             cluster_periods.extend(
                 name.map(|name| nodes.books(Some(name), sum(|sums| sums.footprint.joules), sum(|sums| sums.booked))),
             );
             all_nodes.merge(nodes);
             if let Some(spread) = spread {
-                spread_idle(spread, nodes, rows, &mut self.total);
+                spread_idle(spread, nodes, rows, &mut self.cells, &mut self.total);
             }
         }
         let cluster =
@@ -152,38 +150,27 @@ impl<'a> Tally<'a> {
 
         let factors = self.factors.used();
         let currency = Factor::currencies(&factors).pop_first().map(String::from);
+        let Self { cells, keys, boundaries, ratios, calendar, total, .. } = self;
+        let total = total.row("total", None, &boundaries);
         let rows =
-            periods.into_iter().flat_map(|(period, rows)| finish_rows(rows, self.calendar.name(period), top)).collect();
-        Totals { rows, total: self.total.into_row("total".into(), None), cluster, cluster_periods, factors, currency }
+            Rows { cells, order, keys, boundaries, ratios: ratios.sorted(), calendar, top, has_only_periods: false };
+        Totals { rows: keep(rows), total, cluster, cluster_periods, factors, currency }
     }
 }
 
-fn spread_idle(spread: Spread, nodes: &NodeSums, rows: &mut [(usize, String, JobSums)], total: &mut JobSums) {
+fn spread_idle(spread: Spread, nodes: &NodeSums, rows: &[Position], cells: &mut Cells, total: &mut JobSums) {
     let weight = |sums: &JobSums| match spread {
         Spread::Energy => sums.footprint.joules,
         Spread::CoreHours => sums.core_hours,
         Spread::Equal => 1.0,
     };
-    let whole: f64 = rows.iter().map(|(.., sums)| weight(sums)).sum();
-    for (.., sums) in rows.iter_mut().filter(|_| whole > 0.0) {
+    let whole: f64 = rows.iter().map(|at| weight(&cells[at.cell])).sum();
+    for at in rows.iter().filter(|_| whole > 0.0) {
+        let sums = &mut cells[at.cell];
         let part = weight(sums) / whole;
         for sums in [sums, &mut *total] {
             sums.spread.get_or_insert_default().add(&nodes.idle, part);
             sums.spread.get_or_insert_default().add(&nodes.system, part);
         }
     }
-}
-
-fn finish_rows(rows: Vec<(usize, String, JobSums)>, period: Option<String>, top: usize) -> Vec<Row> {
-    let mut others: Option<JobSums> = None;
-    let mut finished = Vec::new();
-    for (rank, key, sums) in rows {
-        if rank < top {
-            finished.push(sums.into_row(key, period.clone()));
-        } else {
-            others.get_or_insert_default().merge(&sums);
-        }
-    }
-    finished.extend(others.map(|sums| sums.into_row("(others)".into(), period)));
-    finished
 }
