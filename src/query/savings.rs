@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::advice::{Advise, Preferences};
+use super::advice::{Advise, Preferences, Shelf};
 use super::{Context, Query};
 use crate::domain::advice::Objective;
 use crate::domain::time::{Interval, Timestamp};
@@ -40,7 +40,7 @@ impl Saving {
         self.failed_j + self.overkill_j + self.moving_j
     }
 
-    fn advise(&mut self, context: &Context<'_>) -> Option<()> {
+    fn advise(&mut self, shelf: &mut Shelf, context: &Context<'_>) -> Option<()> {
         let advise = Advise {
             tags: format!("app:{}", self.app),
             partition: self.partition.clone(),
@@ -49,7 +49,7 @@ impl Saving {
             ..Advise::default()
         };
         // It is refused for a history that the viewer may not read, and for a name that no tag can spell.
-        let advice = advise.run(context).ok().filter(|advice| advice.app.as_ref() == Some(&self.app))?;
+        let advice = advise.answer_from(shelf, context).ok().filter(|advice| advice.app.as_ref() == Some(&self.app))?;
         let joules = |name: &String| {
             advice.partitions.iter().find(|partition| partition.name == *name).map(|found| found.joules)
         };
@@ -93,8 +93,9 @@ impl Query for Savings {
             let names = (&one.owner, &one.app, &one.partition).cmp(&(&other.owner, &other.app, &other.partition));
             other.joules.total_cmp(&one.joules).then(names)
         });
+        let mut shelf = Shelf::for_users(savings.iter().take(ADVISED).map(|saving| saving.owner.clone()).zip(0..));
         for saving in savings.iter_mut().take(ADVISED) {
-            saving.advise(context);
+            saving.advise(&mut shelf, context);
         }
         savings.retain(|saving| saving.total() > 0.0);
         savings.sort_by(|one, other| other.total().total_cmp(&one.total()));

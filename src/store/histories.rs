@@ -39,6 +39,21 @@ impl Store {
         self.histories_where(condition, [partition, user])
     }
 
+    /// Those of the wanted owners that have runs on `partition` and on another. No others tell what a move brings.
+    pub(crate) fn histories_beyond(
+        &self,
+        partition: &str,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<StoredHistory>> {
+        let mut all = self.db.prepare_cached(
+            "SELECT id, owner, app, unit FROM places AS here JOIN histories ON id = history WHERE partition = ?1
+                AND EXISTS (SELECT 1 FROM places WHERE history = here.history AND partition != ?1)",
+        )?;
+        let found = all.query_map([partition], stored_history)?;
+        let wanted = found.filter(|found| found.as_ref().ok().is_none_or(|stored| is_wanted(&stored.history.owner)));
+        Ok(wanted.collect::<Result<_, _>>()?)
+    }
+
     /// The apps of `user` and of the site that have had runs, the last used first.
     pub fn recent_apps(&self, user: &str, limit: u32) -> Result<Vec<String>> {
         let sql = "SELECT app FROM histories WHERE owner IN (?1, '') AND id IN (SELECT history FROM places) \
@@ -151,13 +166,14 @@ impl Store {
     }
 
     fn histories_where(&self, condition: &str, values: impl Params) -> Result<Vec<StoredHistory>> {
-        let stored = |row: &Row<'_>| {
-            let history = History { owner: row.get(1)?, app: row.get(2)?, unit: row.get(3)? };
-            Ok(StoredHistory { id: row.get(0)?, history })
-        };
         let sql = format!("SELECT id, owner, app, unit FROM histories WHERE {condition}");
-        Ok(self.db.prepare_cached(&sql)?.query_map(values, stored)?.collect::<Result<_, _>>()?)
+        Ok(self.db.prepare_cached(&sql)?.query_map(values, stored_history)?.collect::<Result<_, _>>()?)
     }
+}
+
+fn stored_history(row: &Row<'_>) -> rusqlite::Result<StoredHistory> {
+    let history = History { owner: row.get(1)?, app: row.get(2)?, unit: row.get(3)? };
+    Ok(StoredHistory { id: row.get(0)?, history })
 }
 
 fn keyed_run(row: &Row<'_>) -> rusqlite::Result<(i64, Run)> {

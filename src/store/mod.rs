@@ -21,6 +21,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 pub use self::books::NodeBooks;
@@ -107,6 +108,8 @@ impl Store {
 
     fn over(db: Connection) -> Result<Self> {
         db.busy_timeout(BUSY_TIMEOUT)?;
+        // Else SQLite compiles a statement anew each time that its LIMIT is bound.
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         Ok(Self { db })
     }

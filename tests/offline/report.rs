@@ -307,3 +307,34 @@ fn the_manuals_commands_run() {
     }
     assert_eq!(sandbox.json(&["report", "--since", "2025"])["last_factor"], 3, "{lines:?}");
 }
+
+#[test]
+fn each_owners_saving_comes_from_their_own_similar_apps() {
+    let sandbox = Sandbox::new();
+    // Ann's apps halve their energy on `lean` and Bob's on `thrifty`. Each one's largest app has run only on `fast`.
+    let runs = [("ann", "lean"), ("bob", "thrifty")].map(|(user, better)| {
+        let tried = (0..4).map(|app| format!("a{app},fast,100,1000,{user}\na{app},{better},100,500,{user}\n"));
+        (tried.collect::<String>() + &format!("big,fast,1000,10000,{user}\n")).repeat(3)
+    });
+    import(&sandbox, &format!("app,partition,elapsed_s,energy_j,user\n{}", runs.concat()));
+    sandbox.ok(&["report", "--html", "page"]);
+    let page = std::fs::read_to_string(sandbox.path("page")).unwrap();
+    // Half of 30 kJ.
+    for bar in ["big (ann), fast → lean", "big (bob), fast → thrifty"] {
+        assert!(page.contains(&format!("{bar}, on another partition: 4.167 Wh")), "{bar}: {page}");
+    }
+}
+
+#[test]
+fn the_services_answer_is_the_files() {
+    use slurm_ratio::query::report::{Answer, Report};
+    use slurm_ratio::query::{self, Context, Request, Viewer};
+
+    let sandbox = crate::formats::upgraded_sample(1);
+    let store = slurm_ratio::store::Store::open(&sandbox.path("db")).unwrap();
+    let context = Context { store: &store, config: &Default::default(), viewer: &Viewer::unrestricted("root".into()) };
+    let report: Report = serde_json::from_value(json!({"by": ["app", "day"], "top": 3, "spread": "equal"})).unwrap();
+    let streamed = query::answer(Request::new(&report).unwrap(), &context).unwrap();
+    assert_eq!(streamed, sandbox.json(&["report", "--by", "app,day", "--top", "3", "--spread-idle", "equal"]));
+    assert_eq!(serde_json::to_value(serde_json::from_value::<Answer>(streamed.clone()).unwrap()).unwrap(), streamed);
+}

@@ -1,15 +1,11 @@
 //! The table behind a suggestion.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use anyhow::{Context as _, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Preferences, owner, recorded_cluster, subject, tidy};
+use super::{Preferences, Shelf, recorded_cluster, subject, tidy};
 use crate::advisor::published_cluster;
-use crate::domain::advice::{
-    Assessment, Bar, Basis, Catalogue, Forecast, Objective, Overkill, Question, Request, comparison,
-};
+use crate::domain::advice::{Assessment, Bar, Basis, Forecast, Objective, Overkill, Question, Request, comparison};
 use crate::domain::energy::Boundary;
 use crate::domain::metric::Size;
 use crate::domain::tags::{Channel, Tags};
@@ -78,12 +74,23 @@ impl Query for Advise {
     type Answer = Advice;
 
     fn run(&self, context: &Context<'_>) -> anyhow::Result<Advice> {
+        let user = subject(self.user.as_deref(), context)?;
+        let uid = self.submitter.map_or(0, |(uid, _)| uid);
+        let mut advice = self.answer_from(&mut Shelf::for_users([(user.into(), uid)]), context)?;
+        if advice.partitions.is_empty() {
+            advice.reason = known_apps(&advice.reason, user, context)?;
+        }
+        Ok(advice)
+    }
+}
+
+impl Advise {
+    pub(in crate::query) fn answer_from(&self, shelf: &mut Shelf, context: &Context<'_>) -> anyhow::Result<Advice> {
         let (store, config) = (context.store, context.config);
         let (user, settings) = (subject(self.user.as_deref(), context)?, self.preferences.settings(context)?);
-        let (uid, gid) = self.submitter.unwrap_or_default();
         let request = Request {
-            uid,
-            gid,
+            uid: shelf.uid(user).context("this user's histories were not asked for")?,
+            gid: self.submitter.map_or(0, |(_, gid)| gid),
             account: self.account.clone(),
             qos: self.qos.clone(),
             partition: self.partition.clone(),
@@ -97,15 +104,9 @@ impl Query for Advise {
             ..Advice::default()
         };
         let Some(app) = &request.tags.app else {
-            return Ok(Advice { reason: known_apps("name an app, as in app:lstm", user, context)?, ..advice });
+            return Ok(Advice { reason: "name an app, as in app:lstm".into(), ..advice });
         };
 
-        // The app's own histories, and every other that could be similar to them.
-        let (mut wanted, mut own_partitions) = (BTreeMap::new(), BTreeSet::new());
-        for stored in store.histories_of(app, user)? {
-            own_partitions.extend(store.partitions_of(stored.id)?);
-            wanted.insert(stored.id, stored);
-        }
         let cluster = match self.submitter {
             Some(_) => {
                 published_cluster(&config.service.state_dir).context("the service does not know the partitions yet")?
@@ -117,18 +118,9 @@ impl Query for Advise {
         {
             bail!("the cluster has no partition named {unknown:?}");
         }
-        for partition in own_partitions.iter().filter(|&partition| current.is_none_or(|current| current == partition)) {
-            wanted.extend(store.histories_on(partition, user)?.into_iter().map(|stored| (stored.id, stored)));
-        }
-        let mut update = Catalogue::default().update();
-        for stored in wanted.values() {
-            update.put_entry(&store.catalogue_entry(stored, owner(stored, uid), &config.metric)?);
-        }
-
-        let catalogue = update.finish();
         let question = Question {
             request: &request,
-            catalogue: &catalogue,
+            catalogue: shelf.catalogue_for(app, user, current, context)?,
             cluster: &cluster,
             metric: &config.metric,
             advice: &settings,
@@ -138,10 +130,7 @@ impl Query for Advise {
         let Some(assessment) = question.assess(&histories) else {
             let unit =
                 request.tags.work.as_ref().map(|work| format!(" with work in {}", work.unit)).unwrap_or_default();
-            return Ok(Advice {
-                reason: known_apps(&format!("{user} has no completed run of {app}{unit}"), user, context)?,
-                ..advice
-            });
+            return Ok(Advice { reason: format!("{user} has no completed run of {app}{unit}"), ..advice });
         };
         let best = assessment.best(|_| true);
         let mut forecasts: Vec<_> = assessment.forecasts.iter().collect();

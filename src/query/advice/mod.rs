@@ -2,6 +2,7 @@
 
 mod advise;
 mod backtest;
+mod shelf;
 mod tradeoff;
 
 use anyhow::ensure;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::advise::{Advice, Advise, PartitionAdvice};
 pub use self::backtest::Backtest;
+pub(super) use self::shelf::Shelf;
 pub use self::tradeoff::Tradeoff;
 use super::Context;
 use crate::advisor::carbon_factors;
