@@ -16,9 +16,11 @@ const NEW_YEAR: u64 = 1_735_689_600;
 const YEAR: u64 = 365 * 86_400;
 /// The peer would take many minutes over a million.
 const PEER_JOBS: u64 = 30_000;
+const TURNS: usize = 5;
 const HEADER: &str = "JobID|JobIDRaw|JobName|User|Account|Partition|State|Submit|Start|End|Elapsed|NodeList|NNodes|\
     NCPUS|AllocTRES|TotalCPU|ConsumedEnergyRaw|Comment";
 
+#[derive(Clone, Copy)]
 struct Cost {
     seconds: f64,
     cpu_seconds: f64,
@@ -46,12 +48,40 @@ fn main() -> Result<()> {
     for factor in ["carbon carbon", "price 0.2", "pue 1.3"] {
         sratio(&format!("--db db factor add {factor}"))?;
     }
-    for by in ["account", "app", "month", "account,month"] {
-        let cost = sratio(&format!("--db db report --since 2025 --until 2026 --by {by}"))?;
-        print(&format!("report a year by {by}, hourly carbon"), cost, format!("target {scale} s"));
+    let year = |by: &str| sratio(&format!("--db db report --since 2025 --until 2026 --by {by}"));
+    // They take turns, so that a busy machine slows both alike.
+    let mut turns = (0..TURNS).map(|_| Ok((year("account")?, year("app")?))).collect::<Result<Vec<_>>>()?;
+    let ratio = |(account, app): &(Cost, Cost)| app.cpu_seconds / account.cpu_seconds;
+    turns.sort_by(|one, other| ratio(one).total_cmp(&ratio(other)));
+    let median @ (account, app) = turns[TURNS / 2];
+    print("report a year by account, hourly carbon", account, format!("target {scale} s"));
+    print("the same by app", app, format!("{:.2} x the CPU time by account; target 1.5 x", ratio(&median)));
+    for by in ["month", "account,month"] {
+        print(&format!("the same by {by}"), year(by)?, format!("target {scale} s"));
     }
     print("report one month", sratio("--db db report --since 2025-06 --until 2025-07")?, String::new());
     print("show one job", sratio("--db db show 5000")?, String::new());
+
+    let mut pages = Vec::new();
+    for names in [40_000, 200_000] {
+        // Each has run on two partitions, so that the advisor has to read them all.
+        let runs =
+            (0..2 * names).map(|run| format!("app{},part{},{},{}\n", run / 2, run % 2, 100 + run % 7, 9000 + run));
+        fs::write(path("runs"), format!("app,partition,elapsed_s,energy_j\n{}", runs.collect::<String>()))?;
+        sratio(&format!("--db names{names} import runs"))?;
+        pages.push(sratio(&format!("--db names{names} report --html page"))?);
+    }
+    print("a page on 40,000 job names", pages[0], String::new());
+    let growth = pages[1].cpu_seconds / pages[0].cpu_seconds;
+    print("a page on 200,000", pages[1], format!("{growth:.1} x the CPU time for 5 x the names"));
+    for nodes in [9, 9000] {
+        write_wide_dump(&path("wide"), nodes)?;
+        print(
+            &format!("import 5,000 jobs of {nodes} nodes"),
+            sratio(&format!("--db wide{nodes} import wide"))?,
+            String::new(),
+        );
+    }
 
     let Ok(peer) = env::var("RATIO_SLURM2SQL") else {
         println!("slurm2sql is skipped: `make bench-reports` installs it");
@@ -81,6 +111,21 @@ fn measure(program: &str, line: &str, folder: &Path) -> Result<Cost> {
     let figures: Vec<f64> =
         fs::read_to_string(folder.join("cost"))?.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
     Ok(Cost { seconds, cpu_seconds: figures[0] + figures[1], peak_mb: figures[2] / 1024.0 })
+}
+
+/// No two jobs have the same nodes, and half of them are modelled.
+fn write_wide_dump(path: &Path, nodes: u64) -> Result<()> {
+    let time = |hours: u64| Timestamp::from_seconds((NEW_YEAR + hours * 3600) as i64).utc().replace('Z', "");
+    let row = |id: u64| {
+        let (start, end, last) = (time(id), time(id + 1), id + nodes - 1);
+        format!(
+            "{id}|{start}|{end}|n[{id:05}-{last:05}]|cpu={},node={nodes}|{}\n",
+            64 * nodes,
+            id % 2 * nodes * 1_000_000
+        )
+    };
+    let rows: String = (1..=5000).map(row).collect();
+    Ok(fs::write(path, format!("JobID|Start|End|NodeList|AllocTRES|ConsumedEnergyRaw\n{rows}"))?)
 }
 
 /// 500 users with 8 apps each, in 60 accounts and 8 partitions, on 2,000 nodes. Jobs last from a minute to a day.

@@ -258,7 +258,7 @@ impl<'a> Models<'a> {
     }
 
     fn of(&mut self, attempt: &Attempt) -> Model {
-        let node = hostlist::expand(&attempt.node_list).ok().and_then(|nodes| nodes.into_iter().next());
+        let node = hostlist::first(&attempt.node_list);
         self.by_node.entry(node.unwrap_or_default()).or_insert_with_key(|node| self.config.node(node).model).clone()
     }
 }

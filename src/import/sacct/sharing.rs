@@ -1,55 +1,115 @@
 //! Finds the jobs that may not have had their nodes to themselves. Slurm bills each of those the whole node.
+//!
+//! Nodes are kept as ranges, so `n[1-9000]` costs about what `n1` does.
 
 use std::collections::HashMap;
+use std::ops::Range;
+
+use rangemap::RangeMap;
 
 use crate::domain::accounting::Attempt;
-use crate::domain::hostlist;
+use crate::domain::hostlist::{self, Family};
 use crate::domain::time::Timestamp;
 
-#[derive(Default)]
-pub struct Nodes(HashMap<String, Node>);
+/// The number of its family, and its own within that.
+type Node = (u32, u128);
 
 #[derive(Default)]
-struct Node {
+pub struct Nodes {
+    families: HashMap<Family, u32>,
     /// The most CPUs that any job held on each of its nodes.
-    most_cpus: u32,
-    /// The attempt that stays longest, of those that have started.
-    holder: Option<(u32, Timestamp)>,
+    most_cpus: RangeMap<Node, u32>,
+    /// The attempt that stays longest, of those that have started, and its end.
+    holders: RangeMap<Node, (u32, Timestamp)>,
 }
 
 impl Nodes {
     pub fn learn_sizes(&mut self, attempt: &Attempt) {
-        self.visit(attempt, |node, cpus| node.most_cpus = node.most_cpus.max(cpus));
+        let Some((ranges, cpus)) = self.held_by(attempt) else { return };
+        for nodes in ranges {
+            overwrite(&mut self.most_cpus, nodes, cpus, |&most| most >= cpus);
+        }
     }
 
     /// Called in the order of starts. Sets `shared` for this attempt, and for those that it meets.
     pub fn occupy(&mut self, number: u32, attempt: &Attempt, shared: &mut [bool]) {
-        let is_placed = self.visit(attempt, |node, cpus| {
+        let Some((ranges, cpus)) = self.held_by(attempt) else {
+            shared[number as usize] = true;
+            return;
+        };
+        for nodes in ranges {
             // What it left free may have gone to jobs that the dump does not show.
-            shared[number as usize] |= cpus < node.most_cpus;
-            if let Some((holder, _)) = node.holder.filter(|&(_, until)| until > attempt.start) {
-                shared[holder as usize] = true;
-                shared[number as usize] = true;
+            shared[number as usize] |= self.most_cpus.overlapping(&nodes).any(|(_, &most)| cpus < most);
+            for (_, &(holder, until)) in self.holders.overlapping(&nodes) {
+                if until > attempt.start {
+                    shared[holder as usize] = true;
+                    shared[number as usize] = true;
+                }
             }
-            if node.holder.is_none_or(|(_, until)| until < attempt.end) {
-                node.holder = Some((number, attempt.end));
-            }
-        });
-        shared[number as usize] |= !is_placed;
+            overwrite(&mut self.holders, nodes, (number, attempt.end), |&(_, until)| until >= attempt.end);
+        }
     }
 
-    /// False where the attempt's nodes are not known.
-    fn visit(&mut self, attempt: &Attempt, mut visit: impl FnMut(&mut Node, u32)) -> bool {
-        if let Some(only) = self.0.get_mut(&attempt.node_list) {
-            visit(only, attempt.cores);
-            return true;
+    /// Its nodes, and its CPUs on each. None where they are not known.
+    fn held_by(&mut self, attempt: &Attempt) -> Option<(Vec<Range<Node>>, u32)> {
+        let runs = hostlist::runs(&attempt.node_list).ok()?;
+        let cpus = attempt.cores.checked_div(runs.iter().map(hostlist::Run::len).sum::<usize>() as u32)?;
+        if self.families.len().max(self.most_cpus.len()) >= hostlist::MAX_HOSTS {
+            return None;
         }
-        let names = hostlist::expand(&attempt.node_list).unwrap_or_default();
-        let Some(cpus) = attempt.cores.checked_div(names.len() as u32).filter(|_| self.0.len() < hostlist::MAX_HOSTS)
-        else {
-            return false;
+        let nodes = |hostlist::Run { family, numbers }| {
+            let next = self.families.len() as u32;
+            let family = *self.families.entry(family).or_insert(next);
+            (family, numbers.start)..(family, numbers.end)
         };
-        names.into_iter().for_each(|name| visit(self.0.entry(name).or_default(), cpus));
-        true
+        Some((runs.into_iter().map(nodes).collect(), cpus))
+    }
+}
+
+/// Gives `value` to all of `nodes` but those whose present one `stands`.
+fn overwrite<V: Clone + Eq>(map: &mut RangeMap<Node, V>, nodes: Range<Node>, value: V, stands: impl Fn(&V) -> bool) {
+    let (mut between, mut from) = (Vec::new(), nodes.start);
+    for (kept, _) in map.overlapping(&nodes).filter(|(_, present)| stands(present)) {
+        between.extend((from < kept.start).then_some(from..kept.start));
+        from = kept.end;
+    }
+    between.extend((from < nodes.end).then_some(from..nodes.end));
+    between.into_iter().for_each(|range| map.insert(range, value.clone()));
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn ranges_find_what_comparing_all_pairs_does(
+            mut jobs in prop::collection::vec((0..200_i64, 1..15_i64, 1..25_u32, 1..6_u32, prop_oneof![9 => Just(8), 1 => 1..9_u32]), 1..30),
+        ) {
+            jobs.sort_unstable();
+            let attempts: Vec<_> = jobs.iter().map(|&(start, length, first, count, cpus)| Attempt {
+                start: Timestamp(start),
+                end: Timestamp(start + length),
+                node_list: if count == 1 { format!("n{first}") } else { format!("n[{first}-{}]", first + count - 1) },
+                cores: count * cpus,
+                ..Attempt::default()
+            }).collect();
+            let (mut nodes, mut shared) = (Nodes::default(), vec![false; jobs.len()]);
+            attempts.iter().for_each(|attempt| nodes.learn_sizes(attempt));
+            attempts.iter().zip(0..).for_each(|(attempt, number)| nodes.occupy(number, attempt, &mut shared));
+
+            for (own, &(start, length, first, count, cpus)) in jobs.iter().enumerate() {
+                let expected = jobs.iter().enumerate().any(|(other, &(its_start, its_length, its_first, its_count, its_cpus))| {
+                    let meets = first < its_first + its_count && its_first < first + count;
+                    other != own && meets && (cpus < its_cpus || start < its_start + its_length && its_start < start + length)
+                });
+                prop_assert_eq!(shared[own], expected, "{}", own);
+            }
+        }
     }
 }
