@@ -15,22 +15,24 @@ use super::{Result, Store, StoreError, schema};
 /// SQLite makes a `-wal` and a `-shm` file even to read, and only a connection that may write removes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Access {
-    /// Others have the file open, or left it so. Their files are used, and stay as they are.
+    /// A writer has the file open, or left it so. Its files are used, and stay as they are.
     Alongside,
     /// The two files come and go. An import that was killed is rolled back, as it has to be before any reading.
-    Alone,
+    Tidying,
     /// There is no way to take locks that would leave no file behind.
     Unlocked { has_log: bool },
 }
 
 impl Access {
     fn to(path: &Path) -> Self {
-        let [has_log, has_index, has_journal] = ["-wal", "-shm", "-journal"].map(|end| with_ending(path, end).exists());
+        let size = |ending| fs::metadata(with_ending(path, ending)).map(|file| file.len()).ok();
+        // An empty log may be another reader's, and whichever of us ends last has to remove it.
+        let has_log = size("-wal").is_some_and(|size| size > 0);
+        let is_in_use = size("-wal").and(size("-shm")).or(size("-journal")).is_some();
         let may_write = [path, folder(path)].into_iter().all(|path| access(path, AccessFlags::W_OK).is_ok());
         match (has_log, may_write) {
-            (true, _) if has_index => Self::Alongside,
-            (false, true) => Self::Alone,
-            (false, false) if has_journal => Self::Alongside,
+            (false, true) => Self::Tidying,
+            _ if is_in_use => Self::Alongside,
             _ => Self::Unlocked { has_log },
         }
     }
@@ -39,7 +41,7 @@ impl Access {
         let read_only = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         match self {
             Self::Alongside => Connection::open_with_flags(path, read_only),
-            Self::Alone => {
+            Self::Tidying => {
                 Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)
             }
             Self::Unlocked { has_log: false } => {

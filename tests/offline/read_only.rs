@@ -101,6 +101,14 @@ fn what_a_killed_service_left_in_its_log_is_read_and_stays_there() {
 }
 
 #[test]
+fn the_last_of_several_readers_removes_their_files() {
+    let sandbox = left_by_a_crash("SELECT count(*) FROM jobs", &["db", "db-wal", "db-shm"]);
+    let before = fs::read(sandbox.path("db")).unwrap();
+    assert_eq!(total(&sandbox)["jobs"], 4);
+    assert!(files(&sandbox).into_values().eq([before]));
+}
+
+#[test]
 fn a_killed_import_is_not_read() {
     let sql = "PRAGMA journal_mode = DELETE; PRAGMA cache_size = 1; BEGIN; DELETE FROM jobs;
         INSERT INTO job_details VALUES (99, zeroblob(1000000))";
