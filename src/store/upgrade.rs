@@ -173,7 +173,7 @@ fn explain(error: StoreError, path: &Path) -> StoreError {
         Some(ErrorCode::DatabaseCorrupt) => schema::explain(error, path),
         Some(ErrorCode::DiskFull) => {
             let megabytes = fs::metadata(path).map_or(0, |file| (file.len() * 3 / 2).div_ceil(1_000_000));
-            failure(path, format!("the disk is full, and up to {megabytes} MB must be free"))
+            failure(path, format!("the disk is full, and about {megabytes} MB must be free"))
         }
         _ => failure(path, cause),
     }
@@ -182,4 +182,27 @@ fn explain(error: StoreError, path: &Path) -> StoreError {
 fn failure(path: &Path, cause: impl fmt::Display) -> StoreError {
     let cause = format!("its upgrade to version {VERSION} failed, and it holds all that it did: {cause}");
     StoreError::Open { path: path.into(), cause }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &[u8] = include_bytes!("../../tests/formats/1/cluster/ratio.db");
+
+    #[test]
+    fn one_that_is_called_off_leaves_the_file_as_it_was_and_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("db");
+        fs::write(&path, SAMPLE).unwrap();
+        for last in [Stage::Copying, Stage::Indexing] {
+            let outcome = Store::upgrade(&path, &mut |progress| match progress {
+                Progress::Working { stage, .. } if stage == last => ControlFlow::Break(()),
+                _ => ControlFlow::Continue(()),
+            });
+            assert!(outcome.unwrap_err().to_string().ends_with("it was told to stop"));
+            assert!(fs::read(&path).unwrap() == SAMPLE);
+            assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+        }
+    }
 }
