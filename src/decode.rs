@@ -4,15 +4,15 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// The detector takes a country's domain as a hint. This one makes Windows-1252 its first choice after UTF-8.
 const WESTERN_EUROPE: &[u8] = b"fr";
 
-/// For formats that are UTF-8 by their own rules. Slurm's processes call only this, and so load no tables.
-pub fn utf8(bytes: &[u8]) -> Cow<'_, str> {
-    String::from_utf8_lossy(bytes)
+/// For formats that are UTF-8 by their own rules, unless a byte-order mark says that an editor has saved UTF-16.
+pub fn unicode(bytes: &[u8]) -> Cow<'_, str> {
+    UTF_8.decode(bytes).0
 }
 
 /// Turns a stream that is marked as UTF-16 into UTF-8, so that its lines can be found. Others pass as they are.

@@ -17,11 +17,11 @@ pub fn read_limited(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// UTF-8 as editors save it: with or without a mark, and with any line ending. Other bytes become U+FFFD.
+/// Unicode as editors save it, with any line ending. Other bytes become U+FFFD.
 pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
     let bytes = read_limited(path, limit)?;
-    let text = decode::utf8(&bytes);
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\0', '\u{1a}']);
+    let text = decode::unicode(&bytes);
+    let text = text.trim_end_matches(['\0', '\u{1a}']);
     if text.contains('\0') {
         return Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text: save it as UTF-8"));
     }

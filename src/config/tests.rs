@@ -55,7 +55,7 @@ fn a_bad_file_gives_way_to_the_last_good_one() {
 }
 
 #[test]
-fn only_a_comment_may_be_in_another_encoding() {
+fn settings_are_unicode_and_only_a_comment_may_be_in_another_encoding() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let load = |bytes: &[u8]| {
         fs::write(&file, bytes).unwrap();
@@ -64,7 +64,9 @@ fn only_a_comment_may_be_in_another_encoding() {
     assert_eq!(load(b"[attribution]\nrule = \"time\" # J\xfcrgen\n"), Ok(Policy::Time));
     let garbled = load(b"[service]\nstate-dir = \"/srv/\xe9nergie\"\n").unwrap_err();
     assert!(garbled.contains("line 2, at `state-dir`: it is not UTF-8"), "{garbled}");
-    assert!(load(b"\xff\xfe[\0r\0").unwrap_err().contains("save it as UTF-8"));
+    let notepad: Vec<u8> = "\u{feff}attribution.rule = 'time'\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(load(&notepad), Ok(Policy::Time));
+    assert!(load(&notepad[2..]).unwrap_err().contains("save it as UTF-8"));
 }
 
 #[test]

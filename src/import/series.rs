@@ -134,8 +134,8 @@ fn read_json(mut input: Input, kind: Kind, samples: &mut Samples) -> Result<Opti
     if bytes.len() as u64 > MAX_JSON_BYTES {
         return Err(input.error(format!("it is larger than {MAX_JSON_BYTES} bytes: add it in parts")));
     }
-    let document: Value =
-        serde_json::from_str(&decode::utf8(&bytes)).map_err(|cause| input.error(format!("it is not JSON: {cause}")))?;
+    let document: Value = serde_json::from_str(&decode::unicode(&bytes))
+        .map_err(|cause| input.error(format!("it is not JSON: {cause}")))?;
     // National, one region by its postcode, and one region by its number.
     let lists = [&document["data"]["data"], &document["data"][0]["data"], &document["data"]];
     let periods = lists

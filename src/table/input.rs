@@ -69,7 +69,7 @@ impl Input {
         if let Some((_, problem)) = NOT_TEXT.iter().find(|(magic, _)| start.starts_with(magic)) {
             return Err(refuse(problem));
         }
-        let head = decode::utf8(&start).into_owned();
+        let head = decode::unicode(&start).into_owned();
         if head.split(['\n', '\r']).next().is_some_and(|line| line.trim_matches('\0').contains('\0')) {
             return Err(refuse(&"it is not text, or is UTF-16 without a byte-order mark: save it as UTF-8"));
         }
