@@ -1,51 +1,34 @@
-//! What sampling costs a node with 64 jobs: CPU time beside prometheus-node-exporter, and memory
-//! beside Slurm with its own energy plugin.
+//! What sampling costs a node with 64 jobs, beside Slurm with its own energy plugin.
 
 #[path = "../tests/cluster/harness/mod.rs"]
 mod harness;
 
+use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::io::Write;
 use std::path::Path;
-use std::process::Stdio;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use harness::{Builder, Cluster, Node, wait_for, wait_until};
+use harness::{Builder, Cluster, Node, wait_until};
 
 const JOBS: usize = 64;
-/// Slurm polls each step once in this time, by default.
-const SECONDS: u32 = 30;
-const EXPORTER: &str = "127.0.0.1:9100";
+/// Slurm polls each step twice in this time, by default.
+const SECONDS: u32 = 60;
+/// Until then, jobs are still starting.
+const SETTLING_SECONDS: u32 = 10;
 /// With the launcher's package-0, a two-socket server.
 const ZONES: [(&str, &str); 3] = [("0:0", "dram"), ("1", "package-1"), ("1:0", "dram")];
 
 fn main() {
-    let cluster = start(Cluster::builder());
-    let mut exporter = cluster.command("root");
-    exporter.args(["prometheus-node-exporter", "--collector.disable-defaults", "--collector.rapl"]);
-    exporter.arg("--web.disable-exporter-metrics").arg(format!("--web.listen-address={EXPORTER}"));
-    exporter.arg(format!("--path.sysfs={}", cluster.path("nodes/n1/sys").display()));
-    let mut exporter = exporter.stderr(Stdio::null()).spawn().expect("prometheus-node-exporter");
-
-    let empty = cpu_costs(&cluster, SECONDS / 3);
-    fill(&cluster);
-    let (steps_before, started) = (steps_cpu_micros(&cluster), Instant::now());
-    let full = cpu_costs(&cluster, SECONDS);
-    let steps = (steps_cpu_micros(&cluster) - steps_before) / started.elapsed().as_secs_f64();
-    let ours = memory(&cluster);
-    assert!(cluster.run("root", "sratio ledger n1").ok().contains("cpu+dram"), "the node is not metered");
-    drop(cluster);
-    exporter.wait().expect("the exporter to end with the cluster");
-
-    let cluster = start(Cluster::builder().stock_plugin());
-    fill(&cluster);
-    let (steps_before, started) = (steps_cpu_micros(&cluster), Instant::now());
-    sleep(Duration::from_secs(SECONDS.into()));
-    let stock_steps = (steps_cpu_micros(&cluster) - steps_before) / started.elapsed().as_secs_f64();
-    let stock = memory(&cluster);
-    drop(cluster);
+    let ours = start(Cluster::builder());
+    let empty = cpu_costs(&[&ours], SECONDS / 3)[0];
+    // Side by side, so that both see the same machine.
+    let stock = start(Cluster::builder().stock_plugin());
+    [&ours, &stock].into_iter().for_each(fill);
+    let [full, stock_cost] = cpu_costs(&[&ours, &stock], SECONDS)[..] else { unreachable!() };
+    assert!(ours.run("root", "sratio ledger n1").ok().contains("cpu+dram"), "the node is not metered");
+    let [ours, stock] = [ours, stock].map(|cluster| memory(&cluster));
 
     // Slurm's own buffers for a prolog's environment stay in slurmd, whoever's prolog it is.
     let cluster = start(Cluster::builder().stock_plugin().set("Prolog", "/bin/true"));
@@ -53,14 +36,14 @@ fn main() {
     let with_prolog = memory(&cluster);
 
     println!("CPU time, at one sample a second");
-    for (jobs, [sample, scrape]) in [(0, empty), (JOBS, full)] {
-        println!(
-            "  {jobs:2} jobs: a sample {sample:.0} us, a scrape of the same zones {scrape:.0} us: {:.2} x (target 0.1 x)",
-            sample / scrape
-        );
-    }
-    println!("  {JOBS} jobs: {:.3}% of a core (target 0.1%)", full[0] / 1e4);
-    println!("  all slurmstepds: {:.2}% of a core, and {:.2}% with Slurm's own plugin", steps / 1e4, stock_steps / 1e4);
+    println!("  slurmd's sampling with no job: {:.3}% of a core", empty.sampling / 1e4);
+    println!("  with {JOBS} jobs: {:.3}% of a core (target 0.1%)", full.sampling / 1e4);
+    println!(
+        "  their slurmstepds: {:.2}% of a core, and {:.2}% with Slurm's own plugin: {:.2} x (target 1.2 x)",
+        full.steps / 1e4,
+        stock_cost.steps / 1e4,
+        full.steps / stock_cost.steps
+    );
     println!("Memory added, beside Slurm with its own plugin");
     for (site, peer) in [("no Prolog", stock[0]), ("a Prolog", with_prolog[0])] {
         println!(
@@ -103,37 +86,34 @@ fn turn_counters(cluster: &Cluster) {
     }
 }
 
-/// Microseconds a second for our threads in slurmd, and for the exporter.
-fn cpu_costs(cluster: &Cluster, seconds: u32) -> [f64; 2] {
-    let mut exporter = wait_for("the exporter", || cluster.in_network(|| TcpStream::connect(EXPORTER).ok()));
-    let processes = [cluster.pid("n1").to_string(), pids(cluster, "^prometheus-node-exporter").remove(0)];
-    let [slurmd, peer] = processes.map(|pid| cluster.inner_path(&format!("/proc/{pid}")));
-    let mut turn = || {
-        turn_counters(cluster);
-        scrape(&mut exporter);
-        sleep(Duration::from_secs(1));
+/// Microseconds of CPU time a second.
+#[derive(Clone, Copy)]
+struct Cost {
+    /// Our threads in slurmd.
+    sampling: f64,
+    steps: f64,
+}
+
+fn cpu_costs(clusters: &[&Cluster], seconds: u32) -> Vec<Cost> {
+    let wait = |seconds| {
+        for _ in 0..seconds {
+            clusters.iter().copied().for_each(turn_counters);
+            sleep(Duration::from_secs(1));
+        }
     };
-    turn();
-    let used = || [cpu_micros(&slurmd, "ratio-"), cpu_micros(&peer, "")];
-    let (before, started) = (used(), Instant::now());
-    (0..seconds).for_each(|_| turn());
-    let after = used();
-    [(after[0] - before[0]) / started.elapsed().as_secs_f64(), (after[1] - before[1]) / f64::from(seconds)]
-}
-
-/// On a kept connection, as Prometheus does, but without the compression that it asks for.
-fn scrape(exporter: &mut TcpStream) {
-    exporter.write_all(b"GET /metrics HTTP/1.1\r\nHost: n1\r\n\r\n").expect("a request");
-    let (mut reply, mut buffer) = (String::new(), [0; 1 << 16]);
-    while !reply.contains("node_scrape_collector_success{collector=\"rapl\"} 1") {
-        let length = exporter.read(&mut buffer).ok().filter(|&length| length > 0).expect("a reply");
-        reply += &String::from_utf8_lossy(&buffer[..length]);
-    }
-    assert!(reply.contains("node_rapl_dram_joules_total"), "{reply}");
-}
-
-fn steps_cpu_micros(cluster: &Cluster) -> f64 {
-    pids(cluster, "^slurmstepd").iter().map(|pid| cpu_micros(&cluster.inner_path(&format!("/proc/{pid}")), "")).sum()
+    let used = |cluster: &&Cluster| {
+        let process = |pid: &dyn Display| cluster.inner_path(&format!("/proc/{pid}"));
+        let steps = pids(cluster, "^slurmstepd").iter().map(|pid| cpu_micros(&process(pid), "")).sum();
+        (Instant::now(), Cost { sampling: cpu_micros(&process(&cluster.pid("n1")), "ratio-"), steps })
+    };
+    wait(SETTLING_SECONDS);
+    let before: Vec<_> = clusters.iter().map(used).collect();
+    wait(seconds);
+    let per_second = |((end, last), (start, first)): ((Instant, Cost), (Instant, Cost))| {
+        let seconds = (end - start).as_secs_f64();
+        Cost { sampling: (last.sampling - first.sampling) / seconds, steps: (last.steps - first.steps) / seconds }
+    };
+    clusters.iter().map(used).zip(before).map(per_second).collect()
 }
 
 /// Of the threads whose names start so.

@@ -22,7 +22,7 @@ fn main() {
     }
     let [with, without] = times.map(|times| quantile(times, 0.5) * 1e3);
     println!(
-        "tagged sbatch with advice {with:.2} ms, with no plugin {without:.2} ms: {:.3} x (target: at most 1.05)",
+        "tagged sbatch with advice {with:.2} ms, with no plugin {without:.2} ms: {:.3} x (target: at most 1.04)",
         with / without
     );
     drop((ours, bare));
