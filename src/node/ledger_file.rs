@@ -11,7 +11,6 @@ use super::NodeError;
 use super::sharing::Companion;
 use super::slots::{self, Header, Slot};
 use super::state::{Glance, State};
-use crate::stored::packed::Layout;
 use crate::stored::unknown::Unknown;
 
 const FIRST_VERSION: u32 = 1;
@@ -88,9 +87,9 @@ impl LedgerFile {
         match version {
             FIRST_VERSION => {
                 self.companion.open();
-                Ok(self.companion.widen(&body).and_then(|document| State::read(&document, Layout::Open)))
+                Ok(self.companion.widen(&body).and_then(|document| State::read(&document)))
             }
-            VERSION => State::read(&body, Layout::Sealed).map(Some).ok_or_else(|| self.newer(version)),
+            VERSION => State::read(&body).map(Some).ok_or_else(|| self.newer(version)),
             _ => Ok(None),
         }
     }
@@ -146,11 +145,8 @@ impl Locked<'_> {
     pub fn save(&mut self, state: &State) -> Result<(), NodeError> {
         let is_converted = self.version != self.found_version;
         let write = || -> io::Result<Slot> {
-            let body = if self.is_shared() {
-                self.ledger.companion.narrow(&state.write(Layout::Open, &self.unknown)?)?
-            } else {
-                state.write(Layout::Sealed, &self.unknown)?
-            };
+            let document = state.write(&self.unknown)?;
+            let body = if self.is_shared() { self.ledger.companion.narrow(&document)? } else { document };
             self.current.succeed(&self.ledger.file, self.version, &body, !is_converted)
         };
         self.current = write().map_err(NodeError::at(&self.ledger.path))?;

@@ -164,7 +164,10 @@ impl Node {
         match sensors {
             Some(_) if waits => {}
             Some(sensors) => state.sample(now, sensors, site, focus, kernel_files),
-            None => state.ledger.pass_time(now),
+            None => {
+                state.sampling.get_or_insert_default();
+                state.ledger.pass_time(now);
+            }
         }
         let deferred = if calls_roll { script::apply_deferred(folder, &mut state.ledger) } else { Vec::new() };
         let outcome = work(&mut state.ledger);

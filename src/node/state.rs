@@ -11,7 +11,7 @@ use crate::domain::ledger::{Entry, Ledger};
 use crate::domain::receipt::SensorFault;
 use crate::domain::time::Clock;
 use crate::sensor::MeterState;
-use crate::stored::packed::{Disposable, Layout};
+use crate::stored::packed::{Disposable, pack};
 use crate::stored::unknown::Unknown;
 use crate::stored::{self, Form, record};
 
@@ -61,14 +61,14 @@ impl State {
         Self { boot_id: boot_id.into(), ledger, sampling: Some(Sampling::default()), last_balance: None }
     }
 
-    pub fn read(document: &[u8], layout: Layout) -> Option<(Self, Unknown)> {
-        let state = layout.unpack::<StateForm>(document).ok()?.live();
-        let unknown = Unknown::between(document, &layout.pack(&StateForm::of(&state)).ok()?);
+    pub fn read(document: &[u8]) -> Option<(Self, Unknown)> {
+        let state = rmp_serde::from_slice::<StateForm>(document).ok()?.live();
+        let unknown = Unknown::between(document, &pack(&StateForm::of(&state)).ok()?);
         Some((state, unknown))
     }
 
-    pub fn write(&self, layout: Layout, unknown: &Unknown) -> io::Result<Vec<u8>> {
-        let mut document = layout.pack(&StateForm::of(self)).map_err(io::Error::other)?;
+    pub fn write(&self, unknown: &Unknown) -> io::Result<Vec<u8>> {
+        let mut document = pack(&StateForm::of(self)).map_err(io::Error::other)?;
         unknown.put_back(&mut document);
         Ok(document)
     }
@@ -98,7 +98,7 @@ impl Glance {
             jobs: BTreeMap<u32, &'a Bytes>,
         }
         let Part { now, jobs } = rmp_serde::from_slice::<Whole<'_>>(document).ok()?.ledger;
-        let entry = Layout::Sealed.unpack::<stored::ledger::Entry>(jobs.get(&job)?).ok()?;
+        let entry = rmp_serde::from_slice::<stored::ledger::Entry>(jobs.get(&job)?).ok()?;
         Some(Self { sampled: now.live(), entry: entry.live() })
     }
 }

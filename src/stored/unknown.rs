@@ -4,8 +4,7 @@
 
 use rmpv::Value;
 
-/// Far above any form's depth, and safe on the small stacks of Slurm's threads.
-const MAX_DEPTH: usize = 64;
+use super::packed::{pack_tree, tree};
 
 /// Fields of a MessagePack document, by their places in it.
 #[derive(Clone, Debug, Default)]
@@ -20,16 +19,14 @@ impl Unknown {
         if whole == known {
             return Self::default();
         }
-        parse(whole).zip(parse(known)).map(|(whole, known)| Self::in_values(&whole, &known)).unwrap_or_default()
+        tree(whole).zip(tree(known)).map(|(whole, known)| Self::in_values(&whole, &known)).unwrap_or_default()
     }
 
     /// Adds the fields to a later state of the document, wherever their owner is still in it.
     pub fn put_back(&self, document: &mut Vec<u8>) {
-        if let Some(mut value) = (!self.is_empty()).then(|| parse(document)).flatten() {
+        if let Some(mut value) = (!self.is_empty()).then(|| tree(document)).flatten() {
             self.put_into(&mut value);
-            document.clear();
-            // Writing to memory cannot fail.
-            let _ = rmpv::encode::write_value(document, &value);
+            *document = pack_tree(&value);
         }
     }
 
@@ -79,10 +76,6 @@ impl Unknown {
             _ => {}
         }
     }
-}
-
-fn parse(mut bytes: &[u8]) -> Option<Value> {
-    rmpv::decode::read_value_with_max_depth(&mut bytes, MAX_DEPTH).ok()
 }
 
 /// Items of a list come and go, so each is known by its first value: a step's pid, a receipt's job.

@@ -11,15 +11,24 @@ use tempfile::TempDir;
 use super::NodeError;
 use super::ledger_file::LedgerFile;
 use super::slots::{self, Header};
-use super::state::{State, StateForm};
-use crate::stored::Form;
+use super::state::State;
+use crate::stored::packed;
 
 fn sample(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats").join(name)
 }
 
 fn as_json(state: &State) -> Value {
-    serde_json::to_value(StateForm::of(state)).unwrap()
+    fn convert(packed: &rmpv::Value) -> Value {
+        let key = |key: &rmpv::Value| key.as_str().map_or(key.to_string(), str::to_owned);
+        match packed {
+            rmpv::Value::Binary(sealed) => convert(&packed::tree(sealed).unwrap()),
+            rmpv::Value::Map(fields) => fields.iter().map(|(name, value)| (key(name), convert(value))).collect(),
+            rmpv::Value::Array(items) => items.iter().map(convert).collect(),
+            plain => rmp_serde::from_slice(&packed::pack_tree(plain)).unwrap(),
+        }
+    }
+    convert(&rmpv::Value::Binary(state.write(&Default::default()).unwrap()))
 }
 
 /// A copy of a sample ledger, which each call uses as another process would.
