@@ -25,6 +25,7 @@ pub static plugin_version: u32 = sys::SLURM_VERSION_NUMBER;
 pub static spank_plugin_version: u32 = 1;
 
 /// For the hooks whose failure must cost Slurm nothing: it would fail a job, or drain a node.
+#[inline(always)]
 fn always_succeed(hook: &str, work: impl FnOnce()) -> c_int {
     guard(hook, (), work);
     SUCCESS

@@ -8,6 +8,7 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, SigmaskHow};
 
 use super::{Host, host};
+use crate::slurm::client;
 use crate::slurm::host::SlurmLog;
 
 #[cfg(panic = "abort")]
@@ -16,30 +17,39 @@ compile_error!("a panic has to unwind, or it takes the Slurm daemon with it");
 const PAUSE_AFTER_PANIC: Duration = Duration::from_secs(1);
 
 /// Runs a hook. If it panics, that is logged and Slurm gets `fallback`.
+#[inline(always)]
 pub fn guard<T>(hook: &str, fallback: T, work: impl FnOnce() -> T) -> T {
-    static SET_UP: Once = Once::new();
     let guarded = panic::catch_unwind(AssertUnwindSafe(|| {
-        SET_UP.call_once(|| {
-            // This library has its own copy of std and of log, so neither affects another plugin.
-            let in_step = host() == Host::Slurmstepd;
-            let _ = log::set_logger(if in_step {
-                &SlurmLog { errors_as_info: true }
-            } else {
-                &SlurmLog { errors_as_info: false }
-            });
-            log::set_max_level(log::LevelFilter::Debug);
-            panic::set_hook(Box::new(|panic| {
-                log::error!("internal error, please report it: {}", panic.to_string().replace('\n', " "))
-            }));
-        });
+        if !client::is_this_process() {
+            start_logging();
+        }
         #[cfg(debug_assertions)]
         panic_on_request(hook);
         work()
     }));
     guarded.unwrap_or_else(|_| {
+        start_logging();
         log::error!("{hook} was cut short; Slurm goes on without it");
         fallback
     })
+}
+
+/// A client calls it only when it has something to say.
+pub fn start_logging() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        // This library has its own copy of std and of log, so neither affects another plugin.
+        let in_step = host() == Host::Slurmstepd;
+        let _ = log::set_logger(if in_step {
+            &SlurmLog { errors_as_info: true }
+        } else {
+            &SlurmLog { errors_as_info: false }
+        });
+        log::set_max_level(log::LevelFilter::Debug);
+        panic::set_hook(Box::new(|panic| {
+            log::error!("internal error, please report it: {}", panic.to_string().replace('\n', " "))
+        }));
+    });
 }
 
 /// Repeats `turn` on a thread of its own until it returns false, across panics.

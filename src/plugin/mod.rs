@@ -14,6 +14,8 @@ mod submit;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
+use crate::slurm::client;
+
 /// How many roles the library is loaded in: Slurm calls `init` and `fini` once for each.
 static ROLES: AtomicUsize = AtomicUsize::new(0);
 
@@ -40,13 +42,18 @@ fn host() -> Host {
     })
 }
 
+#[inline(always)]
 fn load() {
+    if client::is_this_process() {
+        return;
+    }
     ROLES.fetch_add(1, Ordering::SeqCst);
     if host() == Host::Slurmctld {
         slurmctld::controller();
     }
 }
 
+#[inline(always)]
 fn unload() {
     if ROLES.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |roles| roles.checked_sub(1)) == Ok(1) {
         slurmd::stop();

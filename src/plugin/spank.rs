@@ -2,12 +2,14 @@
 
 use std::env;
 
-use super::{slurmd, stepd};
+use super::{guard, slurmd, stepd};
 use crate::domain::ledger::Attempt;
 use crate::domain::tags::{self, Channels, Key};
 use crate::node::NodeError;
+use crate::slurm::client;
 use crate::slurm::spank::{Context, OptionCallback, Spank, option_variable};
 
+#[inline(always)]
 pub fn init(spank: &Spank, check_ra: OptionCallback, check_cf: OptionCallback) {
     match spank.context() {
         Context::Slurmd => return slurmd::spank_loaded(),
@@ -21,13 +23,18 @@ pub fn init(spank: &Spank, check_ra: OptionCallback, check_cf: OptionCallback) {
 
 /// Tells the user why, if not.
 pub fn accepts(key: Key, value: &str) -> bool {
+    guard::start_logging();
     let checked = Channels::options(|asked| (asked == key).then(|| value.to_owned()));
     checked.inspect_err(|bad| log::error!("--{key}={} {}", bad.value, bad.problem)).is_ok()
 }
 
 /// Only sbatch sends its environment to the controller, and not even that under `--export=NONE`.
+#[inline(always)]
 pub fn options_read(spank: &Spank) {
-    if let (Context::Client, Some(tags)) = (spank.context(), variable(Channels::VARIABLE)) {
+    if spank.context() == Context::Client
+        && client::has_variable(Channels::VARIABLE)
+        && let Some(tags) = variable(Channels::VARIABLE)
+    {
         spank.send_with_job(Channels::VARIABLE, &tags);
     }
 }
@@ -45,6 +52,7 @@ pub fn epilog(spank: &Spank) {
     report(stepd::open_node().and_then(|mut node| node.epilog(job, attempt)));
 }
 
+#[inline(always)]
 pub fn exit(spank: &Spank) {
     if spank.context() == Context::Step {
         report(stepd::end());

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod client;
 pub mod host;
 pub mod libslurm;
 pub mod munge;

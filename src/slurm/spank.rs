@@ -1,10 +1,10 @@
 //! A safe view of the handle that SPANK passes to each hook.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::{env, ptr};
+use std::ptr;
 
 use super::host::{c_string, text};
-use super::sys;
+use super::{client, sys};
 use crate::domain::hostlist;
 use crate::domain::ledger::{StepKind, StepStart};
 use crate::domain::tags::Key;
@@ -29,10 +29,12 @@ pub struct Spank(sys::spank_t);
 impl Spank {
     /// # Safety
     /// `handle` is the one that Slurm passed to the running hook, and the result does not outlive the hook.
+    #[inline(always)]
     pub unsafe fn new(handle: sys::spank_t) -> Self {
         Self(handle)
     }
 
+    #[inline(always)]
     pub fn context(&self) -> Context {
         // SAFETY: it only reads a global of Slurm's.
         match unsafe { sys::spank_context() } {
@@ -105,19 +107,21 @@ impl Spank {
 
     /// In a client's `init`. Slurm hands a job's options down in its environment, for its steps. A new
     /// job would take them for its own, over its comment.
+    #[inline(always)]
     pub fn disinherit(&self, names: &[&str]) {
         // SAFETY: it only reads a global of Slurm's.
         let is_srun = unsafe { sys::spank_context() } == sys::S_CTX_LOCAL;
-        if is_srun && env::var_os("SLURM_JOB_ID").is_some() {
+        if is_srun && client::has_variable("SLURM_JOB_ID") {
             return;
         }
         for name in names {
             // SAFETY: the client has yet to read its options, and changes its environment on this thread as it does.
-            unsafe { env::remove_var(format!("SLURM_SPANK_{name}")) };
+            unsafe { client::remove_variable("SLURM_SPANK_", name) };
         }
     }
 
     /// Adds `--name=VALUE` to the clients. `check` may refuse the value.
+    #[inline(always)]
     pub fn add_option(&self, name: &'static CStr, value: &'static CStr, usage: &'static CStr, check: OptionCallback) {
         let [name, arginfo, usage] = [name, value, usage].map(|text| text.as_ptr().cast_mut());
         let mut option = sys::spank_option { name, arginfo, usage, has_arg: 1, val: 0, cb: Some(check) };
@@ -137,6 +141,7 @@ impl Spank {
 }
 
 /// The name under which the value of `--ra` or `--cf` travels with a job.
+#[inline(always)]
 pub fn option_variable(key: Key) -> &'static str {
     if key == Key::Ra { "_SLURM_SPANK_OPTION_ratio_ra" } else { "_SLURM_SPANK_OPTION_ratio_cf" }
 }
