@@ -8,8 +8,8 @@ mod harness;
 use harness::{Cluster, quantile, wait_until};
 
 const SBATCH: &str = "sbatch --hold -p fast --comment=ra:0.98,cf:n2,app:solver,work:5000MB --wrap true";
-const ROUNDS: usize = 40;
-const SUBMITS_A_ROUND: usize = 25;
+const ROUNDS: usize = 100;
+const SUBMITS_A_ROUND: usize = 10;
 
 fn main() {
     let (ours, bare) = (with_history(Cluster::start()), Cluster::builder().stock_plugin().start());
