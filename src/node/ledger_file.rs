@@ -25,6 +25,8 @@ pub struct LedgerFile {
     path: PathBuf,
     file: File,
     companion: Companion,
+    /// For bodies. Fresh memory would cost a poll more than all else that it does.
+    buffer: Vec<u8>,
     /// What this process saved last. While no other has saved since, nothing need be read.
     kept: Option<(Slot, State, Unknown)>,
 }
@@ -46,13 +48,13 @@ impl LedgerFile {
         if Header::read(&file).is_ok_and(|header| header.version() == Some(FIRST_VERSION)) {
             companion.open();
         }
-        Ok(Self { file, companion, path, kept: None })
+        Ok(Self { file, companion, buffer: Vec::new(), path, kept: None })
     }
 
     /// One job as it was last saved. It takes no lock: a save that gets in the way fails the checksum.
-    pub fn glance(&self, job: u32) -> Option<Glance> {
+    pub fn glance(&mut self, job: u32) -> Option<Glance> {
         let header = Header::read(&self.file).ok().filter(|header| header.version() == Some(VERSION))?;
-        Glance::at(&header.slots().next()?.body(&self.file)?, job)
+        Glance::at(header.slots().next()?.body(&self.file, &mut self.buffer)?, job)
     }
 
     pub fn lock(&mut self) -> Result<Locked<'_>, NodeError> {
@@ -83,13 +85,13 @@ impl LedgerFile {
 
     /// None for a damaged body. One that is whole and still unreadable is a later release's.
     fn read(&mut self, version: u32, slot: Slot) -> Result<Option<(State, Unknown)>, NodeError> {
-        let Some(body) = slot.body(&self.file) else { return Ok(None) };
+        let Some(body) = slot.body(&self.file, &mut self.buffer) else { return Ok(None) };
         match version {
             FIRST_VERSION => {
                 self.companion.open();
-                Ok(self.companion.widen(&body).and_then(|document| State::read(&document)))
+                Ok(self.companion.widen(body).and_then(|document| State::read(&document)))
             }
-            VERSION => State::read(&body).map(Some).ok_or_else(|| self.newer(version)),
+            VERSION => State::read(body).map(Some).ok_or_else(|| self.newer(version)),
             _ => Ok(None),
         }
     }

@@ -113,7 +113,7 @@ impl Node {
     }
 
     /// A job as of the latest sample, if that is fresh. It costs a fraction of a sample.
-    fn glance(&self, job: u32) -> Option<Entry> {
+    fn glance(&mut self, job: u32) -> Option<Entry> {
         let seen = self.file.glance(job)?;
         (clock::now().uptime.saturating_sub(seen.sampled.uptime) <= FRESH).then_some(seen.entry)
     }

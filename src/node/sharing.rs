@@ -58,8 +58,9 @@ impl Companion {
 
     fn newer_fields(&self) -> Option<Unknown> {
         let file = self.file.as_ref()?;
-        let whole = Header::read(file).ok()?.slots().next()?.body(file)?;
-        Some(Unknown::between(&whole, &as_document(&as_first(&whole)?)?))
+        let mut buffer = Vec::new();
+        let whole = Header::read(file).ok()?.slots().next()?.body(file, &mut buffer)?;
+        Some(Unknown::between(whole, &as_document(&as_first(whole)?)?))
     }
 }
 

@@ -61,10 +61,10 @@ impl Header {
 
 impl Slot {
     /// None if it is not what was saved.
-    pub fn body(self, file: &File) -> Option<Vec<u8>> {
-        let mut body = vec![0; usize::try_from(self.length).ok().filter(|_| self.length <= MAX_BODY_BYTES)?];
-        file.read_exact_at(&mut body, self.offset).ok()?;
-        (crc32fast::hash(&body) == self.checksum).then_some(body)
+    pub fn body<'a>(self, file: &File, buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+        buffer.resize(usize::try_from(self.length).ok().filter(|_| self.length <= MAX_BODY_BYTES)?, 0);
+        file.read_exact_at(buffer, self.offset).ok()?;
+        (crc32fast::hash(buffer) == self.checksum).then_some(buffer)
     }
 
     /// Saves `body` as the successor of this slot's. `falls_back` leaves this one for a reader who finds the new

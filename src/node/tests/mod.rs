@@ -75,7 +75,7 @@ impl Scratch {
 fn stored(path: &Path) -> (u32, Vec<u8>) {
     let file = slots::open(path).unwrap();
     let header = Header::read(&file).unwrap();
-    (header.version().unwrap(), header.slots().next().unwrap().body(&file).unwrap())
+    (header.version().unwrap(), header.slots().next().unwrap().body(&file, &mut Vec::new()).unwrap().into())
 }
 
 fn store(path: &Path, version: u32, body: &[u8]) {

@@ -48,7 +48,7 @@ fn a_later_releases_ledger_is_left_alone() {
 #[test]
 fn a_glance_gives_one_job_as_it_was_saved() {
     let ledger = Scratch::of(LEDGER).converted();
-    let (file, state) = (LedgerFile::open(ledger.path()).unwrap(), ledger.load());
+    let (mut file, state) = (LedgerFile::open(ledger.path()).unwrap(), ledger.load());
     let (seen, saved) = (file.glance(2).unwrap(), state.ledger.job(2).unwrap());
     assert_eq!((seen.sampled, &seen.entry.share, &seen.entry.steps), (state.ledger.now(), &saved.share, &saved.steps));
     assert!(file.glance(3).is_none());

@@ -6,14 +6,16 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-/// Two for each job of a large node, and far below slurmd's limit of descriptors.
-const MAX_KEPT: usize = 512;
+/// Three for each job of a large node, and far below slurmd's limit of descriptors.
+const MAX_KEPT: usize = 768;
+/// A job's freezer and memory are read only now and then.
+const SWEEPS_UNREAD: u8 = 40;
 
 /// Finding a cgroup's file costs several times as much as reading it, so the sampler keeps them open.
 #[derive(Debug, Default)]
 pub struct KernelFiles {
-    /// Each with whether it has been read since the last sweep.
-    kept: HashMap<OsString, (File, bool)>,
+    /// Each with the sweeps since it was last read.
+    kept: HashMap<OsString, (File, u8)>,
     room: usize,
 }
 
@@ -24,8 +26,8 @@ impl KernelFiles {
     }
 
     pub fn read_head<'a>(&mut self, path: &Path, buffer: &'a mut [u8]) -> Option<&'a str> {
-        let through_kept = self.kept.get_mut(path.as_os_str()).and_then(|(file, is_used)| {
-            *is_used = true;
+        let through_kept = self.kept.get_mut(path.as_os_str()).and_then(|(file, unread)| {
+            *unread = 0;
             file.read_at(buffer, 0).ok()
         });
         // A removed cgroup's descriptor fails, and another cgroup may have taken its name.
@@ -36,9 +38,12 @@ impl KernelFiles {
         std::str::from_utf8(bytes).ok()
     }
 
-    /// Closes what has not been read since the previous call.
+    /// Closes what has not been read for a while.
     pub fn sweep(&mut self) {
-        self.kept.retain(|_, (_, is_used)| std::mem::take(is_used));
+        self.kept.retain(|_, (_, unread)| {
+            *unread += 1;
+            *unread <= SWEEPS_UNREAD
+        });
     }
 
     fn open_and_read(&mut self, path: &Path, buffer: &mut [u8]) -> Option<usize> {
@@ -46,7 +51,7 @@ impl KernelFiles {
         let file = File::open(path).ok()?;
         let length = file.read_at(buffer, 0).ok()?;
         if self.kept.len() < self.room {
-            self.kept.insert(path.into(), (file, true));
+            self.kept.insert(path.into(), (file, 0));
         }
         Some(length)
     }
@@ -69,7 +74,7 @@ mod tests {
             files.sweep();
             assert_eq!(files.kept.len(), 1);
         }
-        files.sweep();
+        (0..SWEEPS_UNREAD).for_each(|_| files.sweep());
         assert!(files.kept.is_empty());
     }
 }

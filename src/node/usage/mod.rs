@@ -130,8 +130,7 @@ impl Probe {
         used.suspended = self.suspended;
         if in_detail || now >= self.memory_read_at + MEMORY_EVERY {
             self.memory_read_at = now;
-            let read = |memory: &Counter| memory.read(&mut KernelFiles::default());
-            used.memory_bytes = self.memory.as_ref().and_then(read).or(used.memory_bytes);
+            used.memory_bytes = self.memory.as_ref().and_then(|memory| memory.read(files)).or(used.memory_bytes);
         }
         if in_detail && entry.share.held.cores >= entry.share.node_cores {
             let total = network::total_bytes();
