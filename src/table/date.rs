@@ -137,7 +137,8 @@ fn calendar_date(text: &str, order: Option<DateOrder>) -> Result<Date, &'static 
     // Nobody who writes points puts the month first.
     let order = if text.contains('.') { Some(DateOrder::DayFirst) } else { order };
     match (read(&DAY_FIRST), read(&MONTH_FIRST), order) {
-        (None, None, _) => read(&CLEAR_DATES).or_else(|| slashed.parse().ok()).ok_or(NO_DATE),
+        // From 20250131T1430 jiff would take the date, and drop the time.
+        (None, None, _) => read(&CLEAR_DATES).or(slashed.parse().ok().filter(|_| slashed.len() == 8)).ok_or(NO_DATE),
         (found, _, Some(DateOrder::DayFirst)) | (_, found, Some(DateOrder::MonthFirst)) => found.ok_or(NO_DATE),
         (Some(one), Some(other), None) if one != other => {
             Err("may have the day or the month first: write dates as 2025-01-31")
@@ -183,7 +184,8 @@ mod tests {
     #[test]
     fn other_text_is_refused() {
         let texts = "|soon|2025-02-30|2025-01-31T25:00|0001-01-01|12|14:30|1.2.3|2025-01-31 14:30 CET|\
-            2025-01-31 14:30 AM|2025-01-31T14|2025-01-31T14:3|2025-01-31T14:30[Europe/Paris]";
+            2025-01-31 14:30 AM|2025-01-31T14|2025-01-31T14:3|2025-01-31T14:30[Europe/Paris]|\
+            20250131T1430|20250131T143000+0100";
         for text in texts.split('|') {
             assert_eq!(seconds(text, None), Err(NO_DATE), "{text}");
         }
