@@ -119,5 +119,10 @@ fn password(path: &Path) -> Result<String, String> {
         return Err(format!("others than root can read or change {path}; run chown root and chmod 600 on it"));
     }
     let text = files::read_text(path, 4096).map_err(|cause| unreadable(path, &cause))?;
-    Ok(text.lines().next().unwrap_or_default().to_owned())
+    let password = text.lines().next().unwrap_or_default();
+    // A garbled one would only earn refusals, and BMCs lock an account after a few.
+    if password.contains(char::REPLACEMENT_CHARACTER) {
+        return Err(format!("{} is not UTF-8: save it as UTF-8", printable(&path.to_string_lossy())));
+    }
+    Ok(password.to_owned())
 }

@@ -66,6 +66,16 @@ fn the_password_goes_to_no_stranger_and_must_be_private() {
 }
 
 #[test]
+fn a_password_that_is_not_unicode_is_not_tried() {
+    let machine = Machine::new();
+    let bmc = secure(&machine);
+    with_password(&machine, 0o600, "ca-file = '{dir}/ca.pem'");
+    machine.0.write("password", b"gr\xfcn\n");
+    ask(&machine, &bmc).assert_why("redfish", "password is not UTF-8");
+    assert!(bmc.requests.lock().unwrap().is_empty());
+}
+
+#[test]
 fn a_refused_login_is_not_repeated() {
     let bmc = Bmc::answering(None, |_| ("401 Unauthorized".into(), String::new()));
     let machine = Machine::new();
