@@ -1,14 +1,10 @@
-//! Where the bytes of people's files become text. Every decision about an encoding is a library's.
+//! Where the bytes of people's files become text.
 
 use std::borrow::Cow;
 use std::io::Read;
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{UTF_8, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-
-/// The detector takes a country's domain as a hint. This one makes Windows-1252 its first choice after UTF-8.
-const WESTERN_EUROPE: &[u8] = b"fr";
 
 /// For formats that are UTF-8 by their own rules, unless a byte-order mark says that an editor has saved UTF-16.
 pub fn unicode(bytes: &[u8]) -> Cow<'_, str> {
@@ -20,11 +16,11 @@ pub fn unmarked(source: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source)
 }
 
-/// One line or name, with the encoding that it was read in. Slurm passes on whatever bytes each user typed,
-/// so a dump as a whole has no encoding.
-pub fn line(bytes: &[u8]) -> (Cow<'_, str>, &'static Encoding) {
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(bytes, true);
-    let encoding = detector.guess(Some(WESTERN_EUROPE), Utf8Detection::Allow);
-    (encoding.decode_without_bom_handling(bytes).0, encoding)
+/// One line or name, and whether it is UTF-8. Slurm passes on whatever bytes each user typed, so a dump as a whole has
+/// no encoding. A line is too short for a detector, which takes `µm²|` for Chinese and swallows the pipe.
+pub fn line(bytes: &[u8]) -> (Cow<'_, str>, bool) {
+    match UTF_8.decode_without_bom_handling_and_without_replacement(bytes) {
+        Some(text) => (text, true),
+        None => (WINDOWS_1252.decode_without_bom_handling(bytes).0, false),
+    }
 }

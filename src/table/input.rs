@@ -6,8 +6,6 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8};
-
 use crate::decode;
 use crate::domain::text::printable;
 
@@ -41,7 +39,7 @@ pub struct Input {
     raw_line: Vec<u8>,
     line: u64,
     after_return: bool,
-    first_legacy_line: Option<(u64, &'static Encoding)>,
+    first_legacy_line: Option<u64>,
 }
 
 impl Input {
@@ -112,9 +110,10 @@ impl Input {
 
     /// Says so if an encoding had to be guessed.
     pub fn warning(&self) -> Option<String> {
-        let (line, encoding) = self.first_legacy_line?;
-        let name = encoding.name().replace("windows", "Windows");
-        Some(format!("line {line} is not UTF-8 and was read as {name}; if names look wrong, save the file as UTF-8"))
+        let line = self.first_legacy_line?;
+        Some(format!(
+            "line {line} is not UTF-8 and was read as Windows-1252; if names look wrong, save the file as UTF-8"
+        ))
     }
 
     /// The bytes not yet read, for a parser that finds its own lines.
@@ -129,9 +128,9 @@ impl Input {
             return Ok(false);
         }
         self.line += 1;
-        let (text, encoding) = decode::line(&self.raw_line);
-        if encoding != UTF_8 {
-            self.first_legacy_line.get_or_insert((self.line, encoding));
+        let (text, is_utf8) = decode::line(&self.raw_line);
+        if !is_utf8 {
+            self.first_legacy_line.get_or_insert(self.line);
         }
         // Files that were joined keep their marks, and DOS ends a file with Ctrl-Z.
         line.push_str(text.trim_start_matches(['\u{feff}', '\u{1a}', '\0']));

@@ -45,6 +45,14 @@ fn each_line_is_read_in_its_own_encoding() {
 }
 
 #[test]
+fn no_name_in_windows_1252_is_garbled_or_swallows_a_delimiter() {
+    for name in ["m²", "25°", "µJ", "10µs", "5µm²", "«x»", "©x", "²³", "Müller °°"] {
+        let latin: Vec<_> = format!("note|app|energy_j\n{name}|{name}|7\n").chars().map(|c| c as u8).collect();
+        assert_eq!(read(latin), Ok(vec![(name.to_owned(), 7.0)]));
+    }
+}
+
+#[test]
 fn errors_name_the_line_and_the_cause() {
     for (text, message) in [
         ("", "t.csv: it is empty"),
