@@ -19,6 +19,10 @@ fn sample(name: &str) -> PathBuf {
 }
 
 fn as_json(state: &State) -> Value {
+    document_as_json(state.write(&Default::default()).unwrap())
+}
+
+fn document_as_json(document: Vec<u8>) -> Value {
     fn convert(packed: &rmpv::Value) -> Value {
         let key = |key: &rmpv::Value| key.as_str().map_or(key.to_string(), str::to_owned);
         match packed {
@@ -28,7 +32,7 @@ fn as_json(state: &State) -> Value {
             plain => rmp_serde::from_slice(&packed::pack_tree(plain)).unwrap(),
         }
     }
-    convert(&rmpv::Value::Binary(state.write(&Default::default()).unwrap()))
+    convert(&rmpv::Value::Binary(document))
 }
 
 /// A copy of a sample ledger, which each call uses as another process would.

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use super::{Scratch, as_json, sample, stored};
+use super::{Scratch, as_json, document_as_json, sample, stored};
 use crate::domain::ledger::Ledger;
 use crate::domain::receipt::Message;
 use crate::node::folder::json_files;
@@ -54,6 +54,16 @@ fn each_field_of_a_version_1_ledger_means_what_its_writer_took_it_for() {
         let ledger = ledger.converted();
         assert_eq!(stored(&ledger.path()).0, 2);
         assert_holds(&as_json(&ledger.load()), &meant, node);
+    }
+}
+
+#[test]
+fn each_field_of_a_version_2_ledger_is_still_known() {
+    for node in ["2/nodes/metered", "2/nodes/modelled"] {
+        let ledger = Scratch::of(&format!("{node}/ledger"));
+        let state = ledger.load();
+        assert!(state.ledger.job(1).unwrap().share.tally.energy.total().joules() > 0.0);
+        assert_holds(&as_json(&state), &document_as_json(stored(&ledger.path()).1), node);
     }
 }
 
