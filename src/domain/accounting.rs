@@ -148,11 +148,12 @@ fn energy(attempts: &[Attempt], mut model_for: impl FnMut(&Attempt) -> Model) ->
     let mut by_half_hour = BTreeMap::new();
     let mut partial = false;
     let runs = attempts.split_inclusive(|attempt| !attempt.resized);
-    for (first, last) in runs.filter_map(|rows| rows.first().zip(rows.last())) {
+    for (rows, (first, last)) in runs.filter_map(|rows| Some((rows, rows.first().zip(rows.last())?))) {
         let found = if first.start == last.start {
             last.energy(&mut model_for)
         } else {
-            Attempt { start: first.start, ..last.clone() }.energy(&mut model_for)
+            let suspended_seconds = rows.iter().map(|row| row.suspended_seconds).sum();
+            Attempt { start: first.start, suspended_seconds, ..last.clone() }.energy(&mut model_for)
         };
         let Some(part) = found else {
             partial |= last.seconds() > 0.0;

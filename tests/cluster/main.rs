@@ -13,6 +13,7 @@ mod node_faults;
 mod releases;
 mod reports;
 mod service;
+mod settling;
 mod shares;
 #[path = "../stand_ins/mod.rs"]
 mod stand_ins;

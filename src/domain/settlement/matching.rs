@@ -119,7 +119,12 @@ fn without_receipts(rows: &[Row]) -> Vec<Run<'_>> {
         runs.push(Run {
             row,
             stage: row.stage,
-            attempt: Attempt { start: first.attempt.start, submit: first.attempt.submit, ..row.attempt.clone() },
+            attempt: Attempt {
+                start: first.attempt.start,
+                submit: first.attempt.submit,
+                suspended_seconds: sizes.iter().map(|size| size.attempt.suspended_seconds).sum(),
+                ..row.attempt.clone()
+            },
             nodes: started.flat_map(|size| hostlist::expand(&size.attempt.node_list).unwrap_or_default()).collect(),
             receipts: Vec::new(),
             restart: row.restart,

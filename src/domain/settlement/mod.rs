@@ -2,6 +2,7 @@
 
 mod matching;
 mod nodes;
+mod run_time;
 mod sum;
 #[cfg(test)]
 mod tests;

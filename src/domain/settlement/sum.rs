@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::matching::Run;
-use super::{Basis, Decision, Settled, SlurmFigure, Terms};
+use super::{Basis, Decision, Settled, SlurmFigure, Terms, run_time};
 use crate::domain::accounting::{self, Attempt};
 use crate::domain::energy::{Boundary, Microjoules, Rule};
 use crate::domain::job::JobEnergy;
@@ -40,8 +40,7 @@ pub(super) fn part(run: &Run<'_>, terms: &Terms<'_>, decision: &mut Decision) ->
     let (basis, mut energy) = if let Some(mut energy) = add(shares.iter().map(|(_, share)| from_share(share))) {
         let measured_nodes = shares.iter().map(|(node, _)| node).collect::<BTreeSet<_>>().len();
         energy.partial |= measured_nodes < run.nodes.len();
-        let longest = shares.iter().map(|(_, share)| share.seconds).fold(0.0, f64::max);
-        let observed = if longest > attempt.suspended_seconds { longest - attempt.suspended_seconds } else { longest };
+        let observed = shares.iter().map(|(_, share)| run_time::on_node(share, &attempt)).fold(0.0, f64::max);
         seconds = if energy.partial { seconds.max(observed) } else { observed };
         if !silent.is_empty() && has_waited(terms.estimate_after_seconds, decision) {
             estimated_joules = stand_in(&attempt, energy.joules.total(), measured_nodes, silent.len(), terms);

@@ -1,3 +1,5 @@
+mod lives;
+
 use proptest::prelude::*;
 
 use super::*;
