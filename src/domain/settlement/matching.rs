@@ -11,6 +11,10 @@ use crate::domain::time::Timestamp;
 
 /// How far outside an attempt its receipt may have been opened: a slow epilog, or a clock that stepped.
 const SLACK_SECONDS: f64 = 3600.0;
+/// Slurm's code for the state.
+const PREEMPTED: u32 = 8;
+/// slurmctld makes a requeued job's next row within seconds of its last epilog.
+const NEXT_ROW_SECONDS: f64 = 30.0;
 
 /// One attempt with its receipts. The rows of a job that changed size are one run.
 pub(super) struct Run<'a> {
@@ -37,6 +41,13 @@ impl<'a> Run<'a> {
                 (None, Some(0)) => false,
                 _ => self.attempt.continues(&earlier.attempt),
             }
+    }
+
+    /// A job that preemption requeues leaves the same row as one that it cancels. Only its next row tells them apart.
+    pub fn may_be_requeued_until(&self) -> Option<Timestamp> {
+        let share_ends = self.receipts.iter().filter_map(|filed| Some(filed.receipt.share.as_ref()?.end.at));
+        let left_its_nodes = share_ends.fold(self.attempt.end, Timestamp::max);
+        (self.row.state == PREEMPTED).then(|| left_its_nodes.plus_seconds(NEXT_ROW_SECONDS))
     }
 
     pub fn is_history(&self, began: Timestamp) -> bool {

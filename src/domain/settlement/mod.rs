@@ -167,6 +167,10 @@ fn settle_job(runs: &[Run<'_>], terms: &Terms<'_>, decision: &mut Decision) {
     let goes_on = matches!(last.stage, Stage::Waiting | Stage::Running) || last.attempt.outcome == Outcome::Requeued;
     decision.awaits_slurm |= goes_on && runs.iter().any(|run| run.stage == Stage::Ended || !run.receipts.is_empty());
 
+    if let Some(deadline) = last.may_be_requeued_until().filter(|&deadline| terms.now < deadline) {
+        decision.deadline = Some(decision.deadline.map_or(deadline, |other| other.min(deadline)));
+        return;
+    }
     let parts: Vec<_> = ended.iter().map(|run| sum::part(run, terms, decision)).collect();
     let Some(parts) = parts.into_iter().collect::<Option<Vec<_>>>() else { return };
     let attempts: Vec<_> = ended.iter().map(|run| run.attempt.clone()).collect();
