@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::courier::{Courier, News};
 use super::doorbell::Doorbell;
-use super::{Complaint, Folder, Node, NodeError, Site, own_node_name};
+use super::{Complaint, Folder, Node, NodeError, Site, Turn, name};
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::config::{Config, Watch};
 use crate::domain::energy::Microjoules;
@@ -78,12 +78,16 @@ impl Agent {
         let (mut slurm_watch, mut config_watch) = (Watch::new(slurm_conf::path()), Watch::new(Config::path()));
         slurm_watch.changed();
         let slurm = SlurmConf::load(&slurm_conf::path())?;
-        let node = own_node_name(&slurm);
+        let deduced = name::deduced(&slurm);
+        let node = deduced.clone().unwrap_or_else(name::short_host_name);
         let folder = Folder::new(slurm.spool_dir(), &node);
         let mut complaint = Complaint::default();
         let created = folder.create();
         let config = config_watch.reload(&folder.last_good_config()).unwrap_or_default();
-        let site = Site::resolve(&node, &slurm, &config);
+        // A dynamic node may get another name at each start.
+        let _ = std::fs::remove_file(folder.name());
+        let mut site = Site::resolve(&node, &slurm, &config);
+        site.is_name_guessed = deduced.is_none();
         if let Err(error) = created.and_then(|()| site.save(&folder)) {
             complaint.raise(&error);
         }
@@ -129,6 +133,13 @@ impl Agent {
         self.stopped.store(true, Ordering::Relaxed);
     }
 
+    /// Sends the books as they stand, since a node that is powered down may lose its spool.
+    pub(crate) fn sign_off(&self) -> Result<(), NodeError> {
+        let mut node = Node::open(self.folder.clone(), self.site())?;
+        node.transact(None, Turn::Last, |_| ())?;
+        node.deliver(usize::MAX)
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.stopped.load(Ordering::Relaxed)
     }
@@ -153,7 +164,9 @@ impl Sampler {
     }
 
     fn follow_settings(&mut self) -> Result<(), NodeError> {
-        if Instant::now() < self.next_check {
+        // A guessed name may have the wrong cores, and a job's prolog tells the true one just before they matter.
+        let is_name_guessed = self.open.as_ref().is_some_and(|(node, _)| node.site.is_name_guessed);
+        if Instant::now() < self.next_check && !is_name_guessed {
             return Ok(());
         }
         self.next_check = Instant::now() + SETTINGS_CHECK;
@@ -161,14 +174,17 @@ impl Sampler {
         let is_intact = agent.folder.site().exists();
         let config = settings.config_watch.reload(&agent.folder.last_good_config());
         let slurm = settings.slurm_watch.changed().then(|| SlurmConf::load(&slurm_conf::path()).ok()).flatten();
-        if is_intact && config.is_none() && slurm.is_none() {
+        let old = agent.site();
+        let learned = name::learned(&agent.folder).filter(|name| old.is_name_guessed || *name != old.node);
+        if is_intact && config.is_none() && slurm.is_none() && learned.is_none() {
             return Ok(());
         }
         settings.config = config.unwrap_or_else(|| std::mem::take(&mut settings.config));
         settings.slurm = slurm.unwrap_or_else(|| std::mem::take(&mut settings.slurm));
-        let old = agent.site();
         // Which energy plugins are loaded changes only when slurmd restarts.
-        let new = Site::resolve(&old.node, &settings.slurm, &settings.config).with_plugins_of(&old);
+        let mut new = Site::resolve(learned.as_ref().unwrap_or(&old.node), &settings.slurm, &settings.config)
+            .with_plugins_of(&old);
+        new.is_name_guessed = old.is_name_guessed && learned.is_none();
         if new != old {
             log::info!("the node's settings have changed");
             self.open = None;

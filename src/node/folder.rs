@@ -15,14 +15,15 @@ impl Folder {
     pub fn new(spool_dir: &str, node: &str) -> Self {
         let mut spool_dir = spool_dir.replace("%n", node);
         if spool_dir.contains("%h") {
-            spool_dir = spool_dir.replace("%h", &super::site::short_host_name());
+            spool_dir = spool_dir.replace("%h", &super::name::short_host_name());
         }
         Self(Path::new(&spool_dir).join("ratio"))
     }
 
     /// Users may pass through to their own job's results, and see nothing else.
     pub fn create(&self) -> Result<(), NodeError> {
-        let private = [self.outbox(), self.held(), self.deferred(), self.sensors()].map(|folder| (folder, 0o700));
+        let private =
+            [self.outbox(), self.held(), self.deferred(), self.sensors(), self.steps()].map(|folder| (folder, 0o700));
         for (folder, mode) in [(self.0.clone(), 0o711), (self.results(), 0o711)].into_iter().chain(private) {
             match DirBuilder::new().mode(mode).create(&folder) {
                 Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
@@ -35,6 +36,14 @@ impl Folder {
 
     pub(super) fn ledger(&self) -> PathBuf {
         self.0.join("ledger")
+    }
+
+    pub(super) fn name(&self) -> PathBuf {
+        self.0.join("name")
+    }
+
+    pub(super) fn steps(&self) -> PathBuf {
+        self.0.join("steps")
     }
 
     pub(super) fn site(&self) -> PathBuf {

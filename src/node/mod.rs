@@ -8,6 +8,7 @@ mod courier;
 mod doorbell;
 mod folder;
 mod ledger_file;
+mod name;
 mod outbox;
 pub mod results;
 pub mod script;
@@ -20,6 +21,7 @@ pub mod step;
 #[cfg(test)]
 mod tests;
 pub mod usage;
+pub(crate) mod witness;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -31,7 +33,8 @@ use nix::unistd::Pid;
 
 pub use self::folder::Folder;
 use self::ledger_file::LedgerFile;
-pub use self::site::{Site, own_node_name};
+pub use self::name::own_node_name;
+pub use self::site::Site;
 use self::state::{Sampling, State};
 use self::usage::KernelFiles;
 use crate::clock;
@@ -68,6 +71,8 @@ enum Turn {
     Timer,
     Edge,
     Poll,
+    /// An edge that always makes a balance.
+    Last,
 }
 
 pub struct Node {
@@ -150,7 +155,8 @@ impl Node {
                 locked.stop_sharing();
             }
         }
-        let calls_roll = turn == Turn::Edge || (turn == Turn::Timer && now.uptime >= *next_roll_call);
+        let calls_roll =
+            matches!(turn, Turn::Edge | Turn::Last) || (turn == Turn::Timer && now.uptime >= *next_roll_call);
         if calls_roll {
             state.ledger.drop_dead_steps(|pid| kill(Pid::from_raw(pid.cast_signed()), None) != Err(Errno::ESRCH));
             state.ledger.close_without_epilog();
@@ -163,7 +169,7 @@ impl Node {
                 .is_some_and(|(all, last)| all.awaits_refresh(&last.meter, now));
         match sensors {
             Some(_) if waits => {}
-            Some(sensors) => state.sample(now, sensors, site, focus, kernel_files),
+            Some(sensors) => state.sample(now, sensors, site, folder, focus, kernel_files),
             None => {
                 state.sampling.get_or_insert_default();
                 state.ledger.pass_time(now);
@@ -176,7 +182,8 @@ impl Node {
         deferred.iter().for_each(|applied| drop(fs::remove_file(applied)));
 
         // Saved first: a crash from here on repeats a message, which is harmless, and loses none.
-        if as_root && state.balance_is_due() {
+        if as_root && !site.is_name_guessed && (turn == Turn::Last || state.balance_is_due()) {
+            witness::remove_stale(folder, &state.ledger);
             match state.spool(folder, &site.node) {
                 Ok(spooled) => {
                     locked.save(&spooled)?;
@@ -195,16 +202,25 @@ impl Node {
 }
 
 impl State {
-    fn sample(&mut self, now: Clock, sensors: &mut Sensors, site: &Site, focus: Option<u32>, files: &mut KernelFiles) {
+    fn sample(
+        &mut self,
+        now: Clock,
+        sensors: &mut Sensors,
+        site: &Site,
+        folder: &Folder,
+        focus: Option<u32>,
+        files: &mut KernelFiles,
+    ) {
+        let ask = |job, entry: &Entry| witness::ask(folder, job, entry);
         let Sampling { meter, usage } = self.sampling.get_or_insert_with(|| {
             log::error!("the previous sample cannot be read; counting begins anew");
             let mut baseline = Sampling::default();
-            baseline.usage.read(&self.ledger, &site.tracking, None, files);
+            baseline.usage.read_asking(&self.ledger, &site.tracking, None, files, &ask);
             self.ledger.skip_to(now);
             baseline
         });
         let measurement = sensors.measure(meter, now);
-        let (jobs, system_cpu_micros) = usage.read(&self.ledger, &site.tracking, focus, files);
+        let (jobs, system_cpu_micros) = usage.read_asking(&self.ledger, &site.tracking, focus, files, &ask);
         let attribution = &site.settings.attribution;
         let terms = Terms {
             policy: attribution.rule,

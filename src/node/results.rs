@@ -19,13 +19,14 @@ fn path(folder: &Folder, job: u32) -> PathBuf {
 
 pub(super) fn create(folder: &Folder, job: u32, uid: u32) -> Result<PathBuf, NodeError> {
     let path = path(folder, job);
-    let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
+    let file = open_plain(OpenOptions::new().append(true).create(true).mode(0o600), &path);
     file.and_then(|file| fchown(file, Some(uid), None)).map_err(NodeError::at(&path))?;
     Ok(path)
 }
 
 pub(super) fn read(folder: &Folder, job: u32) -> String {
-    let text = fs::File::open(path(folder, job)).and_then(|file| head(&file)).unwrap_or_default();
+    let text =
+        open_plain(OpenOptions::new().read(true), &path(folder, job)).and_then(|file| head(&file)).unwrap_or_default();
     reports::merge([text.as_str()])
 }
 
@@ -41,6 +42,12 @@ pub fn add(path: &Path, reported: &str) -> io::Result<()> {
     let merged = reports::add(&earlier, reported, clock::now().wall);
     // One write that covers the old text, so that a kill leaves no half of either.
     file.write_all_at(format!("{merged:width$}", width = earlier.len()).as_bytes(), 0)
+}
+
+/// A job of root's can put anything in the file's place, and the reader holds the ledger's lock.
+fn open_plain(options: &mut OpenOptions, path: &Path) -> io::Result<fs::File> {
+    let file = options.custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is no plain file")) }
 }
 
 fn head(file: &fs::File) -> io::Result<String> {

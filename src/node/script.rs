@@ -46,12 +46,17 @@ impl Node {
             return Ok(());
         }
         // A slurmd that forks at its start, and has another energy plugin, has no thread of ours.
+        self.deliver(1)
+    }
+
+    /// One try with up to `files` of the outbox, for a process that cannot leave that to slurmd's courier.
+    pub(super) fn deliver(&mut self, files: usize) -> Result<(), NodeError> {
         let mut news = News::default();
         let max_waiting = self.site.settings.spool.max_messages.get() as usize;
         Courier::new(self.folder.clone()).round(
             &self.site.client().with_patience(DELIVERY_PATIENCE),
             max_waiting,
-            1,
+            files,
             &mut news,
         );
         self.sample(None, |ledger| news.enter_into(ledger))

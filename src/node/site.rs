@@ -3,16 +3,15 @@
 //! slurmd works it out and leaves it in the node's folder, so that its steps and prologs agree with
 //! it, parse neither file, and touch no network file system.
 
+use std::fs;
 use std::path::PathBuf;
-use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
 use super::usage::Tracking;
-use super::{Folder, NodeError};
+use super::{Folder, NodeError, name};
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::config::{Config, NodeSettings};
-use crate::domain::hostlist;
 use crate::domain::tags::SiteRule;
 use crate::files;
 use crate::wire::Client;
@@ -23,6 +22,9 @@ const MAX_BYTES: u64 = 4 << 20;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Site {
     pub node: String,
+    /// Until a job tells the true name, the node keeps its books to itself.
+    #[serde(default)]
+    pub(super) is_name_guessed: bool,
     pub cores: u32,
     /// Ours is an energy plugin here. If not, the node only passes on tags.
     pub measures: bool,
@@ -41,6 +43,7 @@ impl Site {
         let measures = slurm.has("AcctGatherEnergyType", "ratio");
         Self {
             node: node.into(),
+            is_name_guessed: false,
             cores: slurm.node_cores(node).unwrap_or_else(hardware_cores),
             measures,
             stacked: measures && slurm.list("AcctGatherEnergyType").count() > 1,
@@ -64,6 +67,20 @@ impl Site {
         if let Some(site) = left {
             return Ok(site);
         }
+        Self::from_files(folder, node)
+    }
+
+    /// Like [`Self::load`], with the name as Slurm has given it. slurmd learns it from here.
+    pub(crate) fn load_named(folder: &Folder, node: &str) -> Result<Self, NodeError> {
+        let site = Self::load(folder, node)?;
+        if site.node == node && !site.is_name_guessed {
+            return Ok(site);
+        }
+        name::teach(folder, node);
+        Ok(Self::from_files(folder, node)?.with_plugins_of(&site))
+    }
+
+    fn from_files(folder: &Folder, node: &str) -> Result<Self, NodeError> {
         let config = Config::load_or_last_good(&Config::path(), &folder.last_good_config());
         Ok(Self::resolve(node, &SlurmConf::load(&slurm_conf::path())?, &config))
     }
@@ -76,30 +93,6 @@ impl Site {
     pub(super) fn client(&self) -> Client {
         Client::new(self.service.clone(), self.munge_socket.clone(), self.slurm_uid)
     }
-}
-
-/// The name that this slurmd goes by: its `-N`, else the node whose `NodeHostname` is this host's.
-pub fn own_node_name(slurm: &SlurmConf) -> String {
-    let mut arguments = env::args_os().map(|argument| argument.to_string_lossy().into_owned());
-    while let Some(argument) = arguments.next() {
-        // Flags without a value may stand before it in one word, as in -DN.
-        if let Some((flags, name)) = argument.strip_prefix('-').and_then(|word| word.split_once('N'))
-            && flags.chars().all(|flag| "bcDMsvZ".contains(flag))
-        {
-            return if name.is_empty() { arguments.next().unwrap_or_default() } else { name.into() };
-        }
-    }
-    let host = short_host_name();
-    let named_for_host = slurm.lines.iter().find_map(|line| {
-        let index = hostlist::expand(line.get("NodeHostname")?).ok()?.iter().position(|listed| *listed == host)?;
-        hostlist::expand(line.get("NodeName")?).ok()?.into_iter().nth(index)
-    });
-    named_for_host.unwrap_or(host)
-}
-
-pub(super) fn short_host_name() -> String {
-    let name = nix::unistd::gethostname().unwrap_or_default();
-    name.to_string_lossy().split('.').next().unwrap_or_default().into()
 }
 
 /// For a dynamic node, which slurm.conf does not list. The threads of a core name the same siblings.

@@ -2,6 +2,7 @@
 
 use super::state::{State, Told};
 use super::{Folder, NodeError, outbox, results};
+use crate::domain::ledger::Entry;
 use crate::domain::receipt::Message;
 
 /// Receipts that wait in the ledger while the disk is full.
@@ -10,6 +11,8 @@ const MAX_WAITING_RECEIPTS: usize = 200;
 const NEWS_SECONDS: f64 = 5.0;
 /// How often the service is asked about jobs that have no step here.
 const STEPLESS_SECONDS: f64 = 300.0;
+/// The same for one whose extern step has ended, and which has likely lost its epilog.
+const EPILOGLESS_SECONDS: f64 = 20.0;
 
 impl State {
     pub fn shed_receipts(&mut self) {
@@ -32,6 +35,8 @@ impl State {
             || ledger.now().wall.half_hour() != told.at.wall.half_hour()
             || (silent_seconds > NEWS_SECONDS && has_news())
             || (silent_seconds > STEPLESS_SECONDS && ledger.stepless().next().is_some())
+            || (silent_seconds > EPILOGLESS_SECONDS
+                && ledger.stepless().filter_map(|job| ledger.job(job)).any(Entry::has_edge))
     }
 
     /// Writes the receipts and a balance to the outbox, and gives the state that follows from that.

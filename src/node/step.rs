@@ -5,6 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
+use super::witness::Witness;
 use super::{Complaint, Node, NodeError, results};
 use crate::domain::energy::{Microjoules, Rule};
 use crate::domain::ledger::{Entry, Ledger, StepKind, StepStart};
@@ -55,6 +56,11 @@ impl RunningStep {
     /// The job's tags as they stood when it started, if the prolog has told them.
     pub fn tags(&self, names: JobNames<'_>) -> Option<Tags> {
         Some(Tags::resolve(self.tags.as_ref()?, &site_tags(&self.node.site.rules, names)))
+    }
+
+    pub(crate) fn witness(&self) -> Result<Witness, NodeError> {
+        let folder = &self.node.folder;
+        Witness::listen(folder, self.start.job, self.start.pid).map_err(NodeError::at(folder.steps()))
     }
 
     pub fn create_results_file(&self) -> Result<PathBuf, NodeError> {

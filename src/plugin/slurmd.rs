@@ -2,7 +2,8 @@
 
 use std::env;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use super::{guard, lock};
 use crate::config::slurm_conf::{self, SlurmConf};
@@ -10,6 +11,8 @@ use crate::node::agent::{Agent, NodeEnergy};
 
 pub const PLUGSTACK_MEND: &str = "jobs' shares are unknown, because SPANK has not loaded this library: \
      add `optional /path/to/libslurm_ratio.so` to plugstack.conf, naming the file that acct_gather_energy_ratio.so links to";
+
+const SIGN_OFF_PATIENCE: Duration = Duration::from_secs(3);
 
 static AGENT: Mutex<Option<Arc<Agent>>> = Mutex::new(None);
 static HAS_SPANK: AtomicBool = AtomicBool::new(false);
@@ -61,11 +64,17 @@ pub fn start() {
     *running = Some(agent);
 }
 
-/// Waits for nothing: the library is never unmapped, and the ledger survives an exit at any point.
+/// Waits only for a last balance: the library is never unmapped, and the ledger survives an exit at any point.
 pub fn stop() {
-    if let Some(agent) = lock(&AGENT).take() {
-        agent.stop();
-    }
+    let Some(agent) = lock(&AGENT).take() else { return };
+    agent.stop();
+    let (done, finished) = mpsc::channel();
+    guard::spawn("ratio-last", move || {
+        agent.sign_off().unwrap_or_else(|error| log::error!("{error}"));
+        let _ = done.send(());
+        false
+    });
+    let _ = finished.recv_timeout(SIGN_OFF_PATIENCE);
 }
 
 pub fn latest() -> Option<NodeEnergy> {

@@ -5,8 +5,8 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Once};
 
-use super::lock;
 use super::slurmd::PLUGSTACK_MEND;
+use super::{guard, lock};
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::domain::ledger::StepKind;
 use crate::domain::tags::JobNames;
@@ -23,15 +23,16 @@ static HAS_SPANK: AtomicBool = AtomicBool::new(false);
 
 /// For a slurmstepd in any of its parts: step, prolog or epilog.
 pub fn open_node() -> Result<Node, NodeError> {
-    let (spool_dir, name) = match (host::spool_dir(), env::var("SLURMD_NODENAME")) {
-        (Some(spool_dir), Ok(name)) => (spool_dir, name),
+    let named = env::var("SLURMD_NODENAME").ok();
+    let (spool_dir, name) = match (host::spool_dir(), named.clone()) {
+        (Some(spool_dir), Some(name)) => (spool_dir, name),
         (_, name) => {
             let slurm = SlurmConf::load(&slurm_conf::path())?;
-            (slurm.spool_dir().to_owned(), name.unwrap_or_else(|_| own_node_name(&slurm)))
+            (slurm.spool_dir().to_owned(), name.unwrap_or_else(|| own_node_name(&slurm)))
         }
     };
     let folder = Folder::new(&spool_dir, &name);
-    let site = Site::load(&folder, &name)?;
+    let site = if named.is_some() { Site::load_named(&folder, &name)? } else { Site::load(&folder, &name)? };
     Node::open(folder, site)
 }
 
@@ -41,6 +42,12 @@ pub fn begin(spank: &Spank) -> Result<(), NodeError> {
     let variable = |name: &str| (start.kind != StepKind::Extern).then(|| spank.variable(name)).flatten();
     let mut running = lock(&STEP);
     let step = running.insert(RunningStep::begin(open_node()?, start, variable));
+    if let Some(is_suspended) = host::suspension_test() {
+        match step.witness() {
+            Ok(witness) => guard::spawn("ratio-witness", move || witness.answer(&is_suspended)),
+            Err(error) => log::error!("{error}"),
+        }
+    }
     if start.kind == StepKind::Extern {
         return Ok(());
     }

@@ -40,6 +40,12 @@ record! {
         "leaving" => leaving: Vec<u32>,
         "stepless_since" => stepless_since: Duration,
         "share" => share: Share,
+        "likely_end" => likely_end: Option<LikelyEnd>,
+    }
+
+    LikelyEnd = ledger::LikelyEnd {
+        "share" => share: Share,
+        "at" => at: Duration,
     }
 
     Attempt = ledger::Attempt {

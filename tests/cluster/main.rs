@@ -8,6 +8,7 @@ mod advice;
 mod doctor;
 mod job_shapes;
 mod launcher;
+mod lives;
 mod main_job;
 mod node_faults;
 mod releases;

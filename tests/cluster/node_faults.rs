@@ -259,3 +259,42 @@ fn a_message_that_the_service_is_too_old_for_waits_and_delays_nothing() {
     cluster.wait_heard_of("x3");
     wait_until("the held file to go", || !cluster.path(&held).exists());
 }
+
+#[test]
+fn a_node_that_is_powered_down_with_its_spool_has_sent_a_last_balance() {
+    let cluster = one_node().start();
+    let job = cluster.sbatch("", "true");
+    let ledger_joules =
+        || cluster.run("root", "sratio ledger --json n1").json()["rows"][0]["meter_j"].as_f64().unwrap();
+    cluster.assert_balanced("n1", &[&job]);
+    let (booked, drawn) = (ledger_joules(), cluster.meter_joules("n1"));
+    cluster.wait_drawn("n1", 2400.0);
+    let drawn_since = cluster.meter_joules("n1") - drawn;
+    cluster.stop("n1");
+    fs::remove_dir_all(cluster.path(STATE)).unwrap();
+    assert!(ledger_joules() - booked >= drawn_since, "{booked} J, then {} J", ledger_joules());
+}
+
+#[test]
+fn a_pipe_in_place_of_the_results_file_hangs_nothing() {
+    let cluster = one_node().start();
+    let job = cluster.sbatch_as("root", "-c2", "rm $SRATIO_RESULTS; mkfifo $SRATIO_RESULTS; srun sleep 1");
+    job.assert_drew(200.0);
+    assert_in_service(&cluster);
+}
+
+#[test]
+fn a_node_that_slurmd_finds_through_the_name_service_goes_by_slurms_name() {
+    // slurmd takes the host's aliases for a name last of all, and tells only its steps what it found.
+    let on_another_host = "naming=(); wrapper=(unshare --uts sh -c 'hostname alias && exec \"$@\"' sh)";
+    let hosts = "127.0.0.1 ctl localhost alias";
+    let builder = one_node();
+    let spool = builder.dir().join("nodes/n1/spool").display().to_string();
+    let builder = builder.set("SlurmdSpoolDir", &spool).before_daemon("n1", on_another_host);
+    let cluster = builder.before_daemon("munged", &format!("echo {hosts} >{{dir}}/etc/hosts")).start();
+    let job = cluster.sbatch("-c2 --ra=0.9", "sleep 1");
+    job.assert_drew(200.0);
+    assert_eq!([job.record().text("ra"), job.record().text("rule")], ["0.9", "reserved"]);
+    cluster.assert_balanced("n1", &[&job]);
+    assert_eq!(cluster.run("root", "sratio ledger --json").json()["rows"].as_array().unwrap().len(), 1);
+}

@@ -37,7 +37,7 @@ create_accounts() {
 
 # Replaces this shell with a daemon, in the foreground.
 become() {
-    local wrapper=()
+    local wrapper=() naming=(-N "$1")
     # shellcheck source=/dev/null
     [[ ! -e $dir/etc/$1.env ]] || source "$dir/etc/$1.env"
     case $1 in
@@ -58,7 +58,7 @@ become() {
             # slurmd shares a log file with its steps, and would repeat each line on stderr.
             exec >>"$dir/log/$1.stderr" 2>&1
             on "$1" env ${configless:+-u SLURM_CONF} "${wrapper[@]}" \
-                "$(command -v slurmd)" -D -N "$1" ${configless:+--conf-server ctl}
+                "$(command -v slurmd)" -D "${naming[@]}" ${configless:+--conf-server ctl}
             ;;
     esac
 }

@@ -92,10 +92,12 @@ impl Ledger {
             None => posting.model(terms.model),
         };
         for entry in self.jobs.values_mut() {
-            let phase = match entry.stage {
-                Stage::Announced => &mut entry.share.before,
-                Stage::Charged => continue,
-                Stage::Ended => &mut entry.share.after,
+            entry.outlive_likely_end(sample.now.uptime);
+            let phase = match (entry.stage, &mut entry.likely_end) {
+                (Stage::Announced, _) => &mut entry.share.before,
+                (Stage::Charged, None) => continue,
+                (Stage::Charged, Some(end)) => &mut end.share.after,
+                (Stage::Ended, _) => &mut entry.share.after,
             };
             phase.seconds += seconds;
             phase.energy += unowned;

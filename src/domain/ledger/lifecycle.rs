@@ -4,14 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Entry, Ledger, Stage, Step, StepKind};
 use crate::domain::energy::Microjoules;
-use crate::domain::receipt::{Edge, EdgeEvent, GpuClaim, Receipt, Share};
+use crate::domain::receipt::{Edge, EdgeEvent, GpuClaim, Share};
 use crate::domain::tags::Channels;
 use crate::domain::time::Clock;
 
-const LATELY_CLOSED_KEPT: usize = 64;
 const LEAVING_KEPT: usize = 16;
-/// Slurm's last poll comes moments before a step's end. An older one was not meant as the last.
-const LAST_POLL_SECONDS: f64 = 60.0;
 
 /// What a prolog or an epilog knows of a job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,6 +59,11 @@ impl Ledger {
                 (start.cores, start.memory_mb, start.node_cores);
         }
         if entry.step(start.pid).is_none() {
+            // The job goes on, so it was a signal that ended its extern step.
+            entry.likely_end = None;
+            if entry.stage == Stage::Ended {
+                (entry.stage, entry.share.partial) = (Stage::Charged, true);
+            }
             let energy =
                 if start.kind == StepKind::Extern { entry.share.tally.energy.total() } else { Microjoules::ZERO };
             entry.steps.push(Step { pid: start.pid, kind: start.kind, energy });
@@ -78,34 +80,16 @@ impl Ledger {
         }
     }
 
-    /// `told_slurm` is the job's share as of the step's last poll. The extern step's end makes that
-    /// one final, so that the record and `ConsumedEnergy` agree.
+    /// `told_slurm` is the job's share as of the step's last poll. No step's end is the job's.
     pub fn step_ended(&mut self, job: u32, pid: u32, told_slurm: Option<Share>) {
         let Some(entry) = self.jobs.get_mut(&job) else { return };
-        let was_extern = entry.step(pid).is_some_and(|step| step.kind == StepKind::Extern);
-        entry.steps.retain(|step| step.pid != pid);
+        if let Some(kind) = entry.step(pid).map(|step| step.kind) {
+            entry.steps.retain(|step| step.pid != pid);
+            entry.note_step_end(kind, told_slurm, self.now.uptime);
+        }
         entry.leaving.truncate(LEAVING_KEPT - 1);
         entry.leaving.insert(0, pid);
         entry.stepless_since = self.now.uptime;
-        if !was_extern || entry.stage != Stage::Charged {
-            return;
-        }
-        entry.stage = Stage::Ended;
-        let is_last_poll = |told: &Share| {
-            told.start == entry.share.start && (0.0..LAST_POLL_SECONDS).contains(&(entry.share.seconds - told.seconds))
-        };
-        if let Some(mut told) = told_slurm.filter(is_last_poll) {
-            for (&period, &charged) in &entry.share.tally.by_half_hour {
-                let refund = charged - told.tally.by_half_hour.get(&period).copied().unwrap_or_default();
-                if refund != Microjoules::ZERO {
-                    self.books.move_to_jobs(period, Microjoules::ZERO - refund);
-                    told.after.energy += refund;
-                }
-            }
-            told.after.seconds = entry.share.seconds - told.seconds;
-            entry.share = told;
-        }
-        entry.share.end.event = EdgeEvent::ExternStepEnd;
     }
 
     /// Forgets steps whose slurmstepd was killed. Their job is charged on until its epilog.
@@ -127,6 +111,11 @@ impl Ledger {
 
     /// A node that the job never reached gives a receipt too, so that the service need not wait for one.
     pub fn epilog(&mut self, job: u32, attempt: Attempt) {
+        self.jobs.get_mut(&job).into_iter().for_each(|entry| entry.held_until(self.now.uptime));
+        self.end(job, attempt);
+    }
+
+    fn end(&mut self, job: u32, attempt: Attempt) {
         if !self.jobs.contains_key(&job) && self.lately_closed.contains(&job) {
             return;
         }
@@ -142,19 +131,21 @@ impl Ledger {
 
     /// An epilog that could not be booked when it ran. A share that was still open has missed its edge.
     pub fn late_epilog(&mut self, job: u32, attempt: Attempt) {
-        if self.job(job).is_some_and(Entry::is_charged) { self.abandon(job) } else { self.epilog(job, attempt) }
+        let is_open = self.job(job).is_some_and(|entry| entry.is_charged() && !entry.has_edge());
+        if is_open { self.abandon(job) } else { self.end(job, attempt) }
     }
 
     /// Closes a job whose end this node did not see.
     pub fn abandon(&mut self, job: u32) {
         if let Some(entry) = self.jobs.get_mut(&job) {
-            entry.share.partial |= entry.stage == Stage::Charged;
+            entry.share.partial |= entry.is_charged() && !entry.has_edge();
             self.close(job);
         }
     }
 
     /// No job survives a reboot, and the uptime starts anew.
     pub fn rebooted(&mut self, now: Clock) {
+        self.jobs.values_mut().for_each(|entry| entry.held_until(self.now.uptime));
         while let Some(&job) = self.jobs.keys().next() {
             self.abandon(job);
         }
@@ -171,23 +162,7 @@ impl Ledger {
             leaving: Vec::new(),
             stepless_since: self.now.uptime,
             share: Share::default(),
+            likely_end: None,
         })
-    }
-
-    fn close(&mut self, job: u32) {
-        let Some(Entry { opened, attempt, stage, share, .. }) = self.jobs.remove(&job) else { return };
-        self.lately_closed.truncate(LATELY_CLOSED_KEPT - 1);
-        self.lately_closed.push_front(job);
-        let was_measured = stage != Stage::Announced && !share.meter.is_empty();
-        let Attempt { uid, restart, tags, .. } = attempt;
-        self.receipts.push(Receipt {
-            job,
-            opened,
-            restart,
-            uid,
-            tags,
-            share: was_measured.then_some(share),
-            ..Receipt::default()
-        });
     }
 }

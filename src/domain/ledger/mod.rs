@@ -2,6 +2,7 @@
 
 mod books;
 mod charge;
+mod closing;
 mod idle;
 mod lifecycle;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::books::Books;
 pub use self::charge::{JobUse, Sample, Terms};
+pub(crate) use self::closing::LikelyEnd;
 pub use self::idle::IdleLevel;
 pub(crate) use self::idle::Window;
 pub use self::lifecycle::{Attempt, StepStart};
@@ -54,6 +56,7 @@ pub struct Entry {
     /// The uptime at which the job last had a step here.
     pub(crate) stepless_since: Duration,
     pub share: Share,
+    pub(crate) likely_end: Option<LikelyEnd>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,7 +64,7 @@ pub(crate) enum Stage {
     /// The prolog has begun, and no step yet.
     Announced,
     Charged,
-    /// The extern step has ended, so the share is final.
+    /// The first release's extern step has ended, and has made the share final.
     Ended,
 }
 

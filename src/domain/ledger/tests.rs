@@ -85,12 +85,9 @@ fn a_final_share_is_sent_once_even_if_its_epilog_is_lost_or_very_late() {
     node.start(2, 2, 0);
     node.draw(100.0, 10.0);
     node.ledger.step_ended(1, 1, None);
-    node.ledger.drop_dead_steps(|_| false);
-    for (seconds, receipts) in [(59.0, 0), (2.0, 1)] {
-        node.draw(100.0, seconds);
-        node.ledger.close_without_epilog();
-        assert_eq!(node.ledger.receipts.len(), receipts);
-    }
+    node.draw(100.0, 61.0);
+    assert_eq!(node.ledger.stepless().collect::<Vec<_>>(), [1]);
+    node.ledger.abandon(1);
     node.ledger.epilog(1, Attempt::default());
     let [receipt] = node.ledger.receipts.as_slice() else { panic!("{:?}", node.ledger.receipts) };
     let share = receipt.share.as_ref().unwrap();
@@ -156,6 +153,36 @@ fn the_share_ends_at_slurms_last_poll() {
     let share = node.finish(1);
     assert_eq!((joules(&share), share.seconds, share.end.event), (1000.0, 10.0, EdgeEvent::ExternStepEnd));
     assert_eq!((share.after.seconds, share.after.energy.joules()), (3.0, 300.0));
+}
+
+#[test]
+fn a_job_that_outlives_its_extern_step_pays_for_all_but_slurms_tidying() {
+    let lives: [fn(&mut Node); 4] = [
+        |node| node.draw(100.0, 20.0),
+        |node| {
+            node.step(1, 11, StepKind::Parallel { cpus: 1 }, 4);
+            node.draw(100.0, 2.0);
+        },
+        |node| {
+            node.draw(100.0, 2.0);
+            node.ledger.step_ended(1, 10, None);
+            node.draw(100.0, 10.0);
+        },
+        |node| {
+            node.ledger.step_ended(1, 10, None);
+            node.draw(100.0, 20.0);
+        },
+    ];
+    for (life, seconds) in lives.into_iter().zip([30.0, 12.0, 12.0, 30.0]) {
+        let mut node = Node::new();
+        node.start(1, 4, 0);
+        node.step(1, 10, StepKind::Shell, 4);
+        node.draw(100.0, 10.0);
+        node.ledger.step_ended(1, 1, None);
+        life(&mut node);
+        let share = node.finish(1);
+        assert_eq!((joules(&share), share.partial), (100.0 * seconds, false));
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ pub mod cgroup;
 mod kernel_files;
 mod network;
 mod process;
+mod suspension;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,14 +14,13 @@ use serde::{Deserialize, Serialize};
 
 use self::cgroup::{Controller, Counter};
 pub use self::kernel_files::KernelFiles;
+use self::suspension::Suspension;
+use super::witness::Testimony;
 use crate::config::slurm_conf::{self, SlurmConf};
-use crate::domain::ledger::{Entry, JobUse, Ledger, StepKind};
+use crate::domain::ledger::{Entry, JobUse, Ledger};
 
 /// The kernel counts the node's CPU time in ticks, so the jobs' may run this far ahead of it.
 const MAX_LEAD_MICROS: u64 = 1_000_000;
-/// Slurm signals a job before it suspends it, which costs the job a little CPU time. So one that has
-/// used none for this long is only asleep or still suspended, and is asked once in this time.
-const DOZE: Duration = Duration::from_secs(5);
 /// A kernel that keeps no peak shows only the memory of the moment, and a killed slurmstepd reads none at the end.
 const MEMORY_EVERY: Duration = Duration::from_secs(30);
 
@@ -63,21 +63,14 @@ struct Probe {
     trees: BTreeMap<u32, u64>,
     counted_from_trees: u64,
     suspension: Option<Suspension>,
-    /// In uptime: when it last used a processor, and when it was last asked whether it is suspended.
+    /// In uptime: when it last used a processor, and when it was last looked at for a suspension.
     ran_at: Duration,
     asked_at: Duration,
     suspended: bool,
     network_bytes: Option<u64>,
     memory_read_at: Duration,
-}
-
-/// Where to see that Slurm has suspended a job.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-enum Suspension {
-    Freezer(Counter),
-    /// The extern step's placeholder, which the job's owner cannot stop. Slurm 26.05 starts none,
-    /// and there it is a task of the job.
-    Process(u32),
+    /// While it looks stopped, when Slurm last said whether that is its doing.
+    confirmed_at: Option<Duration>,
 }
 
 impl Usage {
@@ -89,12 +82,30 @@ impl Usage {
         focus: Option<u32>,
         files: &mut KernelFiles,
     ) -> (BTreeMap<u32, JobUse>, u64) {
+        self.read_asking(ledger, tracking, focus, files, &|_, _| Testimony::Nobody)
+    }
+
+    /// `ask` says whether a job that looks stopped is so by Slurm's doing.
+    pub(super) fn read_asking(
+        &mut self,
+        ledger: &Ledger,
+        tracking: &Tracking,
+        focus: Option<u32>,
+        files: &mut KernelFiles,
+        ask: &dyn Fn(u32, &Entry) -> Testimony,
+    ) -> (BTreeMap<u32, JobUse>, u64) {
         self.jobs.retain(|&job, _| ledger.job(job).is_some_and(Entry::is_charged));
         let now = ledger.now().uptime;
         let charged = ledger.jobs().filter(|(_, entry)| entry.is_charged());
         let uses: BTreeMap<u32, JobUse> = charged
             .map(|(job, entry)| {
-                (job, self.jobs.entry(job).or_default().read(entry, now, tracking, focus == Some(job), files))
+                (
+                    job,
+                    self.jobs
+                        .entry(job)
+                        .or_default()
+                        .read(entry, now, tracking, focus == Some(job), files, || ask(job, entry)),
+                )
             })
             .collect();
 
@@ -117,15 +128,14 @@ impl Probe {
         tracking: &Tracking,
         in_detail: bool,
         files: &mut KernelFiles,
+        ask: impl FnOnce() -> Testimony,
     ) -> JobUse {
         if let (None, Some(mount)) = (&self.cpu, &tracking.cgroup_mount) {
             self.find_cgroups(entry, mount);
         }
         let mut used = self.read_cgroup(files).unwrap_or_else(|| self.read_trees(entry));
-        if used.cpu_micros != Some(0) {
-            (self.ran_at, self.suspended) = (now, false);
-        } else if in_detail || now < self.ran_at + DOZE || now >= self.asked_at + DOZE {
-            (self.asked_at, self.suspended) = (now, self.is_suspended(entry, tracking, files));
+        if self.needs_a_look(used.cpu_micros, now, in_detail) {
+            self.look(entry, now, tracking, files, ask);
         }
         used.suspended = self.suspended;
         if in_detail || now >= self.memory_read_at + MEMORY_EVERY {
@@ -176,29 +186,6 @@ impl Probe {
         }
         self.counted_from_trees += cpu_micros;
         JobUse { cpu_micros: Some(cpu_micros), memory_bytes: Some(memory_bytes), ..JobUse::default() }
-    }
-
-    fn is_suspended(&mut self, entry: &Entry, tracking: &Tracking, files: &mut KernelFiles) -> bool {
-        self.suspension = self.suspension.take().or_else(|| {
-            let stepd = entry.steps.iter().find(|step| step.kind == StepKind::Extern)?.pid;
-            let mut stepds = [stepd].into_iter().chain(entry.steps.iter().map(|step| step.pid));
-            let witness = stepds.find_map(|stepd| process::children(stepd).first().copied())?;
-            match tracking.cgroup_mount.as_ref().filter(|_| tracking.freezes) {
-                Some(mount) => {
-                    Counter::find(mount, &process::cgroups(witness)?, Controller::Freezer).map(Suspension::Freezer)
-                }
-                None => Some(Suspension::Process(witness)),
-            }
-        });
-        let is_suspended = match &self.suspension {
-            Some(Suspension::Freezer(freezer)) => freezer.read(files).map(|frozen| frozen == 1),
-            Some(Suspension::Process(pid)) => process::is_stopped(*pid),
-            None => None,
-        };
-        if is_suspended.is_none() {
-            self.suspension = None;
-        }
-        is_suspended.unwrap_or(false)
     }
 }
 

@@ -1,0 +1,121 @@
+//! Whether Slurm has suspended a job, at as little cost as can be for the many that it has not.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::cgroup::{Controller, Counter};
+use super::{KernelFiles, Probe, Tracking, process};
+use crate::domain::ledger::Entry;
+use crate::node::witness::Testimony;
+
+/// A suspended job still shows some CPU time: under cgroup v2, its slurmstepds are in its cgroup.
+const AT_WORK_MICROS: u64 = 20_000;
+/// Slurm signals a job before it suspends it, which costs the job a little CPU time. So one that has
+/// used none for this long is only asleep, and is looked at once in this time.
+const DOZE: Duration = Duration::from_secs(5);
+
+/// Where to see that a job's tasks are stopped.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Suspension {
+    Freezer(Counter),
+    /// The first task of one of its steps.
+    Process(u32),
+}
+
+impl Probe {
+    pub(super) fn needs_a_look(&mut self, cpu_micros: Option<u64>, now: Duration, in_detail: bool) -> bool {
+        if cpu_micros != Some(0) {
+            self.ran_at = now;
+        }
+        if cpu_micros.is_none_or(|micros| micros > AT_WORK_MICROS) {
+            (self.suspended, self.confirmed_at) = (false, None);
+            return false;
+        }
+        // Without a cgroup, CPU time comes in ticks that are too coarse to show a signal.
+        let may_have_changed = self.suspended || self.cpu.is_none() || now < self.ran_at + DOZE;
+        in_detail || may_have_changed || now >= self.asked_at + DOZE
+    }
+
+    pub(super) fn look(
+        &mut self,
+        entry: &Entry,
+        now: Duration,
+        tracking: &Tracking,
+        files: &mut KernelFiles,
+        ask: impl FnOnce() -> Testimony,
+    ) {
+        self.asked_at = now;
+        if !self.is_stopped(entry, tracking, files) {
+            (self.suspended, self.confirmed_at) = (false, None);
+        } else if self.confirmed_at.is_none_or(|at| now >= at + DOZE) {
+            match ask() {
+                Testimony::Unheard => {}
+                heard => (self.suspended, self.confirmed_at) = (heard != Testimony::NotSuspended, Some(now)),
+            }
+        }
+    }
+
+    /// The task that was watched may have ended, and then another is.
+    fn is_stopped(&mut self, entry: &Entry, tracking: &Tracking, files: &mut KernelFiles) -> bool {
+        let mut read = |place: Suspension| {
+            let is_stopped = match &place {
+                Suspension::Freezer(freezer) => freezer.read(files)? == 1,
+                Suspension::Process(pid) => process::is_stopped(*pid)?,
+            };
+            Some((place, is_stopped))
+        };
+        let seen = self.suspension.take().and_then(&mut read).or_else(|| read(find(entry, tracking)?));
+        let is_stopped = seen.as_ref().is_some_and(|(_, is_stopped)| *is_stopped);
+        self.suspension = seen.map(|(place, _)| place);
+        is_stopped
+    }
+}
+
+fn find(entry: &Entry, tracking: &Tracking) -> Option<Suspension> {
+    let task = entry.steps.iter().find_map(|step| process::children(step.pid).first().copied())?;
+    match tracking.cgroup_mount.as_ref().filter(|_| tracking.freezes) {
+        Some(mount) => Counter::find(mount, &process::cgroups(task)?, Controller::Freezer).map(Suspension::Freezer),
+        None => Some(Suspension::Process(task)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::domain::ledger::{Attempt, Ledger};
+
+    #[test]
+    fn under_cgroup_v2_a_frozen_job_is_suspended_if_slurm_says_so_though_its_slurmstepds_run() {
+        let mount = tempfile::tempdir().unwrap();
+        let tasks = mount.path().join("job_7/step_batch/user");
+        fs::create_dir_all(&tasks).unwrap();
+        let show = |micros: u64, frozen: u8| {
+            fs::write(mount.path().join("job_7/cpu.stat"), format!("usage_usec {micros}")).unwrap();
+            fs::write(tasks.join("cgroup.events"), format!("populated 1\nfrozen {frozen}")).unwrap();
+        };
+        show(0, 0);
+        let counter = |controller| Counter::find(mount.path(), "0::/job_7/step_batch/user", controller).unwrap();
+        let suspension = Some(Suspension::Freezer(counter(Controller::Freezer)));
+        let mut probe = Probe { cpu: Some((counter(Controller::Cpu), 0)), suspension, ..Probe::default() };
+        let tracking = Tracking { cgroup_mount: Some(mount.path().into()), freezes: true };
+        let mut ledger = Ledger::default();
+        ledger.prolog(7, Attempt::default());
+
+        let seconds = [
+            (0, Testimony::Suspended, false),
+            (1, Testimony::Suspended, true),
+            (1, Testimony::Unheard, true),
+            (0, Testimony::Suspended, false),
+            (1, Testimony::NotSuspended, false),
+        ];
+        for (second, (frozen, testimony, is_suspended)) in (100..).zip(seconds) {
+            show(second * 150, frozen);
+            let (now, files) = (Duration::from_secs(second), &mut KernelFiles::default());
+            let used = probe.read(ledger.job(7).unwrap(), now, &tracking, false, files, || testimony);
+            assert_eq!(used.suspended, is_suspended, "at {second} s");
+        }
+    }
+}
