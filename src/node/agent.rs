@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::courier::{Courier, News};
 use super::doorbell::Doorbell;
-use super::{Complaint, Folder, Node, NodeError, Site, Turn, name};
+use super::{Complaint, Folder, Node, NodeError, Site, Turn, name, witness};
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::config::{Config, Watch};
 use crate::domain::energy::Microjoules;
@@ -87,7 +87,7 @@ impl Agent {
         // A dynamic node may get another name at each start.
         let _ = std::fs::remove_file(folder.name());
         let mut site = Site::resolve(&node, &slurm, &config);
-        site.is_name_guessed = deduced.is_none();
+        (site.is_name_guessed, site.pid_namespace) = (deduced.is_none(), witness::pid_namespace());
         if let Err(error) = created.and_then(|()| site.save(&folder)) {
             complaint.raise(&error);
         }

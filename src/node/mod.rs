@@ -27,16 +27,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, io};
 
-use nix::errno::Errno;
-use nix::sys::signal::kill;
-use nix::unistd::Pid;
-
 pub use self::folder::Folder;
 use self::ledger_file::LedgerFile;
 pub use self::name::own_node_name;
 pub use self::site::Site;
 use self::state::{Sampling, State};
 use self::usage::KernelFiles;
+use self::witness::View;
 use crate::clock;
 use crate::config::ConfigError;
 use crate::domain::ledger::{Entry, Ledger, Sample, Terms};
@@ -87,6 +84,8 @@ pub struct Node {
     spooling: Complaint,
     /// The attempts that were here at the timer's first sample. Only they can have slurmstepds of an earlier release.
     inherited: Option<Vec<(u32, Timestamp)>>,
+    /// In its pid namespace.
+    is_beside_slurmd: bool,
 }
 
 impl Node {
@@ -101,6 +100,7 @@ impl Node {
             next_roll_call: Duration::ZERO,
             spooling: Complaint::default(),
             inherited: None,
+            is_beside_slurmd: site.pid_namespace.is_none_or(|slurmds| witness::pid_namespace() == Some(slurmds)),
             folder,
             site,
         })
@@ -139,7 +139,19 @@ impl Node {
         turn: Turn,
         work: impl FnOnce(&mut Ledger) -> T,
     ) -> Result<T, NodeError> {
-        let Self { folder, site, file, sensors, kernel_files, next_roll_call, boot_id, spooling, inherited } = self;
+        let Self {
+            folder,
+            site,
+            file,
+            sensors,
+            kernel_files,
+            next_roll_call,
+            boot_id,
+            spooling,
+            inherited,
+            is_beside_slurmd,
+        } = self;
+        let steps = View { folder, is_beside_slurmd: *is_beside_slurmd };
         let as_root = turn != Turn::Poll;
         let mut locked = file.lock()?;
         let now = clock::now();
@@ -158,7 +170,7 @@ impl Node {
         let calls_roll =
             matches!(turn, Turn::Edge | Turn::Last) || (turn == Turn::Timer && now.uptime >= *next_roll_call);
         if calls_roll {
-            state.ledger.drop_dead_steps(|pid| kill(Pid::from_raw(pid.cast_signed()), None) != Err(Errno::ESRCH));
+            state.ledger.drop_dead_steps(|key| steps.is_alive(key));
             state.ledger.close_without_epilog();
             *next_roll_call = now.uptime + ROLL_CALL;
         }
@@ -169,7 +181,7 @@ impl Node {
                 .is_some_and(|(all, last)| all.awaits_refresh(&last.meter, now));
         match sensors {
             Some(_) if waits => {}
-            Some(sensors) => state.sample(now, sensors, site, folder, focus, kernel_files),
+            Some(sensors) => state.sample(now, sensors, site, &steps, focus, kernel_files),
             None => {
                 state.sampling.get_or_insert_default();
                 state.ledger.pass_time(now);
@@ -183,7 +195,7 @@ impl Node {
 
         // Saved first: a crash from here on repeats a message, which is harmless, and loses none.
         if as_root && !site.is_name_guessed && (turn == Turn::Last || state.balance_is_due()) {
-            witness::remove_stale(folder, &state.ledger);
+            steps.remove_stale(&state.ledger);
             match state.spool(folder, &site.node) {
                 Ok(spooled) => {
                     locked.save(&spooled)?;
@@ -207,20 +219,19 @@ impl State {
         now: Clock,
         sensors: &mut Sensors,
         site: &Site,
-        folder: &Folder,
+        steps: &View<'_>,
         focus: Option<u32>,
         files: &mut KernelFiles,
     ) {
-        let ask = |job, entry: &Entry| witness::ask(folder, job, entry);
         let Sampling { meter, usage } = self.sampling.get_or_insert_with(|| {
             log::error!("the previous sample cannot be read; counting begins anew");
             let mut baseline = Sampling::default();
-            baseline.usage.read_asking(&self.ledger, &site.tracking, None, files, &ask);
+            baseline.usage.read_through(steps, &self.ledger, &site.tracking, None, files);
             self.ledger.skip_to(now);
             baseline
         });
         let measurement = sensors.measure(meter, now);
-        let (jobs, system_cpu_micros) = usage.read_asking(&self.ledger, &site.tracking, focus, files, &ask);
+        let (jobs, system_cpu_micros) = usage.read_through(steps, &self.ledger, &site.tracking, focus, files);
         let attribution = &site.settings.attribution;
         let terms = Terms {
             policy: attribution.rule,

@@ -25,6 +25,8 @@ pub struct Site {
     /// Until a job tells the true name, the node keeps its books to itself.
     #[serde(default)]
     pub(super) is_name_guessed: bool,
+    /// slurmd's, where it has left this.
+    pub(super) pid_namespace: Option<u64>,
     pub cores: u32,
     /// Ours is an energy plugin here. If not, the node only passes on tags.
     pub measures: bool,
@@ -44,6 +46,7 @@ impl Site {
         Self {
             node: node.into(),
             is_name_guessed: false,
+            pid_namespace: None,
             cores: slurm.node_cores(node).unwrap_or_else(hardware_cores),
             measures,
             stacked: measures && slurm.list("AcctGatherEnergyType").count() > 1,
@@ -57,7 +60,7 @@ impl Site {
     }
 
     pub(super) fn with_plugins_of(self, running: &Self) -> Self {
-        Self { measures: running.measures, stacked: running.stacked, ..self }
+        Self { measures: running.measures, stacked: running.stacked, pid_namespace: running.pid_namespace, ..self }
     }
 
     /// What slurmd has left, else what the files say.

@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use super::witness::Witness;
+use super::witness::{View, Witness};
 use super::{Complaint, Node, NodeError, results};
 use crate::domain::energy::{Microjoules, Rule};
 use crate::domain::ledger::{Entry, Ledger, StepKind, StepStart};
@@ -33,6 +33,14 @@ pub struct StepEnergy {
     pub watts: f64,
 }
 
+impl Node {
+    /// Gives `start` the key by which all of the node's processes can find the step that Slurm calls `id`.
+    pub(crate) fn announce(&self, start: &mut StepStart, id: u32) -> Result<Witness, NodeError> {
+        start.pid = View { folder: &self.folder, is_beside_slurmd: self.is_beside_slurmd }.own_key(start.job, id);
+        Witness::listen(&self.folder, start.pid).map_err(NodeError::at(self.folder.steps()))
+    }
+}
+
 impl RunningStep {
     /// A step that cannot enter the ledger now tries again at each poll. `variable` looks in its environment.
     pub fn begin(mut node: Node, mut start: StepStart, variable: impl Fn(&str) -> Option<String>) -> Self {
@@ -56,11 +64,6 @@ impl RunningStep {
     /// The job's tags as they stood when it started, if the prolog has told them.
     pub fn tags(&self, names: JobNames<'_>) -> Option<Tags> {
         Some(Tags::resolve(self.tags.as_ref()?, &site_tags(&self.node.site.rules, names)))
-    }
-
-    pub(crate) fn witness(&self) -> Result<Witness, NodeError> {
-        let folder = &self.node.folder;
-        Witness::listen(folder, self.start.job, self.start.pid).map_err(NodeError::at(folder.steps()))
     }
 
     pub fn create_results_file(&self) -> Result<PathBuf, NodeError> {

@@ -38,16 +38,15 @@ pub fn open_node() -> Result<Node, NodeError> {
 
 pub fn begin(spank: &Spank) -> Result<(), NodeError> {
     HAS_SPANK.store(true, Ordering::Relaxed);
-    let Some(start) = spank.step() else { return Ok(()) };
+    let Some((mut start, id)) = spank.step().zip(spank.step_id()) else { return Ok(()) };
+    let node = open_node()?;
+    match node.announce(&mut start, id) {
+        Ok(witness) => guard::spawn("ratio-witness", move || witness.answer(host::is_suspended)),
+        Err(error) => log::error!("{error}"),
+    }
     let variable = |name: &str| (start.kind != StepKind::Extern).then(|| spank.variable(name)).flatten();
     let mut running = lock(&STEP);
-    let step = running.insert(RunningStep::begin(open_node()?, start, variable));
-    if let Some(is_suspended) = host::suspension_test() {
-        match step.witness() {
-            Ok(witness) => guard::spawn("ratio-witness", move || witness.answer(&is_suspended)),
-            Err(error) => log::error!("{error}"),
-        }
-    }
+    let step = running.insert(RunningStep::begin(node, start, variable));
     if start.kind == StepKind::Extern {
         return Ok(());
     }

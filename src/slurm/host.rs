@@ -54,14 +54,13 @@ pub fn spool_dir() -> Option<String> {
     unsafe { text(slurm_conf.slurmd_spooldir) }.map(Cow::into_owned)
 }
 
-/// In slurmstepd: tells whether Slurm has suspended the step. It is looked up, since clients may lack it.
-pub(crate) fn suspension_test() -> Option<impl Fn() -> bool + Send> {
-    // SAFETY: the name is NUL-terminated. From 22.05 to 26.05 the function takes nothing and reads a flag under a
-    // mutex of its own, and the process keeps it for good.
+/// In slurmstepd: whether Slurm has suspended the step. The function is looked up, since clients may lack it.
+pub(crate) fn is_suspended() -> Option<bool> {
+    // SAFETY: the name is NUL-terminated. From 22.05 to 26.05 the function takes nothing, and reads a flag under a
+    // mutex of its own.
     unsafe {
         let found = libc::dlsym(libc::RTLD_DEFAULT, c"acct_gather_suspend_test".as_ptr());
-        let test = std::mem::transmute::<*mut c_void, Option<extern "C" fn() -> bool>>(found)?;
-        Some(move || test())
+        std::mem::transmute::<*mut c_void, Option<extern "C" fn() -> bool>>(found).map(|test| test())
     }
 }
 

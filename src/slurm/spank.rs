@@ -51,18 +51,18 @@ impl Spank {
         unsafe { self.item::<u32>(sys::S_JOB_ID).zip(self.item::<libc::uid_t>(sys::S_JOB_UID)) }
     }
 
+    pub(crate) fn step_id(&self) -> Option<u32> {
+        // SAFETY: spank.h gives this item the type uint32_t.
+        unsafe { self.item(sys::S_JOB_STEPID) }
+    }
+
     /// In slurmstepd only. The node's cores are left for the caller to fill in.
     pub fn step(&self) -> Option<StepStart> {
         let (job, uid) = self.job()?;
         // SAFETY: each item has the type that spank.h gives it, and the string lives as long as the step.
         let (step, cpus, cores, memory_mb) = unsafe {
             let cores = self.item::<*const c_char>(sys::S_JOB_ALLOC_CORES).and_then(|list| text(list));
-            (
-                self.item::<u32>(sys::S_JOB_STEPID)?,
-                self.item::<u16>(sys::S_JOB_NCPUS)?,
-                cores,
-                self.item::<u64>(sys::S_JOB_ALLOC_MEM),
-            )
+            (self.step_id()?, self.item::<u16>(sys::S_JOB_NCPUS)?, cores, self.item::<u64>(sys::S_JOB_ALLOC_MEM))
         };
         let kind = match step {
             sys::SLURM_EXTERN_CONT => StepKind::Extern,

@@ -232,3 +232,26 @@ fn routine_polls_reuse_the_nodes_sample_and_the_edges_stay_exact() {
     job.release();
     job.assert_drew(200.0);
 }
+
+#[test]
+fn steps_in_pid_namespaces_of_their_own_keep_their_shares_and_everyone_elses() {
+    // As `namespace/linux` does with CLONE_NEWPID. The shell is the namespace's init, and waits for the step.
+    let stepd = "#!/bin/bash\nreal=$(command -v slurmstepd)\n[[ $# == 0 ]] || exec $real \"$@\"\n\
+        unshare --pid --fork --mount-proc bash -c \"$real; exec <&- >&-; while pgrep slurmstepd >/dev/null; do sleep 0.2; done\" <&0 &";
+    let builder =
+        Cluster::builder().cgroups().node(Node::new("n1").cray(400)).file("ratio.toml", crate::harness::RESERVED);
+    let cluster = builder.program("apart", stepd).before_daemon("n1", "naming+=(-d {dir}/bin/apart)").start();
+    let jobs = [1, 2]
+        .map(|cores| cluster.sbatch(&format!("-c{cores}"), "echo $PPID; (ulimit -t 1; yes >/dev/null); srun hold"));
+    jobs.iter().for_each(Job::wait_held);
+    // Longer than slurmd takes to look for dead steps.
+    cluster.wait_drawn("n1", 400.0 * 7.0);
+    for (job, watts) in jobs.iter().zip([100.0, 200.0]) {
+        job.release();
+        let joules = job.assert_drew(watts);
+        assert!(job.output().lines().next().unwrap().parse::<u32>().unwrap() < 50, "{}", job.output());
+        assert!((7.0 * watts..=joules).contains(&job.step("0").consumed_joules()));
+        assert_near(job.step("batch").consumed_joules(), joules, 0.3);
+        assert!(share(job)["tally"]["cpu_seconds"].as_f64().unwrap() > 0.8);
+    }
+}

@@ -70,7 +70,7 @@ pub(crate) enum Stage {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
-    /// The step's slurmstepd.
+    /// The step's key: its slurmstepd's pid, or where that is of another pid namespace, a number above all pids.
     pub pid: u32,
     pub kind: StepKind,
     /// The part of the job's share that Slurm is told for this step.

@@ -4,6 +4,7 @@ pub mod cgroup;
 mod kernel_files;
 mod network;
 mod process;
+mod steps;
 mod suspension;
 
 use std::collections::BTreeMap;
@@ -14,8 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use self::cgroup::{Controller, Counter};
 pub use self::kernel_files::KernelFiles;
+pub(crate) use self::steps::{Steps, Testimony};
 use self::suspension::Suspension;
-use super::witness::Testimony;
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::domain::ledger::{Entry, JobUse, Ledger};
 
@@ -82,30 +83,23 @@ impl Usage {
         focus: Option<u32>,
         files: &mut KernelFiles,
     ) -> (BTreeMap<u32, JobUse>, u64) {
-        self.read_asking(ledger, tracking, focus, files, &|_, _| Testimony::Nobody)
+        self.read_through(&steps::Silent, ledger, tracking, focus, files)
     }
 
-    /// `ask` says whether a job that looks stopped is so by Slurm's doing.
-    pub(super) fn read_asking(
+    pub(super) fn read_through(
         &mut self,
+        steps: &dyn Steps,
         ledger: &Ledger,
         tracking: &Tracking,
         focus: Option<u32>,
         files: &mut KernelFiles,
-        ask: &dyn Fn(u32, &Entry) -> Testimony,
     ) -> (BTreeMap<u32, JobUse>, u64) {
         self.jobs.retain(|&job, _| ledger.job(job).is_some_and(Entry::is_charged));
         let now = ledger.now().uptime;
         let charged = ledger.jobs().filter(|(_, entry)| entry.is_charged());
         let uses: BTreeMap<u32, JobUse> = charged
             .map(|(job, entry)| {
-                (
-                    job,
-                    self.jobs
-                        .entry(job)
-                        .or_default()
-                        .read(entry, now, tracking, focus == Some(job), files, || ask(job, entry)),
-                )
+                (job, self.jobs.entry(job).or_default().read(entry, now, tracking, focus == Some(job), files, steps))
             })
             .collect();
 
@@ -128,14 +122,14 @@ impl Probe {
         tracking: &Tracking,
         in_detail: bool,
         files: &mut KernelFiles,
-        ask: impl FnOnce() -> Testimony,
+        steps: &dyn Steps,
     ) -> JobUse {
-        if let (None, Some(mount)) = (&self.cpu, &tracking.cgroup_mount) {
-            self.find_cgroups(entry, mount);
+        if let (None, Some(mount), true) = (&self.cpu, &tracking.cgroup_mount, steps.sees_processes()) {
+            self.find_cgroups(entry, mount, steps);
         }
-        let mut used = self.read_cgroup(files).unwrap_or_else(|| self.read_trees(entry));
-        if self.needs_a_look(used.cpu_micros, now, in_detail) {
-            self.look(entry, now, tracking, files, ask);
+        let mut used = self.read_cgroup(files).unwrap_or_else(|| self.read_trees(entry, steps));
+        if self.needs_a_look(used.cpu_micros, now, in_detail) && steps.sees_processes() {
+            self.look(entry, now, tracking, files, steps);
         }
         used.suspended = self.suspended;
         if in_detail || now >= self.memory_read_at + MEMORY_EVERY {
@@ -152,9 +146,9 @@ impl Probe {
     }
 
     /// A step's tasks are in the job's cgroup, whatever this release of Slurm calls it.
-    fn find_cgroups(&mut self, entry: &Entry, mount: &Path) {
-        let processes =
-            entry.steps.iter().flat_map(|step| process::children(step.pid).into_iter().take(1).chain([step.pid]));
+    fn find_cgroups(&mut self, entry: &Entry, mount: &Path, steps: &dyn Steps) {
+        let stepds = entry.steps.iter().filter_map(|step| steps.pid(step.pid));
+        let processes = stepds.flat_map(|stepd| process::children(stepd).into_iter().take(1).chain([stepd]));
         for membership in processes.filter_map(process::cgroups) {
             if let Some(cpu) = Counter::find(mount, &membership, Controller::Cpu) {
                 self.cpu = Some((cpu, self.counted_from_trees));
@@ -173,11 +167,15 @@ impl Probe {
         Some(JobUse { cpu_micros: Some(cpu_micros), ..JobUse::default() })
     }
 
-    fn read_trees(&mut self, entry: &Entry) -> JobUse {
+    fn read_trees(&mut self, entry: &Entry, steps: &dyn Steps) -> JobUse {
+        if !steps.sees_processes() {
+            return JobUse { cpu_micros: Some(0), ..JobUse::default() };
+        }
         self.trees.retain(|&pid, _| entry.step(pid).is_some());
         let (mut cpu_micros, mut memory_bytes) = (0, 0);
         for step in &entry.steps {
-            let Some(tree) = process::below(step.pid) else { return JobUse::default() };
+            let Some(stepd) = steps.pid(step.pid) else { continue };
+            let Some(tree) = process::below(stepd) else { return JobUse::default() };
             // A process that is reaped during the walk is missed once, so only a new high counts.
             let high = self.trees.entry(step.pid).or_default();
             cpu_micros += tree.cpu_micros.saturating_sub(*high);

@@ -5,9 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::cgroup::{Controller, Counter};
-use super::{KernelFiles, Probe, Tracking, process};
+use super::{KernelFiles, Probe, Steps, Testimony, Tracking, process};
 use crate::domain::ledger::Entry;
-use crate::node::witness::Testimony;
 
 /// A suspended job still shows some CPU time: under cgroup v2, its slurmstepds are in its cgroup.
 const AT_WORK_MICROS: u64 = 20_000;
@@ -43,13 +42,13 @@ impl Probe {
         now: Duration,
         tracking: &Tracking,
         files: &mut KernelFiles,
-        ask: impl FnOnce() -> Testimony,
+        steps: &dyn Steps,
     ) {
         self.asked_at = now;
-        if !self.is_stopped(entry, tracking, files) {
+        if !self.is_stopped(entry, tracking, files, steps) {
             (self.suspended, self.confirmed_at) = (false, None);
         } else if self.confirmed_at.is_none_or(|at| now >= at + DOZE) {
-            match ask() {
+            match steps.ask(entry) {
                 Testimony::Unheard => {}
                 heard => (self.suspended, self.confirmed_at) = (heard != Testimony::NotSuspended, Some(now)),
             }
@@ -57,7 +56,7 @@ impl Probe {
     }
 
     /// The task that was watched may have ended, and then another is.
-    fn is_stopped(&mut self, entry: &Entry, tracking: &Tracking, files: &mut KernelFiles) -> bool {
+    fn is_stopped(&mut self, entry: &Entry, tracking: &Tracking, files: &mut KernelFiles, steps: &dyn Steps) -> bool {
         let mut read = |place: Suspension| {
             let is_stopped = match &place {
                 Suspension::Freezer(freezer) => freezer.read(files)? == 1,
@@ -65,15 +64,15 @@ impl Probe {
             };
             Some((place, is_stopped))
         };
-        let seen = self.suspension.take().and_then(&mut read).or_else(|| read(find(entry, tracking)?));
+        let seen = self.suspension.take().and_then(&mut read).or_else(|| read(find(entry, tracking, steps)?));
         let is_stopped = seen.as_ref().is_some_and(|(_, is_stopped)| *is_stopped);
         self.suspension = seen.map(|(place, _)| place);
         is_stopped
     }
 }
 
-fn find(entry: &Entry, tracking: &Tracking) -> Option<Suspension> {
-    let task = entry.steps.iter().find_map(|step| process::children(step.pid).first().copied())?;
+fn find(entry: &Entry, tracking: &Tracking, steps: &dyn Steps) -> Option<Suspension> {
+    let task = entry.steps.iter().find_map(|step| process::children(steps.pid(step.pid)?).first().copied())?;
     match tracking.cgroup_mount.as_ref().filter(|_| tracking.freezes) {
         Some(mount) => Counter::find(mount, &process::cgroups(task)?, Controller::Freezer).map(Suspension::Freezer),
         None => Some(Suspension::Process(task)),
@@ -86,6 +85,12 @@ mod tests {
 
     use super::*;
     use crate::domain::ledger::{Attempt, Ledger};
+
+    impl Steps for Testimony {
+        fn ask(&self, _: &Entry) -> Testimony {
+            *self
+        }
+    }
 
     #[test]
     fn under_cgroup_v2_a_frozen_job_is_suspended_if_slurm_says_so_though_its_slurmstepds_run() {
@@ -114,7 +119,7 @@ mod tests {
         for (second, (frozen, testimony, is_suspended)) in (100..).zip(seconds) {
             show(second * 150, frozen);
             let (now, files) = (Duration::from_secs(second), &mut KernelFiles::default());
-            let used = probe.read(ledger.job(7).unwrap(), now, &tracking, false, files, || testimony);
+            let used = probe.read(ledger.job(7).unwrap(), now, &tracking, false, files, &testimony);
             assert_eq!(used.suspended, is_suspended, "at {second} s");
         }
     }
