@@ -1,6 +1,6 @@
 //! Tells whether a job is in the database already, so that none is counted twice.
 
-use rusqlite::{Row, params};
+use rusqlite::{OptionalExtension, Row, params};
 
 use super::{JobKey, Result, Store};
 use crate::domain::job::{Job, Origin};
@@ -13,6 +13,8 @@ const ZONE_STEP_SECONDS: f64 = 900.0;
 const MAX_ZONE_SECONDS: f64 = 23.0 * 3600.0;
 /// The most that sacct changes a figure by shortening it, as in `1.25K`.
 const ROUNDING: f64 = 0.005;
+const SELECT: &str = "SELECT key, origin = 'service', start, end,
+    iif(origin = 'sacct' AND inferred_j + assigned_j = 0, metered_j, NULL) FROM jobs WHERE";
 
 /// A stored job with the same id, or the same place in an array, as another.
 #[derive(Clone, Copy, Debug)]
@@ -56,14 +58,17 @@ impl Stored {
 impl Store {
     /// The stored job that `job` is another account of. The service knows its own jobs by their exact start.
     pub fn stored_as(&self, job: &Job) -> Result<Option<Stored>> {
+        // The runs of a scrontab entry share an id, and are too many to read for each of them.
+        let mut exact = self.db.prepare_cached(&format!("{SELECT} id = ?1 AND start = ?2"))?;
+        if let Some(stored) = exact.query_row(params![job.id, job.start.map(|at| at.0)], Stored::read).optional()? {
+            return Ok(Some(stored));
+        }
         let parts = self.stored_parts(job)?;
         Ok(parts.iter().find(|stored| Some(stored.start) == job.start).or(parts.first()).copied())
     }
 
     /// More than one where the attempts of a requeued job came in separate dumps.
     pub fn stored_parts(&self, job: &Job) -> Result<Vec<Stored>> {
-        const SELECT: &str = "SELECT key, origin = 'service', start, end,
-            iif(origin = 'sacct' AND inferred_j + assigned_j = 0, metered_j, NULL) FROM jobs WHERE";
         let mut found = Vec::new();
         if job.id != 0 {
             let mut by_id = self.db.prepare_cached(&format!("{SELECT} id = ?1"))?;

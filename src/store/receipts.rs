@@ -63,9 +63,11 @@ impl Store {
         let mut save = self.db.prepare_cached("REPLACE INTO settlements VALUES (?1, ?2)")?;
         save.execute(params![key.0, stored::to_json::<database::Settlement, _>(settlement)?])?;
         self.put_parts(key, settlement)?;
-        let sql = "SELECT key FROM jobs WHERE id = (SELECT id FROM jobs WHERE key = ?1) AND key != ?1";
+        let sql = "SELECT key FROM jobs WHERE id = (SELECT id FROM jobs WHERE key = ?1) AND key != ?1
+            AND ifnull(end >= ?2, true)";
+        let values = params![key.0, settlement.reaches_back_to().map(|at| at.0)];
         let others: Vec<i64> =
-            self.db.prepare_cached(sql)?.query_map([key.0], |row| row.get(0))?.collect::<Result<_, _>>()?;
+            self.db.prepare_cached(sql)?.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?;
         for other in others.into_iter().map(JobKey) {
             if self.settlement(other)?.is_some_and(|old| old.is_of_same_job(settlement)) {
                 self.remove_job(other)?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Filed, Row, Stage};
+use super::{Filed, Row, Stage, crontab};
 use crate::domain::accounting::Attempt;
 use crate::domain::hostlist;
 use crate::domain::job::Outcome;
@@ -10,7 +10,7 @@ use crate::domain::receipt::Receipt;
 use crate::domain::time::Timestamp;
 
 /// How far outside an attempt its receipt may have been opened: a slow epilog, or a clock that stepped.
-const SLACK_SECONDS: f64 = 3600.0;
+pub(super) const SLACK_SECONDS: f64 = 3600.0;
 /// Slurm's code for the state.
 const PREEMPTED: u32 = 8;
 /// slurmctld makes a requeued job's next row within seconds of its last epilog.
@@ -25,6 +25,8 @@ pub(super) struct Run<'a> {
     pub stage: Stage,
     pub nodes: BTreeSet<String>,
     pub receipts: Vec<&'a Filed>,
+    /// The minute for which a scrontab entry ordered it. It then begins a job.
+    pub due: Option<Timestamp>,
     /// Slurm's restart count, from the row or else from a receipt.
     restart: Option<u32>,
     /// What the rows before it prove of that count.
@@ -34,7 +36,8 @@ pub(super) struct Run<'a> {
 impl<'a> Run<'a> {
     /// Whether this is a later attempt of the job of `earlier`, and not a job that reuses its id.
     pub fn continues(&self, earlier: &Self) -> bool {
-        self.row.uid == earlier.row.uid
+        self.due.is_none()
+            && self.row.uid == earlier.row.uid
             && match (earlier.restart, self.restart) {
                 _ if earlier.attempt.outcome == Outcome::Requeued => true,
                 (Some(before), Some(after)) => before < after,
@@ -101,8 +104,11 @@ impl<'a> Run<'a> {
 pub(super) fn runs<'a>(rows: &'a [Row], receipts: &'a [Filed]) -> (Vec<Run<'a>>, bool) {
     let mut runs = without_receipts(rows);
     let nearest = |filed: &'a Filed| {
-        let fits =
-            runs.iter().enumerate().filter_map(|(index, run)| Some((run.distance(&filed.receipt)?, index, filed)));
+        // A scrontab entry has thousands of runs. Each has ended by the time that the next is submitted.
+        let submitted_by =
+            |slack| runs.partition_point(|run| run.attempt.submit <= Some(filed.receipt.opened.plus_seconds(slack)));
+        let near = submitted_by(-SLACK_SECONDS - 1.0).saturating_sub(1)..submitted_by(SLACK_SECONDS);
+        let fits = near.filter_map(|index| Some((runs[index].distance(&filed.receipt)?, index, filed)));
         // Of two that fit alike, the earlier is a row that slurmctld forgot to close.
         fits.rev().min_by(|a, b| a.0.total_cmp(&b.0))
     };
@@ -138,9 +144,11 @@ fn without_receipts(rows: &[Row]) -> Vec<Run<'_>> {
             },
             nodes: started.flat_map(|size| hostlist::expand(&size.attempt.node_list).unwrap_or_default()).collect(),
             receipts: Vec::new(),
+            due: None,
             restart: row.restart,
             least_restart: requeued.map_or(0, |earlier| earlier.least_restart + 1),
         });
     }
+    crontab::mark(&mut runs);
     runs
 }

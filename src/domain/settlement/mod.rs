@@ -1,5 +1,6 @@
 //! Settles a job id: from slurmdbd's rows and the nodes' receipts to whole jobs, or to a reason to wait.
 
+mod crontab;
 mod matching;
 mod nodes;
 mod run_time;
@@ -31,6 +32,12 @@ pub struct Row {
     /// In Slurm's own code, by which the row is found again.
     pub state: u32,
     pub node_failed: bool,
+    /// When it could first have started.
+    pub eligible: Timestamp,
+    /// False for a job from scrontab or from the API.
+    pub has_command_line: bool,
+    /// By the exit code and the time limit. A requeue overwrites the state that said so.
+    pub script_outcome: Outcome,
     /// The array's id and the task's index.
     pub array: Option<(u32, u32)>,
     pub system_comment: Vec<u8>,
@@ -106,6 +113,12 @@ impl Settlement {
         self.attempts.iter().flat_map(|attempt| &attempt.receipts).copied()
     }
 
+    /// A job that ended before this has no row or receipt in common with it.
+    pub(crate) fn reaches_back_to(&self) -> Option<Timestamp> {
+        let start = self.attempts.first()?.start;
+        Some(self.recorded_on.map_or(start, |submit| submit.min(start)).plus_seconds(-2.0 * matching::SLACK_SECONDS))
+    }
+
     /// For two that have the same id.
     pub fn is_of_same_job(&self, other: &Self) -> bool {
         let receipts: BTreeSet<_> = self.receipts().collect();
@@ -176,6 +189,9 @@ fn settle_job(runs: &[Run<'_>], terms: &Terms<'_>, decision: &mut Decision) {
     let attempts: Vec<_> = ended.iter().map(|run| run.attempt.clone()).collect();
     let Some(mut job) = accounting::fold(&attempts, |_| Model::default()) else { return };
     job.outcome = if goes_on { Outcome::Requeued } else { last.attempt.outcome };
+    if let Some(due) = runs[0].due {
+        job.queued_seconds = job.start.map(|start| start.seconds_since(due).max(0.0));
+    }
     job.seconds = parts.iter().map(|part| part.seconds).sum();
     job.energy = sum::whole(&parts);
     let names = JobNames { account: &job.account, partition: &job.partition, job_name: &job.name };

@@ -79,6 +79,13 @@ pub(super) unsafe fn read(slurm: &Libslurm, record: &sys::slurmdb_job_rec_t, gpu
         extern_joules: extern_step.map(|step| step.stats.consumed_energy as f64),
         exclusive: false,
     };
+    // SAFETY: the string is null or NUL-terminated, so it has a first byte.
+    let has_command_line = unsafe { record.submit_line.as_ref() }.is_some_and(|&first| first != 0);
+    let script_outcome = match record.exitcode {
+        _ if record.timelimit > 0 && attempt.seconds() >= f64::from(record.timelimit) * 60.0 => Outcome::TimedOut,
+        0 => Outcome::Completed,
+        _ => Outcome::Failed,
+    };
     let stage = match (started, record.end != 0) {
         (false, false) => Stage::Waiting,
         (false, true) => Stage::NeverRan,
@@ -92,6 +99,9 @@ pub(super) unsafe fn read(slurm: &Libslurm, record: &sys::slurmdb_job_rec_t, gpu
         restart: release::restart_count(record),
         state: record.state,
         node_failed: record.state == sys::JOB_NODE_FAIL,
+        eligible: Timestamp::from_seconds(record.eligible),
+        has_command_line,
+        script_outcome,
         array,
         system_comment,
         admin_comment,

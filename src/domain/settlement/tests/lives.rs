@@ -36,3 +36,52 @@ fn a_job_that_shrank_was_suspended_for_as_long_as_all_its_rows() {
     (large.attempt.resized, large.attempt.suspended_seconds, small.attempt.suspended_seconds) = (true, 30.0, 10.0);
     assert_eq!(decide(&[large, small], &[], 200).jobs[0].0.seconds, 60.0);
 }
+
+/// As slurmctld leaves a run of `* * * * *`: submitted again as the one before ends, and requeued at its own end.
+fn cron_row(minute: i64) -> Row {
+    let mut row = row("n1", minute * 60 + 1, minute * 60 + 11, Outcome::Requeued);
+    (row.attempt.submit, row.eligible) = (Some(at(minute * 60 - 49)), at(minute * 60));
+    row
+}
+
+fn waiting(row: Row) -> Row {
+    Row { stage: Stage::Waiting, ..row }
+}
+
+fn cron_receipt(minute: i64) -> Filed {
+    Filed { key: minute, ..receipt("n1", minute * 60 + 1, Some(minute as u32), 207.0) }
+}
+
+#[test]
+fn each_run_of_a_scrontab_entry_is_a_job_with_its_own_outcome_and_record() {
+    let mut rows: Vec<_> = (0..200).map(cron_row).chain([waiting(cron_row(200))]).collect();
+    rows[3].script_outcome = Outcome::Failed;
+    let decision = decide(&rows, &(0..200).map(cron_receipt).collect::<Vec<_>>(), 11_960);
+    assert_eq!((totals(&decision), decision.awaits_slurm), (vec![(1, 207.0); 200], false));
+    for (minute, (job, settlement)) in decision.jobs.iter().enumerate() {
+        assert_eq!(job.outcome, if minute == 3 { Outcome::Failed } else { Outcome::Completed });
+        assert_eq!((job.queued_seconds, settlement.recorded_on), (Some(1.0), rows[minute].attempt.submit));
+    }
+}
+
+#[test]
+fn a_scrontab_run_that_was_interrupted_is_one_job_with_its_next_attempt() {
+    let mut again = cron_row(2);
+    (again.attempt.submit, again.eligible) = (Some(at(11)), at(11 + 110));
+    let second = Filed { key: 2, ..receipt("n1", 121, Some(1), 100.0) };
+    // Preemption and a node's failure leave their own states on the row.
+    for outcome in [Outcome::Requeued, Outcome::Cancelled, Outcome::Failed] {
+        let mut rows = [cron_row(0), again.clone(), waiting(cron_row(3))];
+        rows[0].attempt.outcome = outcome;
+        let decision = decide(&rows, &[cron_receipt(0), second.clone()], 140);
+        assert_eq!((totals(&decision), decision.jobs[0].0.outcome), (vec![(2, 307.0)], Outcome::Completed));
+    }
+}
+
+#[test]
+fn a_job_that_is_requeued_to_a_whole_minute_by_chance_stays_one_job() {
+    let tries = |rows: &[Row]| totals(&decide(rows, &[0, 1].map(cron_receipt), 80));
+    let from_sbatch = [0, 1].map(|minute| Row { has_command_line: true, ..cron_row(minute) });
+    let from_the_api = [Row { eligible: at(-49), ..cron_row(0) }, cron_row(1)];
+    assert_eq!([tries(&from_sbatch), tries(&from_the_api)], [[(2, 414.0)]; 2]);
+}
