@@ -90,6 +90,9 @@ pub struct JobEnergy {
     pub partial: bool,
     /// A whole-node figure from Slurm for a job that may not have had its nodes to itself.
     pub maybe_shared: bool,
+    /// Slurm's figure came from our own plugin, so the nodes' ledgers hold it although no receipt came.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_ledgers: bool,
     /// The part of `joules.assigned` that scoring added for a quantum partition's cryostat.
     #[serde(default)]
     pub cryogenic_joules: f64,

@@ -17,7 +17,7 @@ use crate::domain::accounting::Attempt;
 use crate::domain::hostlist;
 use crate::domain::job::{Job, Origin};
 use crate::domain::settlement::{Decision, Row, Settlement, Terms, settle};
-use crate::slurm::libslurm::{Dbd, rows_of};
+use crate::slurm::libslurm::{Dbd, rows_of, user_name};
 use crate::store::{Queue, Store, StoreError, Task};
 
 const BATCH: usize = 200;
@@ -138,7 +138,7 @@ impl Scorer {
         };
         Ok(match terms.awaits_nodes(newest, self.store.receipt_count(id)?) {
             Some(deadline) => Decision { deadline: Some(deadline), ..Decision::default() },
-            None => settle(rows, &self.store.receipts(id)?, terms),
+            None => with_user_names(settle(rows, &self.store.receipts(id)?, terms), rows),
         })
     }
 
@@ -177,6 +177,18 @@ impl Scorer {
         }
         Ok(())
     }
+}
+
+/// Where only a receipt knew the owner, it gave a uid.
+fn with_user_names(mut decision: Decision, rows: &[Row]) -> Decision {
+    for (job, _) in &mut decision.jobs {
+        if let Ok(uid) = job.user.parse()
+            && rows.iter().all(|row| row.attempt.user != job.user)
+        {
+            job.user = user_name(uid);
+        }
+    }
+    decision
 }
 
 /// A stored job stands unless there is more to it now. Retention and imports leave jobs without receipts.

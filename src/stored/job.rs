@@ -58,6 +58,7 @@ sparse_record! {
         "e" => maybe_shared: bool,
         "f" => cryogenic_joules: f64,
         "g" => by_half_hour: BTreeMap<i64, f64>,
+        "h" => in_ledgers: bool,
     }
 
     Joules = LiveJoules {

@@ -25,6 +25,8 @@ pub(super) struct Run<'a> {
     pub stage: Stage,
     pub nodes: BTreeSet<String>,
     pub receipts: Vec<&'a Filed>,
+    /// The uid, from the row or else from a receipt.
+    owner: Option<u32>,
     /// The minute for which a scrontab entry ordered it. It then begins a job.
     pub due: Option<Timestamp>,
     /// Slurm's restart count, from the row or else from a receipt.
@@ -37,7 +39,7 @@ impl<'a> Run<'a> {
     /// Whether this is a later attempt of the job of `earlier`, and not a job that reuses its id.
     pub fn continues(&self, earlier: &Self) -> bool {
         self.due.is_none()
-            && self.row.uid == earlier.row.uid
+            && self.owner.zip(earlier.owner).is_none_or(|(own, earlier)| own == earlier)
             && match (earlier.restart, self.restart) {
                 _ if earlier.attempt.outcome == Outcome::Requeued => true,
                 (Some(before), Some(after)) => before < after,
@@ -69,7 +71,11 @@ impl<'a> Run<'a> {
             Stage::NeverRan => (receipt.share.is_some() && self.lateness(receipt) == 0.0, self.attempt.submit?),
         };
         let distance = start.seconds_since(receipt.opened).max(self.lateness(receipt));
-        (could_be && counts_agree && receipt.uid == self.row.uid && distance <= SLACK_SECONDS).then_some(distance)
+        (could_be && counts_agree && self.may_be_owned_by(receipt.uid) && distance <= SLACK_SECONDS).then_some(distance)
+    }
+
+    fn may_be_owned_by(&self, uid: u32) -> bool {
+        self.owner.is_none_or(|owner| owner == uid)
     }
 
     /// Slurm's times are rounded down.
@@ -83,13 +89,18 @@ impl<'a> Run<'a> {
         let is_whole = receipt.share.as_ref().is_some_and(|share| !share.partial);
         let has_share = |filed: &&Filed| filed.receipt.node == receipt.node && filed.receipt.share.is_some();
         let is_outside = self.lateness(receipt) > 0.0 || Some(receipt.opened) < self.attempt.submit;
-        self.restart.zip(receipt.restart).is_some_and(|(own, its)| own != its)
+        !self.may_be_owned_by(receipt.uid)
+            || self.restart.zip(receipt.restart).is_some_and(|(own, its)| own != its)
             || (is_whole && is_outside && self.receipts.iter().any(has_share))
     }
 
     fn take(&mut self, filed: &'a Filed) {
         let receipt = &filed.receipt;
         self.restart = self.restart.or(receipt.restart);
+        self.owner = Some(receipt.uid);
+        if self.attempt.user.is_empty() {
+            self.attempt.user = receipt.uid.to_string();
+        }
         self.receipts.push(filed);
         if self.row.stage == Stage::NeverRan {
             let opened = Timestamp::from_seconds(receipt.opened.seconds()).min(self.attempt.end);
@@ -144,6 +155,7 @@ fn without_receipts(rows: &[Row]) -> Vec<Run<'_>> {
             },
             nodes: started.flat_map(|size| hostlist::expand(&size.attempt.node_list).unwrap_or_default()).collect(),
             receipts: Vec::new(),
+            owner: row.owner(),
             due: None,
             restart: row.restart,
             least_restart: requeued.map_or(0, |earlier| earlier.least_restart + 1),

@@ -44,6 +44,14 @@ pub struct Row {
     pub admin_comment: Vec<u8>,
 }
 
+impl Row {
+    /// slurmdbd makes a row from a job's end alone if a killed slurmctld never sent the start. Such a row has uid 0,
+    /// and a user only where the job had an association.
+    fn owner(&self) -> Option<u32> {
+        (self.uid != 0 || self.attempt.user == "root").then_some(self.uid)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Stage {
     Waiting,

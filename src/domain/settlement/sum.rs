@@ -49,7 +49,8 @@ pub(super) fn part(run: &Run<'_>, terms: &Terms<'_>, decision: &mut Decision) ->
         }
         (Basis::Receipts, Some(energy))
     } else if attempt.measured_joules().is_some() {
-        (Basis::Slurm, from_row(&attempt, terms).map(|energy| JobEnergy { partial: run.row.node_failed, ..energy }))
+        let (partial, in_ledgers) = (run.row.node_failed, terms.figure == SlurmFigure::Share && !is_history);
+        (Basis::Slurm, from_row(&attempt, terms).map(|energy| JobEnergy { partial, in_ledgers, ..energy }))
     } else {
         decision.wants_steps |= attempt.cpu_seconds.is_none();
         // The figure reaches the row with the last step's message, which may come after the job's end.
@@ -138,6 +139,7 @@ pub(super) fn add(parts: impl Iterator<Item = JobEnergy>) -> Option<JobEnergy> {
         sum.joules += part.joules;
         sum.partial |= part.partial;
         sum.maybe_shared |= part.maybe_shared;
+        sum.in_ledgers |= part.in_ledgers;
         for (half_hour, joules) in part.by_half_hour {
             *sum.by_half_hour.entry(half_hour).or_default() += joules;
         }

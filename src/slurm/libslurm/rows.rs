@@ -1,6 +1,6 @@
 //! Reads slurmdbd's job records.
 
-use super::{Libslurm, bytes, list, text};
+use super::{Libslurm, bytes, list, text, user_name};
 use crate::domain::accounting::Attempt;
 use crate::domain::job::Outcome;
 use crate::domain::settlement::{Row, Stage};
@@ -11,6 +11,7 @@ use crate::slurm::{release, sys};
 const TRES_CPU: u32 = 1;
 const TRES_MEMORY: u32 = 2;
 const TRES_ENERGY: u32 = 3;
+const TRES_NODE: u32 = 4;
 
 pub(super) const ENDED_STATES: [u32; 10] = [
     sys::JOB_COMPLETE,
@@ -50,6 +51,10 @@ pub(super) unsafe fn read(slurm: &Libslurm, record: &sys::slurmdb_job_rec_t, gpu
         }
         None => record.jobid.to_string(),
     };
+    let nodes = match record.alloc_nodes {
+        0 => amount(TRES_NODE).unwrap_or_default() as u32,
+        count => count,
+    };
     // A job that is cancelled while it waits gets its end as its start, and "None assigned" as its nodes.
     let started = ![0, sys::NO_VAL.into()].contains(&record.start)
         && !["", "None assigned", "(unknown)"].contains(&node_list.as_str());
@@ -59,7 +64,8 @@ pub(super) unsafe fn read(slurm: &Libslurm, record: &sys::slurmdb_job_rec_t, gpu
         id: record.jobid,
         label,
         name,
-        user: if user.is_empty() { super::dbd::user_name(record.uid) } else { user },
+        // A row that was made from a job's end alone has uid 0, and no partition or count of nodes.
+        user: if user.is_empty() && (record.uid != 0 || !partition.is_empty()) { user_name(record.uid) } else { user },
         account,
         partition,
         comment,
@@ -70,7 +76,7 @@ pub(super) unsafe fn read(slurm: &Libslurm, record: &sys::slurmdb_job_rec_t, gpu
         end: Timestamp::from_seconds(record.end),
         suspended_seconds: record.suspended.into(),
         node_list,
-        nodes: record.alloc_nodes,
+        nodes,
         cores: amount(TRES_CPU).unwrap_or_default() as u32,
         gpus: gpu_tres.and_then(amount).unwrap_or_default() as u32,
         memory_mb: amount(TRES_MEMORY).unwrap_or_default(),

@@ -85,3 +85,27 @@ fn a_job_that_is_requeued_to_a_whole_minute_by_chance_stays_one_job() {
     let from_the_api = [Row { eligible: at(-49), ..cron_row(0) }, cron_row(1)];
     assert_eq!([tries(&from_sbatch), tries(&from_the_api)], [[(2, 414.0)]; 2]);
 }
+
+#[test]
+fn a_row_that_lost_its_uid_takes_its_owner_from_the_receipts() {
+    let settled = |user: &str| {
+        let mut row = Row { uid: 0, ..with_figure(done("n1", 0, 10), 400.0) };
+        row.attempt.user = user.into();
+        let mut earlier_jobs = receipt("n1", -500, Some(0), 9.0);
+        earlier_jobs.receipt.uid = 2002;
+        let (job, _) = decide(&[row], &[earlier_jobs, receipt("n1", 0, Some(0), 399.0)], 100).jobs.remove(0);
+        (job.user, job.energy.unwrap().joules.total())
+    };
+    assert_eq!(settled("alice"), ("alice".into(), 399.0));
+    assert_eq!(settled(""), ("2001".into(), 399.0));
+    assert_eq!(settled("root"), ("root".into(), 400.0));
+}
+
+#[test]
+fn slurms_figure_is_in_the_ledgers_only_if_our_plugin_gave_it() {
+    let in_ledgers = |start, figure| {
+        energy(&settle(&[with_figure(done("n1", start, start + 10), 400.0)], &[], &terms(100, figure))).in_ledgers
+    };
+    assert!(in_ledgers(0, SlurmFigure::Share));
+    assert!(!in_ledgers(0, SlurmFigure::WholeNodes) && !in_ledgers(-5000, SlurmFigure::Share));
+}
