@@ -83,6 +83,7 @@ sparse_record! {
         "m" => q_qubits: Option<f64>,
         "n" => channels: BTreeMap<Key, Channel>,
         "o" => bad: Vec<BadTag>,
+        "p" => incomplete: bool,
     }
 
     Work = tags::Work {
@@ -211,6 +212,7 @@ choice! {
         "no-energy" => NoEnergy,
         "partial" => Partial,
         "overkill" => Overkill,
+        "tags-unknown" => TagsUnknown,
     }
 }
 

@@ -54,7 +54,7 @@ by_position! {
         latency_seconds: Option<f64>, auto_partition: bool, advice_off: bool, edge_beta: Option<f64>,
         q_fidelity: Option<f64>, q_t1_seconds: Option<f64>, q_depth: Option<f64>, q_qubits: Option<f64>,
         channels: BTreeMap<Key, Channel>, bad: Vec<BadTag>,
-    }
+    } + { incomplete: false }
     Work = tags::Work { amount: f64, unit: String }
     BadTag = tags::BadTag { key: Key, value: String, problem: String }
 

@@ -102,6 +102,7 @@ fn meaning(note: Note, job: &Job, score: &Score) -> String {
         Note::Failed => "the job did not complete, and scores 0 unless it reported work with `sratio tag`".into(),
         Note::NoEnergy => "its energy or run time is unknown or zero, so it has no score".into(),
         Note::Partial => "a node or an attempt was not measured throughout".into(),
+        Note::TagsUnknown => "no node's receipt came, so --ra, --cf, SRATIO_TAGS and `sratio tag` are unknown".into(),
         Note::Overkill => {
             format!(
                 "stopping at the required accuracy would have saved about {:.0} J",

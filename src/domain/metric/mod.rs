@@ -79,6 +79,7 @@ pub enum Note {
     NoEnergy,
     Partial,
     Overkill,
+    TagsUnknown,
 }
 
 impl fmt::Display for Note {
@@ -159,6 +160,8 @@ impl Score {
             (Note::Failed, job.outcome != Outcome::Completed),
             (Note::NoEnergy, joules.is_none()),
             (Note::Partial, job.energy.as_ref().is_some_and(|energy| energy.partial)),
+            // Without energy there is no score for a default to falsify.
+            (Note::TagsUnknown, tags.incomplete && joules.is_some()),
         ];
         let mut score = Self {
             cr: None,

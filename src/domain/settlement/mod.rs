@@ -206,6 +206,7 @@ fn settle_job(runs: &[Run<'_>], terms: &Terms<'_>, decision: &mut Decision) {
     job.tags = Tags::resolve(&channels(&ended, &job.comment), &site_tags(terms.rules, names));
 
     let is_history = ended.iter().all(|run| run.is_history(terms.began));
+    job.tags.incomplete = !is_history && ended.last().is_some_and(|run| run.receipts.is_empty());
     let recorded_on = last.row.attempt.submit.filter(|_| !goes_on && !is_history);
     let attempts = parts.into_iter().map(|part| part.settled).collect();
     decision.jobs.push((job, Settlement { attempts, recorded_on }));

@@ -87,6 +87,9 @@ pub struct Tags {
     /// The channel that won each key, bad values included.
     pub channels: BTreeMap<Key, Channel>,
     pub bad: Vec<BadTag>,
+    /// The channels that travel through the nodes were lost, so a default may stand where the job had a tag.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub incomplete: bool,
 }
 
 /// A value that could not be read, with the cause and the mend.

@@ -1,6 +1,8 @@
 //! Jobs that do more than start and end.
 
 use super::*;
+use crate::domain::metric::{MetricSettings, Note, Score};
+use crate::domain::receipt::GpuClaim;
 
 /// The run time of a job that Slurm calls suspended for `suspended` of its `span`, and its node counted `seconds` of.
 fn run_time(span: i64, suspended: f64, seconds: f64) -> f64 {
@@ -108,4 +110,16 @@ fn slurms_figure_is_in_the_ledgers_only_if_our_plugin_gave_it() {
     };
     assert!(in_ledgers(0, SlurmFigure::Share));
     assert!(!in_ledgers(0, SlurmFigure::WholeNodes) && !in_ledgers(-5000, SlurmFigure::Share));
+}
+
+#[test]
+fn a_job_without_a_receipt_says_that_its_tags_are_unknown_and_sets_no_standard() {
+    let score = |start, receipts: &[Filed]| {
+        let decision = decide(&[with_figure(done("n1", start, start + 10), 400.0)], receipts, 100);
+        Score::alone(&decision.jobs[0].0, &MetricSettings::default())
+    };
+    let lost = score(0, &[]);
+    assert_eq!((lost.is_good(), lost.notes), (false, vec![Note::TagsUnknown]));
+    assert!(score(0, &[without_share(receipt("n1", 0, None, 0.0))]).is_good());
+    assert!(score(-5000, &[]).is_good(), "a job from before the service had no such tags");
 }
