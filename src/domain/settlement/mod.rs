@@ -8,15 +8,16 @@ mod sum;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use self::matching::Run;
 use super::accounting::{self, Attempt};
+use super::hostlist;
 use super::job::{Job, Outcome};
 use super::model::Model;
-use super::receipt::Receipt;
+use super::receipt::{GpuClaim, Receipt};
 use super::tags::{Channels, JobNames, SiteRule, Tags, reports, site_tags};
 use super::time::Timestamp;
 
@@ -202,6 +203,9 @@ fn settle_job(runs: &[Run<'_>], terms: &Terms<'_>, decision: &mut Decision) {
     }
     job.seconds = parts.iter().map(|part| part.seconds).sum();
     job.energy = sum::whole(&parts);
+    if job.gpus == 0 {
+        job.gpus = ended.last().map_or(0, |run| gpus_held(run));
+    }
     let names = JobNames { account: &job.account, partition: &job.partition, job_name: &job.name };
     job.tags = Tags::resolve(&channels(&ended, &job.comment), &site_tags(terms.rules, names));
 
@@ -210,6 +214,19 @@ fn settle_job(runs: &[Run<'_>], terms: &Terms<'_>, decision: &mut Decision) {
     let recorded_on = last.row.attempt.submit.filter(|_| !goes_on && !is_history);
     let attempts = parts.into_iter().map(|part| part.settled).collect();
     decision.jobs.push((job, Settlement { attempts, recorded_on }));
+}
+
+/// slurmdbd counts GPUs only where `AccountingStorageTRES` lists them. As there, a job that shrank has its last size.
+fn gpus_held(run: &Run<'_>) -> u32 {
+    // A card in two parts is an MI250, whose dies are a GPU each. Other parts do not tell how many were asked for.
+    let count = |claim: &GpuClaim| if claim.of == 2 { claim.parts } else { 1 };
+    let mut by_node = BTreeMap::<_, u32>::new();
+    for Filed { receipt, .. } in &run.receipts {
+        let held = receipt.share.iter().flat_map(|share| &share.held.gpus).map(count).fold(0, u32::saturating_add);
+        by_node.entry(&receipt.node).and_modify(|most| *most = held.max(*most)).or_insert(held);
+    }
+    let last_nodes = hostlist::expand(&run.attempt.node_list).unwrap_or_default();
+    last_nodes.iter().filter_map(|node| by_node.get(node).copied()).fold(0, u32::saturating_add)
 }
 
 /// Results come from every node of the last attempt. slurmdbd's comment can have been changed since

@@ -123,3 +123,23 @@ fn a_job_without_a_receipt_says_that_its_tags_are_unknown_and_sets_no_standard()
     assert!(score(0, &[without_share(receipt("n1", 0, None, 0.0))]).is_good());
     assert!(score(-5000, &[]).is_good(), "a job from before the service had no such tags");
 }
+
+#[test]
+fn gpus_that_slurm_does_not_count_are_counted_from_the_receipts() {
+    let holding = |node, opened, claims: &[(u32, u32, u32)]| {
+        let mut filed = receipt(node, opened, None, 400.0);
+        let share = filed.receipt.share.as_mut().unwrap();
+        (share.partial, share.held.gpus) =
+            (true, claims.iter().map(|&(card, parts, of)| GpuClaim { card, parts, of }).collect());
+        filed
+    };
+    let gpus = |row: Row, receipts: &[Filed]| decide(&[row], receipts, 10).jobs[0].0.gpus;
+    let two = [(0, 1, 1), (1, 1, 1)];
+    // The second receipt of n1 is from after it lost its ledger.
+    let receipts = [holding("n1", 0, &two), holding("n1", 5, &two), holding("n2", 0, &[(0, 3, 7)])];
+    assert_eq!(gpus(done("n[1-2]", 0, 10), &receipts), 3);
+    assert_eq!(gpus(done("n1", 0, 10), &[holding("n1", 0, &[(128, 2, 2), (130, 1, 2)])]), 3);
+    let mut counted = done("n[1-2]", 0, 10);
+    counted.attempt.gpus = 4;
+    assert_eq!(gpus(counted, &receipts), 4);
+}
