@@ -80,6 +80,20 @@ pub enum Outcome {
     Requeued,
 }
 
+impl Outcome {
+    /// From a state as sacct writes it. None for one in which no attempt ends.
+    pub(crate) fn of_state(state: &str) -> Option<Self> {
+        Some(match state {
+            "COMPLETED" => Self::Completed,
+            "CANCELLED" | "PREEMPTED" => Self::Cancelled,
+            "TIMEOUT" | "DEADLINE" => Self::TimedOut,
+            "REQUEUED" | "RESIZING" | "REQUEUE_HOLD" | "REQUEUE_FED" | "SPECIAL_EXIT" => Self::Requeued,
+            "FAILED" | "NODE_FAIL" | "BOOT_FAIL" | "OUT_OF_MEMORY" | "LAUNCH_FAILED" => Self::Failed,
+            _ => return None,
+        })
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct JobEnergy {
     /// Gross, on all nodes and in all attempts, without PUE.

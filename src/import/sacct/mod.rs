@@ -88,15 +88,11 @@ impl Entry {
         let attempt = &mut row.attempt;
         attempt.resized = state == "RESIZING";
         attempt.outcome = match state.as_str() {
-            "" | "COMPLETED" => Outcome::Completed,
-            "CANCELLED" => Outcome::Cancelled,
-            "TIMEOUT" | "DEADLINE" => Outcome::TimedOut,
-            "REQUEUED" | "RESIZING" | "REQUEUE_HOLD" | "REQUEUE_FED" | "SPECIAL_EXIT" => Outcome::Requeued,
-            "FAILED" | "NODE_FAIL" | "BOOT_FAIL" | "OUT_OF_MEMORY" | "PREEMPTED" | "LAUNCH_FAILED" => Outcome::Failed,
+            "" => Outcome::Completed,
             "PENDING" | "RUNNING" | "SUSPENDED" | "COMPLETING" | "CONFIGURING" => return Ok(Self::Unfinished),
             // Its twin on another cluster of the federation ran instead.
             "REVOKED" => return Ok(Self::NeverRan),
-            _ => return Err(table::complaint("State", &state, "is not one of Slurm's job states")),
+            ended => Outcome::of_state(ended).ok_or_else(|| table::complaint("State", ended, "is not one of Slurm's job states"))?,
         };
         (attempt.start, attempt.end) = match (start, end) {
             (_, None) => return Ok(Self::Unfinished),

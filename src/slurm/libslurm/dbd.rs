@@ -86,7 +86,7 @@ impl Dbd {
     /// The rows that ended from `since` to `until`, both included.
     pub fn ended(&mut self, since: Timestamp, until: Timestamp) -> Result<Vec<Row>, SlurmError> {
         let (since, until) = (since.seconds(), until.seconds());
-        self.select(&Selection { jobs: &[], states: &rows::ENDED_STATES, since, until, without_steps: true })
+        self.select(&Selection { jobs: &[], states: &rows::ended_states(), since, until, without_steps: true })
     }
 
     /// Replaces a field of exactly this row, which has ended.

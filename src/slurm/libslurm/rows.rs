@@ -13,18 +13,23 @@ const TRES_MEMORY: u32 = 2;
 const TRES_ENERGY: u32 = 3;
 const TRES_NODE: u32 = 4;
 
-pub(super) const ENDED_STATES: [u32; 10] = [
-    sys::JOB_COMPLETE,
-    sys::JOB_CANCELLED,
-    sys::JOB_FAILED,
-    sys::JOB_TIMEOUT,
-    sys::JOB_NODE_FAIL,
-    sys::JOB_PREEMPTED,
-    sys::JOB_BOOT_FAIL,
-    sys::JOB_DEADLINE,
-    sys::JOB_OOM,
-    sys::RATIO_JOB_REQUEUE,
+/// Each with its name in sacct.
+const ENDS: [(u32, &str); 10] = [
+    (sys::JOB_COMPLETE, "COMPLETED"),
+    (sys::JOB_CANCELLED, "CANCELLED"),
+    (sys::JOB_FAILED, "FAILED"),
+    (sys::JOB_TIMEOUT, "TIMEOUT"),
+    (sys::JOB_NODE_FAIL, "NODE_FAIL"),
+    (sys::JOB_PREEMPTED, "PREEMPTED"),
+    (sys::JOB_BOOT_FAIL, "BOOT_FAIL"),
+    (sys::JOB_DEADLINE, "DEADLINE"),
+    (sys::JOB_OOM, "OUT_OF_MEMORY"),
+    (sys::RATIO_JOB_REQUEUE, "REQUEUED"),
 ];
+
+pub(super) fn ended_states() -> [u32; 10] {
+    ENDS.map(|(state, _)| state)
+}
 
 /// # Safety
 /// `record` is as libslurm returned it.
@@ -115,16 +120,22 @@ pub(super) unsafe fn read(slurm: &Libslurm, record: &sys::slurmdb_job_rec_t, gpu
 }
 
 fn outcome(state: u32) -> Outcome {
-    match state {
-        sys::JOB_COMPLETE => Outcome::Completed,
-        sys::JOB_CANCELLED | sys::JOB_PREEMPTED => Outcome::Cancelled,
-        sys::JOB_TIMEOUT | sys::JOB_DEADLINE => Outcome::TimedOut,
-        sys::RATIO_JOB_REQUEUE | sys::RATIO_JOB_RESIZING => Outcome::Requeued,
-        _ => Outcome::Failed,
-    }
+    let named = ENDS.into_iter().chain([(sys::RATIO_JOB_RESIZING, "RESIZING")]).find(|&(code, _)| code == state);
+    named.and_then(|(_, name)| Outcome::of_state(name)).unwrap_or(Outcome::Failed)
 }
 
 /// `rows` are sorted by id, as slurmdbd's are given.
 pub(crate) fn rows_of(rows: &[Row], id: u32) -> &[Row] {
     &rows[rows.partition_point(|row| row.attempt.id < id)..rows.partition_point(|row| row.attempt.id <= id)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_end_has_the_outcome_that_an_import_gives_its_name() {
+        assert!(ENDS.iter().all(|&(state, name)| Outcome::of_state(name) == Some(outcome(state))));
+        assert_eq!([sys::JOB_PREEMPTED, sys::RATIO_JOB_RESIZING].map(outcome), [Outcome::Cancelled, Outcome::Requeued]);
+    }
 }
