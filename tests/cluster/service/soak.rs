@@ -157,6 +157,35 @@ fn check(cluster: &Cluster, jobs: usize) {
         assert_near(sums.joules, booked, 1e-9);
     }
     assert!(sums.agree_with_slurm * 2 > jobs);
+    let rowless = check_report(cluster, &store, jobs, booked);
+    assert!(rowless == 0.0 || jobs >= LONG_RUN, "{rowless} J are in no job");
+}
+
+/// Each receipt is in one job of the report, or else under "jobs not yet scored", and the report has nothing besides.
+/// Gives the joules of the latter, whose rows Slurm has lost.
+fn check_report(cluster: &Cluster, store: &Store, jobs: usize, booked: f64) -> f64 {
+    let (mut stored, mut settled, mut rowless) = (0, 0.0, 0.0);
+    for id in 1..=2 * jobs as u32 {
+        let settlement = |(key, _)| store.settlement(key).unwrap().unwrap();
+        let settlements: Vec<_> = store.jobs_with_id(id).unwrap().into_iter().map(settlement).collect();
+        stored += settlements.len();
+        for filed in store.receipts(id).unwrap() {
+            let joules = filed.receipt.share.map_or(0.0, |share| share.tally.energy.total().joules());
+            match settlements.iter().flat_map(|it| it.receipts()).filter(|&key| key == filed.key).count() {
+                0 => rowless += joules,
+                1 => settled += joules,
+                times => panic!("a receipt of job {id} counts {times} times"),
+            }
+        }
+    }
+    let report = cluster.run("root", "sratio report --json").json();
+    let (total, books) = (&report["total"], &report["cluster"]);
+    assert_eq!(total["jobs"], stored, "{report:#}");
+    for (figure, joules) in [(&total["joules"], settled), (&books["unsettled_j"], rowless), (&books["outside_j"], 0.0)]
+    {
+        assert!((figure.as_f64().unwrap() - joules).abs() <= booked * 1e-9, "{figure} J for {joules} in {report:#}");
+    }
+    rowless
 }
 
 /// Names the fault, so that one long run shows all that there are.
