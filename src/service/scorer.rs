@@ -138,8 +138,21 @@ impl Scorer {
         };
         Ok(match terms.awaits_nodes(newest, self.store.receipt_count(id)?) {
             Some(deadline) => Decision { deadline: Some(deadline), ..Decision::default() },
-            None => with_user_names(settle(rows, &self.store.receipts(id)?, terms), rows),
+            None => {
+                let mut decision = with_user_names(settle(rows, &self.store.receipts(id)?, terms), rows);
+                for (job, _) in decision.jobs.iter_mut().filter(|(job, _)| job.tags.incomplete) {
+                    job.tags.incomplete = self.expects_receipts()?;
+                }
+                decision
+            }
         })
+    }
+
+    /// A site that runs the service with no plugin of ours has no tags that could be lost.
+    fn expects_receipts(&self) -> Result<bool, StoreError> {
+        let slurm = &self.settings.get().slurm;
+        let is_loaded = ["AcctGatherEnergyType", "JobSubmitPlugins"].iter().any(|key| slurm.has(key, "ratio"));
+        Ok(is_loaded || self.store.has_any_receipt()?)
     }
 
     /// Gives a failure that is some job's own. One of the database's, such as a full disk, is an error.

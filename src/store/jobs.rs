@@ -115,7 +115,8 @@ impl Store {
         };
         let (energy, score) = (job.energy.as_ref(), job.score.as_ref());
         let history = score.and_then(|score| score.history.as_ref());
-        let is_booked = |energy: &&JobEnergy| job.origin == Origin::Service && (energy.rule != Rule::Slurm || energy.in_ledgers);
+        let is_booked =
+            |energy: &&JobEnergy| job.origin == Origin::Service && (energy.rule != Rule::Slurm || energy.in_ledgers);
         let into = " INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         let mut figures = self.db.prepare_cached(&[verb, into].concat())?;
         figures.execute(params![

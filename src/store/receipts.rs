@@ -21,6 +21,10 @@ impl Store {
         Ok(self.db.prepare_cached("SELECT count(*) FROM receipts WHERE job = ?1")?.query_row([id], |row| row.get(0))?)
     }
 
+    pub(crate) fn has_any_receipt(&self) -> Result<bool> {
+        Ok(self.db.prepare_cached("SELECT 1 FROM receipts")?.exists([])?)
+    }
+
     /// Of every job that has had this id.
     pub fn receipts(&self, id: u32) -> Result<Vec<Filed>> {
         let mut all = self.db.prepare_cached("SELECT key, body FROM receipts WHERE job = ?1")?;

@@ -92,7 +92,8 @@ impl Entry {
             "PENDING" | "RUNNING" | "SUSPENDED" | "COMPLETING" | "CONFIGURING" => return Ok(Self::Unfinished),
             // Its twin on another cluster of the federation ran instead.
             "REVOKED" => return Ok(Self::NeverRan),
-            ended => Outcome::of_state(ended).ok_or_else(|| table::complaint("State", ended, "is not one of Slurm's job states"))?,
+            ended => Outcome::of_state(ended)
+                .ok_or_else(|| table::complaint("State", ended, "is not one of Slurm's job states"))?,
         };
         (attempt.start, attempt.end) = match (start, end) {
             (_, None) => return Ok(Self::Unfinished),

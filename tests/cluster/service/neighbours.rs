@@ -82,7 +82,7 @@ fn with_no_plugin_of_ours_the_service_finds_jobs_and_takes_in_history() {
     let (new, new_joules) = metered_job(&cluster, "--comment=ra:0.9");
     let record = new.record_where(|record| record.text("rule") == "slurm");
     assert_joules(&cluster, &new, &record, new_joules);
-    assert_eq!(record.text("ra"), "0.9");
+    assert_eq!((record.text("ra"), record.get("note")), ("0.9", None));
     assert_eq!(wait_shown(&cluster, &old.id)["joules"], old_joules);
     assert_eq!(old.field("SystemComment"), "");
 }
