@@ -11,7 +11,7 @@ use crate::domain::energy::{Microjoules, Rule};
 use crate::domain::ledger::{Entry, Ledger, StepKind, StepStart};
 use crate::domain::receipt::Share;
 use crate::domain::tags::{Channels, JobNames, Tags, site_tags};
-use crate::sensor::gpus::Shards;
+use crate::sensor::gpus::{self, Shards};
 
 /// Above Slurm's default `KillWait`, and below its `UnkillableStepTimeout`.
 const OTHER_STEPS_PATIENCE: Duration = Duration::from_secs(40);
@@ -44,12 +44,14 @@ impl Node {
 impl RunningStep {
     /// A step that cannot enter the ledger now tries again at each poll. `variable` looks in its environment.
     pub fn begin(mut node: Node, mut start: StepStart, variable: impl Fn(&str) -> Option<String>) -> Self {
-        let shards = Shards::of_step(variable, &node.site.node, &node.folder.sensors());
+        let shards = Shards::of_step(&variable, &node.site.node, &node.folder.sensors());
         start.node_cores = node.site.cores;
         let mut complaint = Complaint::default();
+        let mut lacks_gpus = false;
         let entered = node.settle(None, |ledger| {
             ledger.step_started(&start, false);
-            if let Some(shards) = shards {
+            lacks_gpus = ledger.job(start.job).is_some_and(|entry| entry.attempt.gpus.is_empty());
+            if let Some(shards) = shards.as_ref().filter(|_| !lacks_gpus) {
                 ledger.step_has_shards(start.job, |cards| shards.narrow(cards));
             }
             ledger
@@ -58,6 +60,15 @@ impl RunningStep {
                 .map(|entry| entry.attempt.tags.clone())
         });
         let tags = entered.inspect_err(|error| complaint.raise(error)).ok().flatten();
+        if lacks_gpus && matches!(start.kind, StepKind::Parallel { .. }) {
+            let cards = gpus::claims_of_step(variable, &node.site.node, &node.folder.sensors());
+            let cards = shards.map(|shards| shards.narrow(&cards)).unwrap_or(cards);
+            if !cards.is_empty()
+                && let Err(error) = node.settle(None, |ledger| ledger.step_has_gpus(start.job, &cards))
+            {
+                complaint.raise(&error);
+            }
+        }
         Self { node, start, tags, told: None, complaint }
     }
 

@@ -6,6 +6,7 @@ mod harness;
 
 mod advice;
 mod doctor;
+mod gpu_order;
 mod job_shapes;
 mod launcher;
 mod lives;

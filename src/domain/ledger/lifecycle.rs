@@ -70,6 +70,18 @@ impl Ledger {
         }
     }
 
+    /// For a job whose prolog named no cards. It holds the most of each that any of its steps has had.
+    pub(crate) fn step_has_gpus(&mut self, job: u32, claims: &[GpuClaim]) {
+        let Some(held) = self.jobs.get_mut(&job).map(|entry| &mut entry.share.held.gpus) else { return };
+        for claim in claims {
+            match held.iter_mut().find(|known| known.card == claim.card) {
+                Some(known) if known.parts < claim.parts => *known = *claim,
+                Some(_) => {}
+                None => held.push(*claim),
+            }
+        }
+    }
+
     /// `narrow` turns the prolog's cards into the parts of them that a step has. The largest step's are the job's.
     pub fn step_has_shards(&mut self, job: u32, narrow: impl FnOnce(&[GpuClaim]) -> Vec<GpuClaim>) {
         let Some(Entry { attempt, share, .. }) = self.jobs.get_mut(&job) else { return };

@@ -1,14 +1,15 @@
 //! What gres.conf says of one node's GPUs.
 
+use super::detection::Detection;
 use super::{Device, MAX_DEVICES};
 use crate::config::slurm_conf::{Line, SlurmConf};
-use crate::domain::hostlist;
-use crate::sensor::sysfs::natural;
+use crate::domain::{advice, hostlist};
+use crate::slurm::release::SLURM_LISTS_MIG_LAST;
 
 #[derive(Debug, Default)]
 pub(super) struct Gres {
-    autodetect: bool,
-    /// In the order of their files, as Slurm sorts them.
+    detection: Option<Detection>,
+    /// In the order in which Slurm reads them.
     gpus: Vec<Listed>,
     /// Shards by the file of their card; those without one are spread over all cards.
     shards: Vec<(Option<String>, u32)>,
@@ -17,6 +18,8 @@ pub(super) struct Gres {
 #[derive(Debug)]
 struct Listed {
     file: String,
+    /// In lower case.
+    kind: String,
     /// The compute slices of a MIG instance.
     slices: Option<u32>,
 }
@@ -26,15 +29,16 @@ impl Gres {
         let mut gres = Self::default();
         let applies = |line: &&Line| line.get("NodeName").is_none_or(|names| hostlist::contains(names, node));
         let mut lines: Vec<_> = conf.lines.iter().filter(applies).collect();
-        // A node's own AutoDetect overrides the one for all.
+        // A node's own lines come after those for all, and its AutoDetect overrides theirs.
         lines.sort_by_key(|line| line.get("NodeName").is_some());
         for line in lines {
-            gres.autodetect = line.get("AutoDetect").map_or(gres.autodetect, |way| !way.eq_ignore_ascii_case("off"));
+            gres.detection = line.get("AutoDetect").map_or(gres.detection, Detection::named);
             let files = files(line);
             match line.get("Name").map(str::to_lowercase).as_deref() {
                 Some("gpu") => {
-                    let slices = line.get("Type").and_then(mig_slices);
-                    gres.gpus.extend(files.into_iter().map(|file| Listed { file, slices }));
+                    let kind = line.get("Type").unwrap_or_default().to_lowercase();
+                    let listed = |file| Listed { file, kind: kind.clone(), slices: mig_slices(&kind) };
+                    gres.gpus.extend(files.into_iter().take(MAX_DEVICES - gres.gpus.len()).map(listed));
                 }
                 Some("shard") => {
                     let count: u32 = line.get("Count").and_then(|count| count.parse().ok()).unwrap_or(0);
@@ -45,17 +49,41 @@ impl Gres {
                 _ => {}
             }
         }
-        gres.gpus.truncate(MAX_DEVICES);
-        gres.gpus.sort_by_cached_key(|gpu| natural(&gpu.file));
         gres
+    }
+
+    /// Whether the node's `Gres=` in slurm.conf can change the order.
+    pub fn has_several_types(&self) -> bool {
+        self.gpus.windows(2).any(|pair| pair[0].kind != pair[1].kind)
+    }
+
+    /// Slurm goes through the types of a node's `Gres=gpu:t4:1,gpu:a100:2`, and takes so many files of each.
+    pub fn order_by_types(&mut self, gres: &str) {
+        let mut wanted: Vec<(String, u64)> = Vec::new();
+        for item in advice::Gres::parse_list(gres).into_iter().filter(|item| item.is_gpu() && !item.kind.is_empty()) {
+            match wanted.iter_mut().find(|(kind, _)| *kind == item.kind) {
+                Some((_, count)) => *count = count.saturating_add(item.count),
+                None => wanted.push((item.kind, item.count)),
+            }
+        }
+        if wanted.is_empty() {
+            return;
+        }
+        let mut rest = std::mem::take(&mut self.gpus);
+        for (kind, count) in wanted {
+            let of_kind = rest.extract_if(.., |gpu| gpu.kind == kind);
+            self.gpus.extend(of_kind.take(usize::try_from(count).unwrap_or(usize::MAX)));
+        }
     }
 
     /// In the order of Slurm's indices.
     pub fn devices(&self, detected: &[Device]) -> Vec<Device> {
         let cards: Vec<_> = (0..).zip(&self.gpus).map(|(place, gpu)| device(&gpu.file, place, detected)).collect();
-        if cards.is_empty() || (self.autodetect && !detected.is_empty()) {
+        if cards.is_empty() || (self.detection.is_some() && !detected.is_empty()) {
             let listed = |found: &&Device| cards.is_empty() || cards.iter().any(|listed| listed.card == found.card);
-            return detected.iter().filter(listed).cloned().collect();
+            let mut devices = detected.iter().filter(listed).cloned().collect();
+            self.detection.inspect(|detection| detection.arrange(&mut devices, SLURM_LISTS_MIG_LAST));
+            return devices;
         }
         let both = || self.gpus.iter().zip(&cards);
         let sized = |(gpu, device): (&Listed, &Device)| {
@@ -66,7 +94,12 @@ impl Gres {
                 ..device.clone()
             }
         };
-        both().map(sized).collect()
+        let mut devices: Vec<_> = both().map(sized).collect();
+        // Detection sorts by file where it knows no better.
+        if self.detection.is_some() {
+            devices.sort_by_key(|device| device.card);
+        }
+        devices
     }
 
     pub fn lists_shards(&self) -> bool {

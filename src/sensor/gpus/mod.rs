@@ -1,8 +1,9 @@
 //! Which part of which card a job holds.
 //!
-//! Slurm names a job's GPUs by their places in its own list, which follows the driver's order where
-//! it detects them and gres.conf's files where it does not. Sensors know a card by its minor number.
+//! Slurm names a job's GPUs by their places in its own list, which follows the way in which it detects them,
+//! or else slurm.conf's types and gres.conf's lines. Sensors know a card by its minor number.
 
+mod detection;
 mod gres;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use self::detection::FIRST_RENDER_NODE;
 use self::gres::Gres;
 use super::feed::FeedReader;
 use super::sysfs;
@@ -42,7 +44,25 @@ pub fn claims(variable: impl Fn(&str) -> Option<String>, node: &str, feed_dir: &
     if variable("SLURM_JOB_GPUS").is_none() {
         return Vec::new();
     }
-    resolve(&variable, &Gres::of_node(&gres_conf(), node), &detected(feed_dir))
+    resolve(&variable, &gres(node), &detected(feed_dir))
+}
+
+/// A step's cards, by its environment, for a job whose prolog named none.
+pub(crate) fn claims_of_step(variable: impl Fn(&str) -> Option<String>, node: &str, feed_dir: &Path) -> Vec<GpuClaim> {
+    claims(as_for_prolog(variable), node, feed_dir)
+}
+
+/// Slurm sets or removes `SLURM_GPUS_ON_NODE` for every step. The step of an MPI launcher has the job's list in place
+/// of its own. In any other, that list is inherited from the batch script's node.
+fn as_for_prolog(variable: impl Fn(&str) -> Option<String>) -> impl Fn(&str) -> Option<String> {
+    move |name| match name {
+        "SLURM_JOB_GPUS" => {
+            count(variable("SLURM_GPUS_ON_NODE"))?;
+            variable("SLURM_STEP_GPUS").or_else(|| variable(name))
+        }
+        // The rest may be the user's own.
+        _ => None,
+    }
 }
 
 /// The prolog names the cards of a job's shards as if it held them whole. Only a step is told how many it has.
@@ -55,9 +75,9 @@ impl Shards {
     /// None for a step without shards.
     pub fn of_step(variable: impl Fn(&str) -> Option<String>, node: &str, feed_dir: &Path) -> Option<Self> {
         let held = count(variable("SLURM_SHARDS_ON_NODE"))?;
-        let mut gres = Gres::of_node(&gres_conf(), node);
+        let mut gres = gres(node);
         if !gres.lists_shards() {
-            gres.spread_shards(SlurmConf::load(&slurm_conf::path()).ok()?.node_value(node, "Gres")?);
+            gres.spread_shards(&configured(node)?);
         }
         Some(Self { held, on_card: gres.shards(&detected(feed_dir)) })
     }
@@ -70,14 +90,25 @@ impl Shards {
     }
 }
 
-fn gres_conf() -> SlurmConf {
-    SlurmConf::load(&slurm_conf::path().with_file_name("gres.conf")).unwrap_or_default()
+fn gres(node: &str) -> Gres {
+    let conf = SlurmConf::load(&slurm_conf::path().with_file_name("gres.conf")).unwrap_or_default();
+    let mut gres = Gres::of_node(&conf, node);
+    if let Some(types) = gres.has_several_types().then(|| configured(node)).flatten() {
+        gres.order_by_types(&types);
+    }
+    gres
+}
+
+/// The node's `Gres=`. slurm.conf may be large, so it is read only where that matters.
+fn configured(node: &str) -> Option<String> {
+    Some(SlurmConf::load(&slurm_conf::path()).ok()?.node_value(node, "Gres")?.into())
 }
 
 fn detected(feed_dir: &Path) -> Vec<Device> {
     let feeds = sysfs::names(feed_dir).into_iter().filter_map(|name| FeedReader::open(feed_dir, &name).latest());
     // A graphics chip on the processor is not what Slurm hands out where there are NVIDIA cards.
-    let (nvidia, others): (Vec<_>, Vec<_>) = feeds.flat_map(|feed| feed.devices).partition(|found| found.card < 128);
+    let (nvidia, others): (Vec<_>, Vec<_>) =
+        feeds.flat_map(|feed| feed.devices).partition(|found| found.card < FIRST_RENDER_NODE);
     [nvidia, others].concat()
 }
 

@@ -8,11 +8,15 @@ fn gres(conf: &str) -> Gres {
     Gres::of_node(&SlurmConf::load(&dir.path().join("gres.conf")).unwrap(), "n1")
 }
 
+fn variables(environment: &str) -> impl Fn(&str) -> Option<String> {
+    |name| environment.split(' ').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+}
+
 fn claims(gres_conf: &str, detected: &[Device], environment: &str) -> Vec<(u32, u32, u32)> {
-    let variable = |name: &str| {
-        environment.split(' ').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
-    };
-    resolve(&variable, &gres(gres_conf), detected).iter().map(|claim| (claim.card, claim.parts, claim.of)).collect()
+    resolve(&variables(environment), &gres(gres_conf), detected)
+        .iter()
+        .map(|claim| (claim.card, claim.parts, claim.of))
+        .collect()
 }
 
 fn mig_slices() -> Vec<Device> {
@@ -23,7 +27,7 @@ fn mig_slices() -> Vec<Device> {
 #[test]
 fn an_index_counts_the_nodes_own_files() {
     let conf = "NodeName=n2 Name=gpu File=/dev/nvidia[0-7]\nNodeName=n1 Name=gpu File=/dev/nvidia[10,2-3]\n";
-    assert_eq!(claims(conf, &[], "SLURM_JOB_GPUS=0,2"), [(2, 1, 1), (10, 1, 1)]);
+    assert_eq!(claims(conf, &[], "SLURM_JOB_GPUS=0,2"), [(10, 1, 1), (3, 1, 1)]);
     assert_eq!(claims("Name=gpu File=/dev/tty[10-11]", &[], "SLURM_JOB_GPUS=1"), [(1, 1, 1)]);
     assert_eq!(claims("", &[], "SLURM_JOB_GPUS=3,x,"), [(3, 1, 1)]);
 }
@@ -35,6 +39,52 @@ fn with_autodetect_an_index_counts_in_the_drivers_order() {
     let listed = "AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-2]\n";
     assert_eq!(claims(listed, &by_bus, "SLURM_JOB_GPUS=1"), [(0, 1, 1)]);
     assert_eq!(claims(&format!("NodeName=n1 AutoDetect=off\n{listed}"), &by_bus, "SLURM_JOB_GPUS=1"), [(1, 1, 1)]);
+}
+
+#[test]
+fn without_autodetect_an_index_counts_by_slurm_confs_types_and_then_by_lines() {
+    let conf = "NodeName=n1 Name=gpu Type=A100 File=/dev/nvidia0\nName=gpu Type=a100 File=/dev/nvidia[3,1]\n\
+                Name=gpu Type=t4 File=/dev/nvidia2\n";
+    let cards = |types: &str| {
+        let mut gres = gres(conf);
+        assert!(gres.has_several_types());
+        gres.order_by_types(types);
+        gres.devices(&[]).iter().map(|device| device.card).collect::<Vec<_>>()
+    };
+    assert_eq!(cards("gpu:t4:1,gpu:a100:3"), [2, 3, 1, 0]);
+    assert_eq!(cards("gpu:a100:1,shard:8,gpu:t4,gpu:a100:1"), [3, 1, 2]);
+    assert_eq!(cards("gpu:4"), [3, 1, 2, 0]);
+}
+
+#[test]
+fn autodetect_nvidia_counts_whole_cards_by_their_files() {
+    let by_bus = [2, 3, 0, 1].map(Device::whole);
+    assert_eq!(claims("AutoDetect=nvidia", &by_bus, "SLURM_JOB_GPUS=0,3"), [(0, 1, 1), (3, 1, 1)]);
+    assert_eq!(claims("AutoDetect=nvidia", &mig_slices(), "SLURM_JOB_GPUS=1"), [(1, 1, 1)]);
+}
+
+#[test]
+fn later_releases_number_whole_cards_by_bus_and_then_slices_by_file() {
+    let slice = |card, parts| Device { parts, of: 7, ..Device::whole(card) };
+    let order = |mig_last| {
+        let mut devices = vec![slice(2, 4), slice(2, 3), Device::whole(3), slice(0, 7), Device::whole(1)];
+        detection::Detection::Library.arrange(&mut devices, mig_last);
+        devices.iter().map(|device| (device.card, device.parts)).collect::<Vec<_>>()
+    };
+    assert_eq!(order(false), [(2, 4), (2, 3), (3, 1), (0, 7), (1, 1)]);
+    assert_eq!(order(true), [(3, 1), (1, 1), (0, 7), (2, 4), (2, 3)]);
+}
+
+#[test]
+fn a_step_has_only_the_cards_that_slurm_named_for_it_on_this_node() {
+    let cards = |environment| {
+        let claims = resolve(&as_for_prolog(variables(environment)), &gres(""), &[]);
+        claims.iter().map(|claim| (claim.card, claim.parts, claim.of)).collect::<Vec<_>>()
+    };
+    let step = "SLURM_GPUS_ON_NODE=1 SLURM_STEP_GPUS=2 SLURM_JOB_GPUS=0 CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=1";
+    assert_eq!(cards(step), [(2, 1, 1)]);
+    assert_eq!(cards("SLURM_GPUS_ON_NODE=1 SLURM_JOB_GPUS=3"), [(3, 1, 1)]);
+    assert_eq!(cards("SLURM_JOB_GPUS=0"), []);
 }
 
 #[test]
