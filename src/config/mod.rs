@@ -2,6 +2,7 @@
 
 mod advice;
 mod node;
+mod node_cores;
 mod report;
 mod sensors;
 mod service;

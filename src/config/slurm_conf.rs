@@ -126,23 +126,6 @@ impl SlurmConf {
         None
     }
 
-    /// The cores that jobs can reserve on a node. None for a node that slurm.conf does not size.
-    pub fn node_cores(&self, node: &str) -> Option<u32> {
-        let number = |key| self.node_value(node, key).and_then(|value| value.parse::<u32>().ok()).filter(|&n| n > 0);
-        let threads = number("ThreadsPerCore").unwrap_or(1);
-        let per_socket = number("CoresPerSocket");
-        let sockets = number("SocketsPerBoard").map(|each| each.saturating_mul(number("Boards").unwrap_or(1)));
-        let cores = match (sockets.or(number("Sockets")), number("CPUs").or(number("Procs"))) {
-            (Some(sockets), _) => sockets.saturating_mul(per_socket.unwrap_or(1)),
-            (None, Some(cpus)) => (cpus / threads).max(per_socket.unwrap_or(1)),
-            (None, None) => per_socket?,
-        };
-        let special_cpus =
-            self.node_value(node, "CpuSpecList").and_then(|ids| hostlist::expand(&format!("[{ids}]")).ok());
-        let special = number("CoreSpecCount").or(special_cpus.map(|ids| ids.len() as u32 / threads)).unwrap_or(0);
-        Some(cores.saturating_sub(special).max(1))
-    }
-
     fn include(&mut self, path: &Path, depth: usize) -> Result<(), ConfigError> {
         let unreadable = |cause| ConfigError::Read { path: path.into(), cause };
         self.files_read += 1;
@@ -185,7 +168,7 @@ fn without_comment(line: &str) -> &str {
     unescaped.unwrap_or(line).trim_end()
 }
 
-fn pairs(line: &str) -> Vec<(String, String)> {
+pub(super) fn pairs(line: &str) -> Vec<(String, String)> {
     let mut pairs = Vec::new();
     let mut rest = line;
     while let Some((key, after)) = rest.split_once('=') {

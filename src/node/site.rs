@@ -3,8 +3,8 @@
 //! slurmd works it out and leaves it in the node's folder, so that its steps and prologs agree with
 //! it, parse neither file, and touch no network file system.
 
-use std::fs;
 use std::path::PathBuf;
+use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +47,7 @@ impl Site {
             node: node.into(),
             is_name_guessed: false,
             pid_namespace: None,
-            cores: slurm.node_cores(node).unwrap_or_else(hardware_cores),
+            cores: slurm.node_cores(node).unwrap_or_else(|| dynamic_cores(slurm)),
             measures,
             stacked: measures && slurm.list("AcctGatherEnergyType").count() > 1,
             settings: config.node(node),
@@ -99,8 +99,10 @@ impl Site {
 }
 
 /// For a dynamic node, which slurm.conf does not list. The threads of a core name the same siblings.
-fn hardware_cores() -> u32 {
+fn dynamic_cores(slurm: &SlurmConf) -> u32 {
     let cpus = fs::read_dir("/sys/devices/system/cpu").into_iter().flatten().flatten();
-    let siblings = cpus.filter_map(|cpu| fs::read(cpu.path().join("topology/thread_siblings_list")).ok());
-    siblings.collect::<std::collections::BTreeSet<_>>().len().max(1) as u32
+    let cpus: Vec<_> = cpus.filter_map(|cpu| fs::read(cpu.path().join("topology/thread_siblings_list")).ok()).collect();
+    let cores = cpus.iter().collect::<std::collections::BTreeSet<_>>().len().max(1);
+    let arguments = env::args_os().map(|argument| argument.to_string_lossy().into_owned());
+    slurm.dynamic_node_cores(arguments, cores as u32, cpus.len() as u32)
 }
