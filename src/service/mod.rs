@@ -207,8 +207,10 @@ impl Service {
         workers.start(Surveyor { slurm, slurmctld, survey, to_publish, groups: Default::default() })?;
         workers.start(DefaultsReader { dbd: dbd(), survey, to_snapshot })?;
         let (store, publisher) = (database.reader()?, Publisher::new(&settings.get().config.service.state_dir));
-        Ok(workers
-            .start_with_bell(to_publish, SnapshotWriter { store, publisher, settings, survey, waits, defaults })?)
+        Ok(workers.start_with_bell(
+            to_publish,
+            SnapshotWriter { store, publisher, settings, survey, waits, defaults, accounts: Default::default() },
+        )?)
     }
 
     fn start_probes(&mut self, slurm: &'static Libslurm) -> anyhow::Result<()> {

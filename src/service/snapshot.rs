@@ -10,6 +10,8 @@ use super::user_defaults::DefaultsByUid;
 use super::waits::Waits;
 use super::worker::Worker;
 use crate::advisor::Publisher;
+use crate::domain::advice::Accounts;
+use crate::slurm::release::ACCOUNT_LISTS_COVER_CHILDREN;
 use crate::store::Store;
 
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -20,7 +22,8 @@ pub struct SnapshotWriter {
     pub settings: &'static LiveSettings,
     pub survey: &'static LatestSurvey,
     pub waits: &'static Waits,
-    pub defaults: Receiver<DefaultsByUid>,
+    pub defaults: Receiver<(DefaultsByUid, Accounts)>,
+    pub accounts: Accounts,
 }
 
 impl Worker for SnapshotWriter {
@@ -28,8 +31,9 @@ impl Worker for SnapshotWriter {
     const DUTY: &'static str = "publish advice";
 
     fn turn(&mut self) -> anyhow::Result<Duration> {
-        if let Some(defaults) = self.defaults.try_iter().last() {
+        if let Some((defaults, accounts)) = self.defaults.try_iter().last() {
             self.publisher.set_defaults(defaults);
+            self.accounts = accounts;
         }
         let Some(survey) = self.survey.get() else { return Ok(INTERVAL) };
         let settings = self.settings.get();
@@ -37,6 +41,9 @@ impl Worker for SnapshotWriter {
         for partition in &mut partitions {
             partition.exclusive |= settings.slurm.has("SelectType", "linear");
             partition.typical_wait_seconds = self.waits.typical_seconds(&partition.name);
+            if ACCOUNT_LISTS_COVER_CHILDREN {
+                self.accounts.spell_out(partition);
+            }
         }
         self.publisher.publish(&self.store, &settings.config, &partitions)?;
         // However often the bell rings.

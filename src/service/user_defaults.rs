@@ -1,4 +1,4 @@
-//! Reads the users' default accounts and QOS, but only while some partition's access depends on them.
+//! Reads the users' default accounts and QOS, and the tree of accounts, but only while some partition's access depends on them.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::Sender;
@@ -8,7 +8,7 @@ use nix::unistd::User;
 
 use super::surveyor::LatestSurvey;
 use super::worker::Worker;
-use crate::domain::advice::{Defaults, Partition};
+use crate::domain::advice::{Accounts, Defaults, Partition};
 use crate::slurm::libslurm::Dbd;
 
 const INTERVAL: Duration = Duration::from_secs(300);
@@ -19,7 +19,7 @@ pub type DefaultsByUid = BTreeMap<u32, Defaults>;
 pub struct DefaultsReader {
     pub dbd: Dbd,
     pub survey: &'static LatestSurvey,
-    pub to_snapshot: Sender<DefaultsByUid>,
+    pub to_snapshot: Sender<(DefaultsByUid, Accounts)>,
 }
 
 impl Worker for DefaultsReader {
@@ -31,7 +31,8 @@ impl Worker for DefaultsReader {
             return Ok(WHILE_NOT_NEEDED);
         }
         let by_uid = |(name, defaults): (String, _)| Some((User::from_name(&name).ok()??.uid.as_raw(), defaults));
-        drop(self.to_snapshot.send(self.dbd.defaults()?.into_iter().filter_map(by_uid).collect()));
+        let (defaults, accounts) = self.dbd.associations()?;
+        drop(self.to_snapshot.send((defaults.into_iter().filter_map(by_uid).collect(), accounts)));
         Ok(INTERVAL)
     }
 }

@@ -50,6 +50,9 @@ impl fmt::Display for Release {
 /// Whether `AutoDetect=nvml` numbers all whole cards before any MIG slice. It does from 23.02.7.
 pub(crate) const SLURM_LISTS_MIG_LAST: bool = sys::SLURM_VERSION_NUMBER >= 0x17_02_07;
 
+/// Whether `AllowAccounts` and `DenyAccounts` cover child accounts. They do from 23.02.
+pub(crate) const ACCOUNT_LISTS_COVER_CHILDREN: bool = sys::SLURM_VERSION_NUMBER >= 0x17_02_00;
+
 /// Whether slurmdbd leaves Nagle's algorithm on for its replies.
 pub const SLURMDBD_WAITS_FOR_ACKS: bool = !cfg!(slurm_24_11);
 

@@ -3,6 +3,7 @@
 //! An app's [`Run`]s are boiled down to a [`Digest`], and the digests gathered in a [`Catalogue`]. A [`Question`]
 //! put to the catalogue gives an [`Assessment`] of each partition. The submit hook, `advise` and `backtest` all ask so.
 
+mod accounts;
 mod admission;
 mod assessment;
 pub mod backtest;
@@ -21,6 +22,7 @@ mod stats;
 pub mod tradeoff;
 mod verdict;
 
+pub(crate) use self::accounts::Accounts;
 pub use self::admission::Bar;
 pub use self::assessment::{Assessment, Question};
 pub use self::catalogue::{Catalogue, Entry, Owner, Update};

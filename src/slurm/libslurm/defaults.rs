@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::list::{self, List};
 use super::{Dbd, SlurmError, text};
-use crate::domain::advice::Defaults;
+use crate::domain::advice::{Accounts, Defaults};
 use crate::slurm::sys;
 
 /// What Slurm falls back on where an association has several QOS and no default.
@@ -13,6 +13,11 @@ const USUAL_QOS: &str = "normal";
 impl Dbd {
     /// Each user's name and defaults on this cluster.
     pub fn defaults(&mut self) -> Result<Vec<(String, Defaults)>, SlurmError> {
+        Ok(self.associations()?.0)
+    }
+
+    /// The same, with the tree of accounts.
+    pub(crate) fn associations(&mut self) -> Result<(Vec<(String, Defaults)>, Accounts), SlurmError> {
         let (slurm, cluster) = (self.slurm, self.cluster.clone());
         let clusters = List::lend(slurm, [cluster.as_bytes_with_nul()]);
         let mut here = sys::slurmdb_assoc_cond_t { cluster_list: clusters.raw(), ..Default::default() };
@@ -36,7 +41,10 @@ impl Dbd {
                 (text(association.user), Defaults { account: text(association.acct), qos: qos.into() })
             };
             let is_default = |association: &&sys::slurmdb_assoc_rec_t| association.is_def == 1;
-            Ok(associations.items().into_iter().filter(is_default).map(defaults).collect())
+            let associations = associations.items::<sys::slurmdb_assoc_rec_t>();
+            let accounts = associations.iter().filter(|association| text(association.user).is_empty());
+            let accounts = Accounts(accounts.map(|account| (text(account.acct), text(account.parent_acct))).collect());
+            Ok((associations.into_iter().filter(is_default).map(defaults).collect(), accounts))
         }
     }
 }
