@@ -36,6 +36,8 @@ pub struct Site {
     pub rules: Vec<SiteRule>,
     pub tracking: Tracking,
     service: String,
+    #[serde(default)]
+    cluster: String,
     munge_socket: Option<PathBuf>,
     slurm_uid: u32,
 }
@@ -54,6 +56,7 @@ impl Site {
             rules: config.tags.rules.clone(),
             tracking: Tracking::of(slurm),
             service: config.service.address(slurm),
+            cluster: slurm.cluster(),
             munge_socket: slurm.munge_socket(),
             slurm_uid: slurm.slurm_uid().as_raw(),
         }
@@ -94,7 +97,7 @@ impl Site {
     }
 
     pub(super) fn client(&self) -> Client {
-        Client::new(self.service.clone(), self.munge_socket.clone(), self.slurm_uid)
+        Client::new(self.service.clone(), self.munge_socket.clone(), self.slurm_uid).speaking_for(self.cluster.clone())
     }
 }
 

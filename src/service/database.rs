@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 
 use super::schedule::now;
 use super::threads::lock;
@@ -17,6 +17,7 @@ use crate::store::{self, Queue, Store, StoreError};
 const BEGAN: &str = "began";
 
 pub struct Database {
+    pub cluster: String,
     /// When the service first ran on it.
     pub began: Timestamp,
     /// Threads take turns at one connection, where SQLite would have them sleep and try again.
@@ -26,7 +27,7 @@ pub struct Database {
 }
 
 impl Database {
-    pub fn open(state_dir: &Path) -> anyhow::Result<Self> {
+    pub fn open(state_dir: &Path, cluster: String) -> anyhow::Result<Self> {
         let path = state_dir.join(store::FILE_NAME);
         // SQLite gives its other files to the owner of this one.
         if File::create_new(&path).is_ok() {
@@ -34,6 +35,11 @@ impl Database {
         }
         let writer = Store::open(&path)?;
         let inode = fs::metadata(&path)?.ino();
+        let foreign = |cause| anyhow!("cannot use {}: {cause}; give each its own state-dir", path.display());
+        writer.claim_for(&cluster, now()).map_err(|error| match error.downcast() {
+            Ok(error) => store::explain(error, &path).into(),
+            Err(cause) => foreign(cause),
+        })?;
         // Written at every start, to find out now if the file is read-only.
         let began = writer.mark(BEGAN).map(|mark| mark.unwrap_or_else(now));
         let began = began.and_then(|began| {
@@ -42,7 +48,7 @@ impl Database {
             Ok(began)
         });
         let began = began.map_err(|error| store::explain(error, &path))?;
-        Ok(Self { began, writer: Mutex::new(writer), path, inode })
+        Ok(Self { cluster, began, writer: Mutex::new(writer), path, inode })
     }
 
     pub fn reader(&self) -> Result<Store, StoreError> {

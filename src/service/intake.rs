@@ -20,7 +20,7 @@ use super::vitals::MessageCounts;
 use super::worker::Bell;
 use crate::domain::receipt::Message;
 use crate::store::StoreError;
-use crate::wire::{Ack, Delivery, Frame, Kind};
+use crate::wire::{Ack, Delivery, Frame, Kind, cluster};
 
 /// They mostly wait for munged, which has two threads unless the site gives it more.
 const WORKERS: usize = 4;
@@ -83,12 +83,26 @@ impl Intake {
         let seal = &self.settings.get().seal;
         let uid = seal.signer(&frame, &[])?;
         if frame.kind() == Kind::Query {
+            self.admit(cluster::of_query(frame.body())?.as_deref())?;
             return Ok(Verified::Question(Question::read(uid, frame)?));
         }
         ensure!(seal.trusts(uid), "only root and SlurmUser may send receipts, not uid {uid}");
         let unreadable =
             |cause| anyhow!("the service cannot read these messages ({cause}): it may be older than the node");
-        Ok(Verified::Delivery(Delivery::read(frame.body()).map_err(unreadable)?))
+        let delivery = Delivery::read(frame.body()).map_err(unreadable)?;
+        self.admit(delivery.cluster.as_deref())?;
+        Ok(Verified::Delivery(delivery))
+    }
+
+    fn admit(&self, cluster: Option<&str>) -> anyhow::Result<()> {
+        let own = self.database.cluster.as_str();
+        let named = cluster.unwrap_or(own);
+        ensure!(
+            named == own,
+            "this is the service of the cluster {own:?}, not of {named:?}: \
+             give each cluster its own [service] address and state-dir in ratio.toml"
+        );
+        Ok(())
     }
 
     /// Whatever has come during one commit goes into the next, so the disk's pace does not limit the nodes'.
@@ -122,7 +136,7 @@ impl Intake {
         }
     }
 
-    fn acknowledge(&self, Delivery { messages, passed_over }: Delivery, caller: Caller) {
+    fn acknowledge(&self, Delivery { messages, passed_over, .. }: Delivery, caller: Caller) {
         if !passed_over.is_empty() {
             let what = format!("passed over messages from {}", caller.peer());
             let cause = "this release cannot read them, so the node keeps them: upgrade the service";

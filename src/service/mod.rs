@@ -129,7 +129,7 @@ impl Service {
         umask(Mode::from_bits_truncate(0o077));
         // Before the port opens, so that nodes keep their receipts for as long as a migration takes.
         upgrade::upgrade_database(&first.config.service.state_dir, stop)?;
-        let database = forever(Database::open(&first.config.service.state_dir)?);
+        let database = forever(Database::open(&first.config.service.state_dir, first.slurm.cluster())?);
         let vitals = forever(Vitals {
             started: Instant::now(),
             settings: forever(LiveSettings::new(first)),

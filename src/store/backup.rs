@@ -31,6 +31,11 @@ impl Store {
         {
             None => false,
             Some(Ok(mut live)) => {
+                if let Some((cluster, since)) = live.cluster()? {
+                    restored
+                        .claim_for(&cluster, since)
+                        .with_context(|| format!("cannot restore {}", backup.display()))?;
+                }
                 live.back_up(aside)?;
                 // A running service publishes only the histories that are newer than those it has seen.
                 restored

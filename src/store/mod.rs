@@ -2,6 +2,7 @@
 
 mod backup;
 mod books;
+mod cluster;
 mod factors;
 mod histories;
 mod identity;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Ack, Frame, Header, Kind, Seal, WireError};
+use super::{Ack, Frame, Header, Kind, Seal, WireError, cluster};
 use crate::config::Config;
 use crate::config::slurm_conf::SlurmConf;
 use crate::domain::receipt::Message;
@@ -24,18 +24,26 @@ const BATCH_BYTES: usize = 128 << 10;
 #[derive(Clone, Debug)]
 pub struct Client {
     address: String,
+    /// Empty if it names none.
+    cluster: String,
     seal: Seal,
     patience: Option<Duration>,
 }
 
 impl Client {
     pub fn new(address: String, munge_socket: Option<PathBuf>, slurm_uid: u32) -> Self {
-        Self { address, seal: Seal::new(munge_socket, slurm_uid), patience: None }
+        Self { address, cluster: String::new(), seal: Seal::new(munge_socket, slurm_uid), patience: None }
     }
 
     /// The way to the service that these settings name.
     pub fn of_cluster(config: &Config, slurm: &SlurmConf) -> Self {
         Self::new(config.service.address(slurm), slurm.munge_socket(), slurm.slurm_uid().as_raw())
+            .speaking_for(slurm.cluster())
+    }
+
+    /// The service of any other cluster then refuses it.
+    pub(crate) fn speaking_for(self, cluster: String) -> Self {
+        Self { cluster, ..self }
     }
 
     /// Limits each exchange to `patience`, in place of 20 s for a delivery and 120 s for a query.
@@ -54,6 +62,7 @@ impl Client {
         for (index, message) in messages.iter().enumerate() {
             batch.push(if batch.is_empty() { b'[' } else { b',' });
             serde_json::to_writer(&mut batch, message)?;
+            cluster::name_last_message(&mut batch, &self.cluster)?;
             if batch.len() >= BATCH_BYTES || index + 1 == messages.len() {
                 batch.push(b']');
                 let ack: Ack = self.call(Kind::Delivery, &batch, DELIVERY_PATIENCE)?;
@@ -68,7 +77,9 @@ impl Client {
 
     /// Sends `request` as JSON, in the name of this process's user.
     pub fn ask<A: DeserializeOwned>(&self, request: &impl Serialize) -> Result<A, WireError> {
-        self.call(Kind::Query, &serde_json::to_vec(request)?, QUERY_PATIENCE)
+        let mut json = serde_json::to_vec(request)?;
+        cluster::name_query(&mut json, &self.cluster)?;
+        self.call(Kind::Query, &json, QUERY_PATIENCE)
     }
 
     fn call<A: DeserializeOwned>(&self, kind: Kind, body: &[u8], usual: Duration) -> Result<A, WireError> {

@@ -3,11 +3,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::cluster;
 use crate::domain::receipt::Message;
 use crate::stored;
 
 #[derive(Debug, Default)]
 pub(crate) struct Delivery {
+    /// None from a node of the first release.
+    pub cluster: Option<String>,
     pub messages: Vec<Message>,
     /// The places of the messages that only a later release can read.
     pub passed_over: Vec<usize>,
@@ -18,6 +21,7 @@ impl Delivery {
     pub fn read(body: &[u8]) -> serde_json::Result<Self> {
         let mut delivery = Self::default();
         for (place, json) in serde_json::from_slice::<Vec<&RawValue>>(body)?.into_iter().enumerate() {
+            delivery.cluster = delivery.cluster.or_else(|| cluster::of_message(json.get()));
             match stored::from_json::<stored::message::Message, _>(json.get()) {
                 Ok(message) => delivery.messages.push(message),
                 Err(_) => delivery.passed_over.push(place),

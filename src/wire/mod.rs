@@ -1,6 +1,7 @@
 //! How nodes and `sratio` talk to the service: one signed request and one signed reply on a TCP connection.
 
 mod client;
+pub(crate) mod cluster;
 mod delivery;
 mod frame;
 mod seal;

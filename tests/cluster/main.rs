@@ -17,6 +17,7 @@ mod reports;
 mod service;
 mod settling;
 mod shares;
+mod sites;
 #[path = "../stand_ins/mod.rs"]
 mod stand_ins;
 mod submit_neighbours;

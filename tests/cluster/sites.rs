@@ -1,0 +1,38 @@
+//! What larger sites have: a second cluster, a backup controller, power saving.
+
+use std::fs;
+
+use crate::harness::{Cluster, Node, wait_until};
+
+/// slurm.conf as a second cluster with the same controller host and MUNGE key would have it.
+const AS_OTHER: &str = "SLURM_CONF=$PWD/../etc/other.conf";
+
+#[test]
+fn a_second_cluster_is_refused_by_name_and_its_nodes_keep_their_receipts() {
+    let cluster = Cluster::builder().node(Node::new("n1").cray(400)).start();
+    cluster.sbatch("", "sleep 0.2").record();
+    cluster.write("etc/other.conf", &cluster.read("etc/slurm.conf").replace("ClusterName=trial", "ClusterName=Other"));
+    for query in ["show 1", "status", "report"] {
+        let refusal = cluster.run("root", &format!("{AS_OTHER} sratio {query}")).err();
+        assert!(refusal.contains(r#"of the cluster "trial", not of "other""#), "{refusal}");
+    }
+
+    // The other cluster's service finds the first one's database, and takes its port once it has its own.
+    cluster.stop("service");
+    let refusal = cluster.run("slurm", &format!("{AS_OTHER} sratio serve")).err();
+    assert!(refusal.contains(r#"the cluster "trial", and this is "other""#), "{refusal}");
+    cluster.write("other.toml", &format!("service.state-dir = {:?}", cluster.path("work/other")));
+    cluster.write("etc/service.env", &format!("export {AS_OTHER} SRATIO_CONF=$PWD/../other.toml"));
+    cluster.start_daemon("service");
+    let job = cluster.sbatch("", "sleep 0.2");
+    cluster.wait_for_log("n1", r#"of the cluster "other", not of "trial""#);
+    let spooled = || fs::read_dir(cluster.path("nodes/n1/spool/ratio/outbox")).unwrap().flatten();
+    let is_receipt = |file: fs::DirEntry| fs::read_to_string(file.path()).is_ok_and(|it| it.contains("\"receipt\""));
+    wait_until("the receipt to be spooled", || spooled().any(is_receipt));
+    let others = cluster.run("root", &format!("{AS_OTHER} sratio status --json")).json();
+    assert_eq!(others["service"]["messages_taken"], 0);
+
+    cluster.write("etc/service.env", "");
+    cluster.restart("service");
+    assert_eq!(job.record().text("src"), "metered");
+}
