@@ -1,4 +1,4 @@
-//! The two files in `state-dir` through which the service feeds the submit hook.
+//! The two files in `state-dir` from which the service feeds the submit hook.
 //!
 //! `advice` is a journal of catalogue entries: a later one replaces an earlier one of its history, so publishing and
 //! reloading cost only what changed. `partitions` is small, and is replaced whole. The service rebuilds both when it
@@ -11,21 +11,23 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
+
 use crate::domain::advice::{Cluster, Entry};
 use crate::files;
 
 const JOURNAL: &str = "advice";
 const CLUSTER: &str = "partitions";
-const HEADER: &[u8] = b"slurm-ratio advice 1\n";
+pub const HEADER: &[u8] = b"slurm-ratio advice 1\n";
 const MODE: u32 = 0o600;
 /// A frame is its length and its CRC, then the entry.
 const FRAME_HEAD: usize = 8;
-const MAX_ENTRY_BYTES: usize = 4 << 20;
-const MAX_CLUSTER_BYTES: u64 = 64 << 20;
+pub const MAX_ENTRY_BYTES: usize = 4 << 20;
+pub const MAX_CLUSTER_BYTES: u64 = 64 << 20;
 /// A journal is compacted when it is twice its live entries and this much more.
 const SLACK_BYTES: u64 = 1 << 20;
 /// Older facts might send a job to a partition that has since been closed.
-const MAX_CLUSTER_AGE: Duration = Duration::from_secs(300);
+pub const MAX_CLUSTER_AGE: Duration = Duration::from_secs(300);
 
 pub fn write_cluster(state_dir: &Path, cluster: &Cluster) -> io::Result<()> {
     let path = state_dir.join(CLUSTER);
@@ -33,25 +35,33 @@ pub fn write_cluster(state_dir: &Path, cluster: &Cluster) -> io::Result<()> {
     files::give_to_folder_owner(&path)
 }
 
-/// When the partitions were last written. An error if that is too long ago to trust.
-pub fn cluster_stamp(state_dir: &Path) -> io::Result<(u64, i64, i64)> {
+/// The file's inode and time.
+pub type Stamp = (u64, i64, i64);
+
+/// When the partitions were last written, and for how much longer they can be trusted.
+pub fn cluster_stamp(state_dir: &Path) -> io::Result<(Stamp, Duration)> {
     let metadata = fs::metadata(state_dir.join(CLUSTER))?;
-    if metadata.modified()?.elapsed().is_ok_and(|age| age > MAX_CLUSTER_AGE) {
-        return Err(io::Error::other("the service has not described the partitions for five minutes"));
-    }
-    Ok((metadata.ino(), metadata.mtime(), metadata.mtime_nsec()))
+    let life = MAX_CLUSTER_AGE.saturating_sub(metadata.modified()?.elapsed().unwrap_or_default());
+    Ok(((metadata.ino(), metadata.mtime(), metadata.mtime_nsec()), life))
 }
 
-pub fn read_cluster(state_dir: &Path) -> io::Result<Cluster> {
-    let bytes = files::read_limited(&state_dir.join(CLUSTER), MAX_CLUSTER_BYTES)?;
+pub fn cluster_bytes(state_dir: &Path) -> io::Result<Vec<u8>> {
+    files::read_limited(&state_dir.join(CLUSTER), MAX_CLUSTER_BYTES)
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     postcard::from_bytes(bytes.strip_prefix(HEADER).ok_or_else(other_version)?).map_err(|_| damaged())
+}
+
+pub fn stale() -> io::Error {
+    io::Error::other("the service has not described the partitions for five minutes")
 }
 
 fn other_version() -> io::Error {
     io::Error::other("the service is of another release than this plugin")
 }
 
-fn damaged() -> io::Error {
+pub fn damaged() -> io::Error {
     io::Error::other("the snapshot is damaged; restart the service, which writes it anew")
 }
 
@@ -127,7 +137,6 @@ impl JournalWriter {
 pub struct JournalReader {
     path: PathBuf,
     file: File,
-    position: u64,
 }
 
 impl JournalReader {
@@ -136,40 +145,38 @@ impl JournalReader {
         let mut file = File::open(&path)?;
         let mut header = [0; HEADER.len()];
         file.read_exact(&mut header).map_err(|_| damaged())?;
-        if header == HEADER { Ok(Self { path, file, position: HEADER.len() as u64 }) } else { Err(other_version()) }
+        if header == HEADER { Ok(Self { path, file }) } else { Err(other_version()) }
     }
 
     pub fn is_current(&self, state_dir: &Path) -> bool {
         self.path.parent() == Some(state_dir) && is_at(&self.file, &self.path)
     }
 
-    pub fn has_more(&self) -> bool {
-        self.file.metadata().is_ok_and(|file| file.len() > self.position)
-    }
-
-    /// Hands over each whole entry not yet read. One that is still being written is left for the next call.
-    pub fn read(&mut self, mut take: impl FnMut(&[u8]) -> postcard::Result<()>) -> io::Result<()> {
-        let end = self.file.metadata()?.len();
+    /// Hands over the whole entries after `start`, until about `at_most` bytes are read, and gives where it got to.
+    /// One that is still being written is left for the next call.
+    pub fn read(&self, start: u64, at_most: u64, mut take: impl FnMut(Vec<u8>)) -> io::Result<u64> {
+        let (mut position, end) = (start.max(HEADER.len() as u64), self.file.metadata()?.len());
         let mut input = BufReader::with_capacity(1 << 16, &self.file);
-        input.seek(SeekFrom::Start(self.position))?;
-        let (mut head, mut entry) = ([[0; 4]; 2], Vec::new());
-        while self.position + FRAME_HEAD as u64 <= end {
+        input.seek(SeekFrom::Start(position))?;
+        let mut head = [[0; 4]; 2];
+        while end.saturating_sub(position) >= FRAME_HEAD as u64 && position - start < at_most {
             input.read_exact(head.as_flattened_mut())?;
             let [length, crc] = head.map(u32::from_le_bytes);
-            let next = self.position + FRAME_HEAD as u64 + u64::from(length);
+            let next = position + FRAME_HEAD as u64 + u64::from(length);
             if length as usize > MAX_ENTRY_BYTES {
                 return Err(damaged());
             } else if next > end {
                 break;
             }
-            entry.resize(length as usize, 0);
+            let mut entry = vec![0; length as usize];
             input.read_exact(&mut entry)?;
-            if crc32fast::hash(&entry) != crc || take(&entry).is_err() {
+            if crc32fast::hash(&entry) != crc {
                 return Err(damaged());
             }
-            self.position = next;
+            take(entry);
+            position = next;
         }
-        Ok(())
+        Ok(position)
     }
 }
 

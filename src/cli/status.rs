@@ -28,6 +28,8 @@ fn readable(health: &Health) -> String {
         let answers = |is_up| if is_up { "answers" } else { "does not answer" };
         lines.push(format!("slurmdbd  {}", answers(service.slurmdbd_reachable)));
         lines.extend(service.slurmctld_reachable.map(|is_up| format!("slurmctld {}", answers(is_up))));
+        let advised = service.controllers_advised.as_ref().filter(|hosts| !hosts.is_empty());
+        lines.extend(advised.map(|hosts| format!("Advice    goes to {}", hosts.join(", "))));
         if let count @ 1.. = service.messages_passed_over {
             lines.push(format!("Messages  {count} passed over, which nodes keep until the service is upgraded"));
         }

@@ -9,8 +9,11 @@ use super::{guard, lock};
 use crate::advisor::Advisor;
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::config::{Config, Watch};
+use crate::wire::Client;
 
-const REFRESH: Duration = Duration::from_millis(250);
+const REFRESH: Duration = Duration::from_millis(500);
+/// The same thread follows ratio.toml.
+const PATIENCE: Duration = Duration::from_secs(4);
 
 pub struct Controller {
     config: Mutex<Arc<Config>>,
@@ -28,14 +31,22 @@ impl Controller {
 pub fn controller() -> &'static Controller {
     static CONTROLLER: OnceLock<Controller> = OnceLock::new();
     CONTROLLER.get_or_init(|| {
-        let (mut watch, last_good) = (Watch::new(Config::path()), last_good_path());
+        let slurm = SlurmConf::load(&slurm_conf::path()).unwrap_or_default();
+        let (mut watch, last_good) = (Watch::new(Config::path()), last_good_path(&slurm));
         let config = watch.reload(&last_good).unwrap_or_default();
+        let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+        let mut slurm_watch = Watch::new(slurm_conf::path());
+        let way = |config: &Config, slurm: &SlurmConf| Client::of_cluster(config, slurm).with_patience(PATIENCE);
+        let mut client = way(&config, &slurm);
         guard::spawn("ratio-advice", move || {
             let controller = CONTROLLER.wait();
-            if let Some(config) = watch.reload(&last_good) {
-                *lock(&controller.config) = config.into();
+            let is_edited = watch.reload(&last_good).map(|config| *lock(&controller.config) = config.into()).is_some();
+            if (is_edited | slurm_watch.changed())
+                && let Ok(slurm) = SlurmConf::load(&slurm_conf::path())
+            {
+                client = way(&controller.config(), &slurm);
             }
-            controller.advisor.refresh(&controller.config().service.state_dir);
+            controller.advisor.fetch(&client, &host);
             sleep(REFRESH);
             true
         });
@@ -44,7 +55,6 @@ pub fn controller() -> &'static Controller {
 }
 
 /// Not in our own state folder, whose place a bad ratio.toml would hide.
-fn last_good_path() -> PathBuf {
-    let slurm = SlurmConf::load(&slurm_conf::path()).unwrap_or_default();
+fn last_good_path(slurm: &SlurmConf) -> PathBuf {
     Path::new(slurm.get("StateSaveLocation").unwrap_or("/var/spool")).join("ratio.last-good.toml")
 }

@@ -34,6 +34,8 @@ pub struct ServiceHealth {
     pub slurmdbd_reachable: bool,
     /// None from a service that does not watch it.
     pub slurmctld_reachable: Option<bool>,
+    /// The hosts whose slurmctld has taken advice within the last minute. None from a service that does not know.
+    pub controllers_advised: Option<Vec<String>>,
     /// False once slurmdbd has refused a record for want of rights.
     pub may_write_records: bool,
     /// What is wrong now, each with its mend where there is one.

@@ -2,13 +2,14 @@
 //!
 //! ```text
 //! listener --> intake --> scorer --> recorder --> slurmdbd
-//!                |         ^   \---> snapshot --> the submit hook
+//!                |         ^   \---> snapshot --> controllers --> each slurmctld
 //!             queries   sweeper         ^-- surveyor, user_defaults
 //! ```
 //!
 //! This file makes what threads share, and hands each what it names in its fields. All work that is left to do is in
 //! the database, so the process may end at any moment.
 
+mod controllers;
 mod daemons;
 mod database;
 mod directory;
@@ -136,6 +137,7 @@ impl Service {
             problems: forever(Default::default()),
             slurmdbd: forever(Daemon::new("slurmdbd")),
             slurmctld: forever(Daemon::new("slurmctld")),
+            controllers: forever(Default::default()),
             messages: forever(Default::default()),
             records: forever(Default::default()),
             refusals: forever(Default::default()),

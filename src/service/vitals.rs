@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use super::controllers::Controllers;
 use super::daemons::Daemon;
 use super::problems::{Incidents, Problems};
 use super::settings::LiveSettings;
@@ -28,6 +29,7 @@ pub struct Vitals {
     pub problems: &'static Problems,
     pub slurmdbd: &'static Daemon,
     pub slurmctld: &'static Daemon,
+    pub controllers: &'static Controllers,
     pub messages: &'static MessageCounts,
     pub records: &'static RecordCounts,
     pub refusals: &'static Incidents,
@@ -52,6 +54,7 @@ impl Vitals {
             uptime_seconds: self.started.elapsed().as_secs_f64(),
             slurmdbd_reachable,
             slurmctld_reachable: Some(slurmctld_reachable),
+            controllers_advised: Some(self.controllers.advised()),
             may_write_records: !self.records.denied.load(Relaxed),
             problems: [self.settings.get().problems.clone(), self.problems.list()].concat(),
             messages_taken: self.messages.taken.load(Relaxed),

@@ -65,7 +65,8 @@ impl Client {
             cluster::name_last_message(&mut batch, &self.cluster)?;
             if batch.len() >= BATCH_BYTES || index + 1 == messages.len() {
                 batch.push(b']');
-                let ack: Ack = self.call(Kind::Delivery, &batch, DELIVERY_PATIENCE)?;
+                let reply = self.call(Kind::Delivery, &batch, DELIVERY_PATIENCE, Kind::Delivery.limit())?;
+                let ack: Ack = serde_json::from_slice(reply.body())?;
                 all.ended.extend(ack.ended);
                 all.passed_over.extend(ack.passed_over.iter().map(|place| place.saturating_add(first)));
                 batch.clear();
@@ -77,24 +78,33 @@ impl Client {
 
     /// Sends `request` as JSON, in the name of this process's user.
     pub fn ask<A: DeserializeOwned>(&self, request: &impl Serialize) -> Result<A, WireError> {
-        let mut json = serde_json::to_vec(request)?;
-        cluster::name_query(&mut json, &self.cluster)?;
-        self.call(Kind::Query, &json, QUERY_PATIENCE)
+        Ok(serde_json::from_slice(self.query(request, usize::MAX)?.body())?)
     }
 
-    fn call<A: DeserializeOwned>(&self, kind: Kind, body: &[u8], usual: Duration) -> Result<A, WireError> {
+    /// For an answer that is not JSON, and of at most `limit` bytes.
+    pub(crate) fn ask_for_bytes(&self, request: &impl Serialize, limit: usize) -> Result<Vec<u8>, WireError> {
+        Ok(self.query(request, limit)?.body().into())
+    }
+
+    fn query(&self, request: &impl Serialize, limit: usize) -> Result<Frame, WireError> {
+        let mut json = serde_json::to_vec(request)?;
+        cluster::name_query(&mut json, &self.cluster)?;
+        self.call(Kind::Query, &json, QUERY_PATIENCE, limit)
+    }
+
+    fn call(&self, kind: Kind, body: &[u8], usual: Duration, reply_limit: usize) -> Result<Frame, WireError> {
         let unreachable = |cause| WireError::Unreachable { address: self.address.clone(), cause };
         let mut line = Line::open(&self.address, self.patience.unwrap_or(usual)).map_err(unreachable)?;
         let request = self.seal.sign(kind, body, &[])?;
         let mut header = [0; Header::BYTES];
         line.write_all(request.bytes()).and_then(|()| line.read_exact(&mut header)).map_err(unreachable)?;
-        let length = reply_bytes(kind, &header)?;
+        let length = reply_bytes(&header, reply_limit)?;
         let mut bytes = header.to_vec();
         line.take((length - Header::BYTES) as u64).read_to_end(&mut bytes).map_err(unreachable)?;
         let reply = Frame::parse(bytes)?;
         match reply.kind() {
             Kind::Answer => match self.seal.signer(&reply, request.credential())? {
-                uid if self.seal.trusts(uid) => Ok(serde_json::from_slice(reply.body())?),
+                uid if self.seal.trusts(uid) => Ok(reply),
                 uid => Err(WireError::Impostor(uid)),
             },
             Kind::Refusal => Err(WireError::Refused(printable(&String::from_utf8_lossy(reply.body())))),
@@ -104,10 +114,10 @@ impl Client {
 }
 
 /// `TooLarge` is kept for our own request, which the caller then gives up. No unsigned reply may bring that about.
-fn reply_bytes(asked: Kind, header: &[u8; Header::BYTES]) -> Result<usize, WireError> {
+fn reply_bytes(header: &[u8; Header::BYTES], limit: usize) -> Result<usize, WireError> {
     match Header::parse(header).map(|header| header.frame_bytes()) {
-        // A node needs only a short reply, and should not hold a long one from whoever has the port.
-        Ok(bytes) if asked == Kind::Delivery && bytes > asked.limit() => Err(WireError::Foreign),
+        // One of Slurm's daemons should not hold a longer reply than it needs from whoever has the port.
+        Ok(bytes) if bytes > limit => Err(WireError::Foreign),
         Err(WireError::TooLarge { .. }) => Err(WireError::Foreign),
         other => other,
     }

@@ -36,3 +36,36 @@ fn a_second_cluster_is_refused_by_name_and_its_nodes_keep_their_receipts() {
     cluster.restart("service");
     assert_eq!(job.record().text("src"), "metered");
 }
+
+#[test]
+fn advice_and_records_go_on_after_a_backup_controller_takes_over() {
+    let cluster = Cluster::builder().backup_controller().start();
+    let import = |app: &str| {
+        let runs = format!("{app},fast,100,40000\n{app},lean,110,11000\n").repeat(5);
+        cluster.write("work/runs.csv", &format!("app,partition,elapsed_s,energy_j\n{runs}"));
+        cluster.run("root", "sratio import runs.csv").ok();
+    };
+    let wait_advised = |app: &str| {
+        let submit = format!("sbatch --test-only -p fast --comment=app:{app} --wrap true");
+        wait_until(&format!("advice for {app}"), || cluster.run("alice", &submit).stderr.contains("-p lean"));
+    };
+    import("early");
+    wait_advised("early");
+    wait_until("both controllers to take advice", || {
+        cluster.run("root", "sratio status").ok().contains("Advice    goes to ctl, spare")
+    });
+    let across = cluster.sbatch("--exclusive -p fast", "hold");
+    across.wait_held();
+
+    cluster.run("root", "scontrol takeover").ok();
+    wait_until("the primary to end", || !cluster.is_running("slurmctld"));
+    wait_advised("early");
+    import("late");
+    wait_advised("late");
+    let after = cluster.sbatch("--exclusive -p lean", "sleep 1");
+    across.release();
+    for (job, watts) in [(across, 400.0), (after, 100.0)] {
+        assert_eq!(job.record().text("src"), "metered");
+        job.assert_drew(watts);
+    }
+}

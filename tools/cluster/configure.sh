@@ -19,7 +19,7 @@ configure() {
     write_other_conf
     provide environment <<END
 export PATH=$dir/bin:$PATH SLURM_CONF=$dir/etc/slurm.conf LANG=C.UTF-8
-cgroups=$cgroups configless=$configless
+backup=$backup cgroups=$cgroups configless=$configless
 END
 }
 
@@ -46,7 +46,7 @@ write_identities() {
         echo "$name:*:$id:$id::$dir/work:/bin/bash" >>"$dir/etc/passwd"
         echo "$name:x:$id:" >>"$dir/etc/group"
     done
-    echo "127.0.0.1 localhost ctl" >"$dir/etc/hosts"
+    printf '%s\n' '127.0.0.1 localhost ctl' '127.0.0.2 spare' >"$dir/etc/hosts"
     (umask 077 && head -c 128 /dev/urandom >"$dir/etc/munge.key")
 }
 
@@ -123,6 +123,8 @@ END
         [[ $setting == *= ]] || echo "$setting" >>"$conf"
     done
     cat "$dir/etc/nodes.conf" >>"$conf"
+    # Both controllers have one port, so each keeps to its own address.
+    [[ ! $backup ]] || printf '%s\n' SlurmctldHost=spare CommunicationParameters=NoCtldInAddrAny >>"$conf"
     printf 'PartitionName=%s\n' "${partitions[@]}" >>"$conf"
     rm -f "$dir"/etc/{nodes,gpus}.conf
 }

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # dir and configless come from the launcher
+# shellcheck shell=bash disable=SC2154 # dir, here and configless come from the launcher
 # Starts and stops the daemons of a running cluster, each by its pid.
 
 # The database lives in memory. The redo log is still written at each commit, so that it
@@ -52,6 +52,7 @@ become() {
         slurmdbd) as slurm "${wrapper[@]}" slurmdbd -D ;;
         # Without -i, 26.05 refuses to start after a kill that came before its first saved state.
         slurmctld) as slurm "${wrapper[@]}" slurmctld -D -i ;;
+        backup) exec unshare --uts --mount "$here/cluster" enter_spare "${wrapper[@]}" slurmctld -D -i ;;
         service) as slurm "${wrapper[@]}" sratio serve ;;
         *)
             [[ -d $dir/nodes/$1 ]] || die "no daemon or node is called '$1'"
@@ -61,6 +62,18 @@ become() {
                 "$(command -v slurmd)" -D "${naming[@]}" ${configless:+--conf-server ctl}
             ;;
     esac
+}
+
+# The backup controller's host, which shares only Slurm's saved state with the primary's.
+enter_spare() {
+    echo spare >/proc/sys/kernel/hostname
+    mount -t tmpfs -o mode=755 tmpfs /var/lib
+    mount -t tmpfs -o mode=755 tmpfs "$dir/state"
+    # A slurmctld ends the one whose pid file it finds.
+    install -o slurm -m 644 /dev/null /var/lib/pid
+    [[ -e $dir/run/slurmctld.own-pid ]] || install -o slurm -m 644 /dev/null "$dir/run/slurmctld.own-pid"
+    mount --bind /var/lib/pid "$dir/run/slurmctld.own-pid"
+    as slurm "$@"
 }
 
 is_running() {

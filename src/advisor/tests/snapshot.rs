@@ -1,11 +1,11 @@
 use std::fs::{self, File};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread;
 use std::time::{Duration, Instant, SystemTime};
+use std::{io, thread};
 
 use super::{ALICE, Site, job, request};
 use crate::advisor::owners::Owners;
-use crate::advisor::{Advisor, Publisher};
+use crate::advisor::{Advisor, Feed, Follower, Publisher};
 use crate::store::Store;
 
 /// Without publishing first.
@@ -96,4 +96,35 @@ fn a_submit_is_answered_while_a_reload_holds_its_locks() {
         let _replacing = copy.write().unwrap();
         assert!(site.advisor.review(&request("app:lstm"), &site.config).message.is_some());
     }
+}
+
+#[test]
+fn a_long_journal_comes_in_pieces_and_counts_only_once_it_is_whole() {
+    let mut site = Site::new("");
+    (0..30).for_each(|app| site.add(1, job(ALICE, &"x".repeat(100_000), &format!("app:wide{app}"), 1.0, 1.0)));
+    site.add(3, job(ALICE, "old", "app:lstm", 100.0, 1000.0));
+    site.add(3, job(ALICE, "new", "app:lstm", 100.0, 500.0));
+    site.says("");
+    let (advisor, mut feed) = (Advisor::default(), Feed::default());
+    let mut hears_after = |mut pieces: u32| {
+        advisor.follow(&mut |had| {
+            pieces = pieces.checked_sub(1).ok_or(io::ErrorKind::NotConnected)?;
+            feed.piece(site.folder.path(), had)
+        });
+        advisor.review(&request("app:lstm"), &site.config).message.is_some()
+    };
+    assert_eq!([1, 2, 0].map(&mut hears_after), [false, true, true]);
+}
+
+#[test]
+fn advice_outlasts_the_service_by_five_minutes() {
+    let mut site = Site::with_history("");
+    site.says("");
+    let (mut follower, start) = (Follower::default(), Instant::now());
+    follower.follow(&mut |had| Feed::default().piece(site.folder.path(), had), start);
+    let advises_after = |seconds| {
+        let away = &mut |_| Err(io::ErrorKind::NotConnected.into());
+        follower.follow(away, start + Duration::from_secs(seconds)).cluster.is_some()
+    };
+    assert_eq!([180, 301].map(advises_after), [true, false]);
 }

@@ -61,6 +61,10 @@ impl Caller {
         self.send_signed(|asked| Ok(seal.sign(Kind::Answer, &serde_json::to_vec(answer)?, asked)?.into_bytes().into()));
     }
 
+    pub fn answer_bytes(self, answer: &[u8], seal: &Seal) {
+        self.send_signed(|asked| Ok(seal.sign(Kind::Answer, answer, asked)?.into_bytes().into()));
+    }
+
     pub fn answer_spooled(self, json: SpooledTempFile, seal: &Seal) {
         self.send_signed(|asked| match json.into_inner() {
             SpooledData::InMemory(json) => Ok(seal.sign(Kind::Answer, json.get_ref(), asked)?.into_bytes().into()),

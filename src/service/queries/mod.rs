@@ -16,8 +16,9 @@ use super::listener::Caller;
 use super::settings::LiveSettings;
 use super::threads::{Threads, contained, forever};
 use super::vitals::Vitals;
+use crate::advisor::Ask;
 use crate::query::status::{Health, Status};
-use crate::query::{self, Context, Query};
+use crate::query::{self, Context, Query, Viewer};
 use crate::store::Store;
 use crate::wire::Frame;
 
@@ -31,6 +32,11 @@ pub enum Question {
     Metrics,
     Status {
         uid: u32,
+    },
+    /// A slurmctld's, for its advice.
+    Snapshot {
+        uid: u32,
+        frame: Frame,
     },
     /// It stays in its frame until its turn, since parsed JSON can take a hundred times the room.
     Query {
@@ -47,10 +53,10 @@ impl Question {
             name: String,
         }
         let Request { name } = serde_json::from_slice(frame.body())?;
-        Ok(if name == Status::NAME {
-            Self::Status { uid }
-        } else {
-            Self::Query { uid, frame, is_scan: query::is_scan(&name) }
+        Ok(match name.as_str() {
+            Status::NAME => Self::Status { uid },
+            Ask::NAME => Self::Snapshot { uid, frame },
+            name => Self::Query { uid, frame, is_scan: query::is_scan(name) },
         })
     }
 }
@@ -75,7 +81,7 @@ impl Queries {
     pub fn submit(&self, question: Question, caller: Caller) {
         let (class, asker): (_, Asker) = match question {
             Question::Metrics => (&self.health, None),
-            Question::Status { uid } => (&self.health, Some(uid)),
+            Question::Status { uid } | Question::Snapshot { uid, .. } => (&self.health, Some(uid)),
             Question::Query { uid, is_scan, .. } => (if is_scan { &self.scans } else { &self.lookups }, Some(uid)),
         };
         class.discard(|(_, caller)| caller.has_hung_up());
@@ -124,6 +130,7 @@ impl Answerer {
         let viewer = match question {
             Question::Metrics => self.directory.viewer(None, &settings),
             Question::Status { uid } => self.directory.viewer_of_nodes(uid, &settings),
+            Question::Snapshot { .. } => Viewer::default(),
             Question::Query { uid, .. } => self.directory.viewer(Some(uid), &settings),
         };
         let context = Context { store, config: &settings.config, viewer: &viewer };
@@ -136,6 +143,12 @@ impl Answerer {
                 Ok(health) => caller.answer(&health, &settings.seal),
                 Err(error) => caller.fail(&format!("{error:#}")),
             },
+            Question::Snapshot { uid, frame } => {
+                match contained(|| self.vitals.controllers.answer(uid, frame.body(), &settings)) {
+                    Ok(piece) => caller.answer_bytes(&piece, &settings.seal),
+                    Err(error) => caller.fail(&format!("{error:#}")),
+                }
+            }
             Question::Query { frame, is_scan, .. } => {
                 match contained(|| self.run(&frame, is_scan, &context, &caller)) {
                     Ok(json) => caller.answer_spooled(json, &settings.seal),

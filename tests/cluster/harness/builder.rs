@@ -140,6 +140,11 @@ impl Builder {
         self.option("--cgroups")
     }
 
+    /// A second slurmctld: the daemon `backup`, on the host `spare`.
+    pub fn backup_controller(self) -> Self {
+        self.option("--backup")
+    }
+
     pub fn configless(self) -> Self {
         self.option("--configless")
     }

@@ -1,6 +1,7 @@
 //! Who may tell the service what, and clients that send too much or too slowly.
 
 use std::io::{Read, Write};
+use std::iter;
 use std::net::{TcpListener, TcpStream};
 
 use slurm_ratio::wire::{Frame, Header, Kind};
@@ -63,6 +64,9 @@ fn only_an_intact_and_fresh_receipt_from_root_or_slurm_user_counts() {
     cluster.run("alice", "sacctmgr -i modify job where jobid=1 set SystemComment='cr=99 ra=1 v=1'");
     assert_eq!(job.record().text("j"), "3200");
     assert!(cluster.run("alice", "cat /var/lib/slurm-ratio/ratio.db").err().contains("Permission denied"));
+    let ask = br#"{"name":"snapshot","body":{"journal":0,"position":0,"cluster":[0,0,0]},"host":"h"}"#;
+    let from_alice = signed_by(&cluster, "alice", &cluster.seal().sign(Kind::Query, ask, &[]).unwrap());
+    assert!(refusal(&cluster, from_alice.bytes()).contains("only root and SlurmUser may read the snapshot"));
     assert!(cluster.run("alice", "sratio serve").err().contains("run the service as SlurmUser"));
 
     let sees = |user| cluster.run(user, "sratio show 1").succeeded();
@@ -80,7 +84,7 @@ fn a_node_keeps_its_receipts_whatever_else_answers_on_the_port() {
     let cluster = with_nodes(&["n1"]).without_service().start();
     let listener = cluster.in_network(|| TcpListener::bind(SERVICE_ADDRESS).unwrap());
     listener.set_nonblocking(true).unwrap();
-    let next_request = || {
+    let next_caller = || {
         let (mut stream, _) = wait_for("the node to call", || listener.accept().ok());
         let mut bytes = vec![0; Header::BYTES];
         stream.read_exact(&mut bytes).unwrap();
@@ -88,6 +92,8 @@ fn a_node_keeps_its_receipts_whatever_else_answers_on_the_port() {
         stream.read_exact(&mut bytes[Header::BYTES..]).unwrap();
         (stream, Frame::parse(bytes).unwrap())
     };
+    // slurmctld calls too, for its advice.
+    let next_request = || iter::repeat_with(next_caller).find(|(_, request)| request.kind() == Kind::Delivery).unwrap();
     let (mut stream, first) = next_request();
     let answer = cluster.seal().sign(Kind::Answer, b"{}", first.credential()).unwrap();
     let replies = [

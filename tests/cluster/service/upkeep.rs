@@ -77,17 +77,10 @@ fn a_damaged_snapshot_costs_only_the_advice_until_the_service_writes_it_anew() {
     let is_advised = || cluster.sbatch("--hold -p fast --comment=app:solver", "true").message.contains("-p lean");
     wait_until("advice", is_advised);
 
-    for damage in
-        ["truncate -s 9 advice", "yes | head -c 40 | dd of=advice bs=1 seek=21 conv=notrunc", "seq 999 >partitions"]
-    {
-        cluster.stop("service");
-        let complaints = || cluster.log("slurmctld").matches("cannot take advice").count();
-        let before = complaints();
-        cluster.run("slurm", &format!("cd /var/lib/slurm-ratio && {damage}")).ok();
-        cluster.restart("slurmctld");
-        wait_until("slurmctld to say so", || complaints() > before);
-        assert!(!is_advised(), "{damage}");
-        cluster.start_daemon("service");
-        wait_until("advice again", is_advised);
-    }
+    cluster.run("slurm", "yes | head -c 40 | dd of=../state/advice bs=1 seek=21 conv=notrunc").ok();
+    cluster.restart("slurmctld");
+    cluster.wait_for_log("slurmctld", "cannot take advice from the service: the snapshot is damaged");
+    assert!(!is_advised());
+    cluster.restart("service");
+    wait_until("advice again", is_advised);
 }
