@@ -6,8 +6,6 @@ use super::Global;
 use crate::domain::text::printable;
 use crate::query::status::{self, Health, NodeHealth};
 
-/// A node sends its balance every half-hour.
-const SILENT_SECONDS: f64 = 3600.0;
 const NODE_LINES: usize = 20;
 
 #[derive(Debug, Args)]
@@ -35,9 +33,12 @@ fn readable(health: &Health) -> String {
         }
     }
     lines.push(format!("Backlog   {jobs_to_score} to score, {records_to_write} to write, {lag_seconds:.1} s behind"));
-    let silent = nodes.iter().filter(|node| node.silent_seconds > SILENT_SECONDS).count();
+    let silent = nodes.iter().filter(|node| node.is_silent()).count();
     let faulty = nodes.iter().filter(|node| !node.faults.is_empty()).count();
     lines.push(format!("Nodes     {} known, {silent} silent for an hour, {faulty} with a sensor fault", nodes.len()));
+    if let count @ 1.. = nodes.iter().filter(|node| node.powered_down).count() {
+        lines.push(format!("Power     {count} of them powered down by Slurm"));
+    }
     lines.extend(service.iter().flat_map(|service| &service.problems).map(|problem| format!("Problem   {problem}")));
     let mut troubles = nodes.iter().flat_map(troubles);
     lines.extend(troubles.by_ref().take(NODE_LINES));
@@ -48,8 +49,8 @@ fn readable(health: &Health) -> String {
 }
 
 fn troubles(node: &NodeHealth) -> impl Iterator<Item = String> {
-    let NodeHealth { node, silent_seconds, faults, dropped, .. } = node;
-    let silence = (*silent_seconds > SILENT_SECONDS).then(|| format!("silent for {:.0} h", silent_seconds / 3600.0));
+    let silence = node.is_silent().then(|| format!("silent for {:.0} h", node.silent_seconds / 3600.0));
+    let NodeHealth { node, faults, dropped, .. } = node;
     let loss = (*dropped > 0).then(|| format!("its spool has dropped {dropped} messages, which slurmd's log names"));
     let faults = faults.iter().map(|fault| format!("{}: {}", fault.sensor, fault.fault));
     silence.into_iter().chain(loss).chain(faults).map(move |trouble| format!("Node      {node}: {trouble}"))

@@ -8,9 +8,6 @@ use super::status::{Health, NodeHealth};
 use crate::domain::text::printable;
 use crate::domain::time::Interval;
 
-/// A node sends its balance every half-hour.
-const SILENT_SECONDS: f64 = 3600.0;
-
 /// Samples by their labels. Those with the same labels add up, since a series may appear only once.
 #[derive(Default)]
 struct Family(BTreeMap<String, f64>);
@@ -122,7 +119,7 @@ fn nodes(page: &mut Page, nodes: &[NodeHealth]) {
         let name = ("node", node.node.as_str());
         count.add(&[("box", node.boundary.as_str())], 1.0);
         node.faults.iter().for_each(|fault| faults.add(&[name, ("sensor", &fault.sensor)], 1.0));
-        if node.silent_seconds > SILENT_SECONDS {
+        if node.is_silent() {
             silent.add(&[name], node.silent_seconds);
         }
         if node.dropped > 0 {
@@ -133,6 +130,10 @@ fn nodes(page: &mut Page, nodes: &[NodeHealth]) {
     let faulty = nodes.iter().filter(|node| !node.faults.is_empty()).count();
     page.single("nodes_with_sensor_faults", "Nodes with a sensor that is failing now.", faulty as f64);
     page.put("sensor_faults", "What is wrong with a sensor now: `sratio status` says what.", faults);
-    page.put("node_silent_seconds", "Time since the last balance, for nodes not heard for over an hour.", silent);
+    page.put(
+        "node_silent_seconds",
+        "Time since the last balance, for nodes not heard for over an hour, unless Slurm has powered them down.",
+        silent,
+    );
     page.put("node_dropped_messages", "Messages that a node's full spool has dropped.", dropped);
 }

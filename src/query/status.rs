@@ -8,6 +8,9 @@ use crate::domain::energy::Boundary;
 use crate::domain::receipt::SensorFault;
 use crate::store::Queue;
 
+/// A node sends its balance every half-hour.
+const SILENT_SECONDS: f64 = 3600.0;
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Status {}
 
@@ -54,6 +57,8 @@ pub struct NodeHealth {
     pub node: String,
     /// Since its last balance came. A node sends one every half-hour.
     pub silent_seconds: f64,
+    /// By Slurm's power saving, which only the service knows of.
+    pub powered_down: bool,
     pub meter: String,
     #[serde(rename = "box")]
     pub boundary: Boundary,
@@ -61,6 +66,12 @@ pub struct NodeHealth {
     pub faults: Vec<SensorFault>,
     /// Messages that its full spool has dropped.
     pub dropped: u64,
+}
+
+impl NodeHealth {
+    pub(crate) fn is_silent(&self) -> bool {
+        self.silent_seconds > SILENT_SECONDS && !self.powered_down
+    }
 }
 
 impl Query for Status {
@@ -75,6 +86,7 @@ impl Query for Status {
         let books = if context.viewer.nodes_hidden { Vec::new() } else { context.store.node_books()? };
         let nodes = books.into_iter().map(|books| NodeHealth {
             silent_seconds: now.seconds_since(books.contact).max(0.0),
+            powered_down: false,
             node: books.latest.node,
             meter: books.latest.meter,
             boundary: books.latest.boundary,

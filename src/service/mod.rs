@@ -137,6 +137,7 @@ impl Service {
             problems: forever(Default::default()),
             slurmdbd: forever(Daemon::new("slurmdbd")),
             slurmctld: forever(Daemon::new("slurmctld")),
+            survey: forever(Default::default()),
             controllers: forever(Default::default()),
             messages: forever(Default::default()),
             records: forever(Default::default()),
@@ -179,9 +180,9 @@ impl Service {
         to_score: &'static Bell,
     ) -> anyhow::Result<()> {
         let Self { database, vitals, ref mut workers, .. } = *self;
-        let Vitals { settings, problems, slurmdbd, slurmctld, records, .. } = *vitals;
+        let Vitals { settings, problems, slurmdbd, slurmctld, survey, records, .. } = *vitals;
         let [to_record, to_publish] = [(); 2].map(|()| forever(Bell::default()));
-        let (survey, waits) = (forever(Default::default()), forever(Default::default()));
+        let waits = forever(Default::default());
         let (to_snapshot, defaults) = mpsc::channel();
         let dbd = || settings.get().dbd(slurm);
 

@@ -10,6 +10,7 @@ use super::daemons::Daemon;
 use super::schedule::now;
 use super::threads::lock;
 use super::worker::{Bell, Worker};
+use crate::config::slurm_conf::SlurmConf;
 use crate::domain::advice::Group;
 use crate::domain::time::Timestamp;
 use crate::slurm::libslurm::{Layout, Libslurm};
@@ -22,6 +23,14 @@ const GROUP_LIFE: Duration = Duration::from_secs(300);
 pub struct Survey {
     pub asked: Timestamp,
     pub layout: Layout,
+}
+
+impl Survey {
+    /// Slurm 22.05 lists no cloud node while it is powered down.
+    pub fn is_powered_down(&self, node: &str, slurm: &SlurmConf) -> bool {
+        let is_cloud = || slurm.node_value(node, "State").is_some_and(|state| state.eq_ignore_ascii_case("CLOUD"));
+        self.layout.powered_down.contains(node) || (!self.layout.node_cpus.contains_key(node) && is_cloud())
+    }
 }
 
 #[derive(Default)]

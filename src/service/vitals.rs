@@ -7,6 +7,7 @@ use super::controllers::Controllers;
 use super::daemons::Daemon;
 use super::problems::{Incidents, Problems};
 use super::settings::LiveSettings;
+use super::surveyor::LatestSurvey;
 use crate::query::status::ServiceHealth;
 use crate::slurm::release::Release;
 
@@ -29,6 +30,7 @@ pub struct Vitals {
     pub problems: &'static Problems,
     pub slurmdbd: &'static Daemon,
     pub slurmctld: &'static Daemon,
+    pub survey: &'static LatestSurvey,
     pub controllers: &'static Controllers,
     pub messages: &'static MessageCounts,
     pub records: &'static RecordCounts,

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use slurm_ratio::domain::receipt::{Balance, Message};
+
 use crate::harness::{Cluster, Node, wait_until};
 
 /// slurm.conf as a second cluster with the same controller host and MUNGE key would have it.
@@ -68,4 +70,37 @@ fn advice_and_records_go_on_after_a_backup_controller_takes_over() {
         assert_eq!(job.record().text("src"), "metered");
         job.assert_drew(watts);
     }
+}
+
+#[test]
+fn a_node_that_slurm_has_powered_down_is_not_silent() {
+    let cluster = Cluster::builder()
+        .set("SuspendProgram", "/bin/true")
+        .set("ResumeProgram", "/bin/true")
+        .set("SuspendTime", "3600")
+        .set("SuspendTimeout", "1")
+        .start();
+    cluster.sbatch("--nodes=2", "true").record();
+    let status = || cluster.run("root", "sratio status").ok();
+    wait_until("both nodes to report", || status().contains("2 known"));
+    cluster.stop("n1");
+    cluster.stop("n2");
+    // Slurm 22.05 then hides it.
+    let cloud = "NodeName=cloud NodeHostname=ctl Port=17099 State=CLOUD\n";
+    cluster.write("etc/slurm.conf", &(cluster.read("etc/slurm.conf") + cloud));
+    cluster.restart("slurmctld");
+    cluster.deliver(&[Message::Balance(Box::new(Balance { node: "cloud".into(), ..Balance::default() }))]);
+    cluster.run("root", "scontrol update NodeName=n1 State=POWER_DOWN_FORCE Reason=night").ok();
+    cluster.stop("service");
+    let database = rusqlite::Connection::open(cluster.path("state/ratio.db")).unwrap();
+    assert_eq!(database.execute("UPDATE nodes SET contact = contact - 7200000000", []), Ok(3));
+    drop(database);
+    cluster.start_daemon("service");
+
+    wait_until("n1 and the cloud node to be off", || status().contains("2 of them powered down"));
+    let text = status();
+    assert!(text.contains("3 known, 1 silent") && text.contains("n2: silent for 2 h"), "{text}");
+    let metrics = cluster.run("root", r"exec 3<>/dev/tcp/ctl/6830; printf 'GET /metrics\n\n' >&3; cat <&3").ok();
+    let silent: Vec<_> = metrics.lines().filter(|line| line.starts_with("sratio_node_silent_seconds")).collect();
+    assert!(matches!(silent[..], [only] if only.contains("n2")), "{metrics}");
 }

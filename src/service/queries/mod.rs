@@ -159,7 +159,12 @@ impl Answerer {
     }
 
     fn health(&self, context: &Context<'_>) -> anyhow::Result<Health> {
-        Ok(Health { service: Some(self.vitals.health()), ..context.store.read(|| Status {}.run(context))? })
+        let mut health = context.store.read(|| Status {}.run(context))?;
+        if let Some(survey) = self.vitals.survey.get() {
+            let slurm = &self.settings.get().slurm;
+            health.nodes.iter_mut().for_each(|node| node.powered_down = survey.is_powered_down(&node.node, slurm));
+        }
+        Ok(Health { service: Some(self.vitals.health()), ..health })
     }
 
     fn run(

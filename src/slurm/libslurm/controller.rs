@@ -1,6 +1,6 @@
 //! What slurmctld says of its partitions and nodes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::c_char;
 use std::{ptr, slice};
 
@@ -14,6 +14,8 @@ pub struct Layout {
     pub partitions: Vec<Partition>,
     /// The CPUs that jobs can have on each node.
     pub node_cpus: HashMap<String, u32>,
+    /// The nodes that Slurm has switched off, or is switching off or on.
+    pub powered_down: HashSet<String>,
 }
 
 impl Libslurm {
@@ -31,8 +33,11 @@ impl Libslurm {
                     let nodes = records(nodes.node_array, nodes.record_count);
                     let usable = nodes.iter().filter(|node| is_usable(node));
                     let shapes = usable.map(|node| (text(node.name), shape(node))).collect();
+                    let off =
+                        nodes.iter().filter(|node| u64::from(node.node_state) & sys::RATIO_POWER_SAVING_NODE != 0);
                     let partitions = records(partitions.partition_array, partitions.record_count);
                     Ok(Layout {
+                        powered_down: off.map(|node| text(node.name)).collect(),
                         partitions: partitions.iter().map(|each| partition(each, &shapes, &mut group)).collect(),
                         node_cpus: nodes.iter().map(|node| (text(node.name), node.cpus_efctv.into())).collect(),
                     })
