@@ -1,15 +1,26 @@
-# Rebuild this for each major release of Slurm: rpmbuild --rebuild slurm-ratio-*.src.rpm
+# Rebuild this for each major release of Slurm, and for 23.11.7 and 24.11.4: rpmbuild --rebuild slurm-ratio-*.src.rpm
 # Debian's rpmbuild has built and listed it; no RPM system has installed it.
 
 # The release of the Slurm headers that are installed, such as 24.11.
-%global slurm_release %(n=$(awk '$2 == "SLURM_VERSION_NUMBER" { print $3 }' ${SLURM_PREFIX:-/usr}/include/slurm/slurm_version.h); printf '%%d.%%02d' $((n >> 16)) $((n >> 8 & 255)))
+%global slurm_number %(awk '$2 == "SLURM_VERSION_NUMBER" { print $3 }' ${SLURM_PREFIX:-/usr}/include/slurm/slurm_version.h)
+%global slurm_release %(printf '%%d.%%02d' $((%{slurm_number} >> 16)) $((%{slurm_number} >> 8 & 255)))
+# As `tools/slurm-info layouts`, which is not unpacked yet: the first version with these structures, and the first without.
+%global slurm_boundary %(case %{slurm_release} in (23.11) echo 7;; (24.11) echo 4;; (*) echo 999;; esac)
+%global slurm_is_early %(echo $(((%{slurm_number} & 255) < %{slurm_boundary})))
+%if %{slurm_is_early}
+%global slurm_oldest %{slurm_release}
+%global slurm_too_new %{slurm_release}.%{slurm_boundary}
+%else
+%global slurm_oldest %{slurm_release}.%{slurm_boundary}
+%global slurm_too_new %{slurm_release}.999
+%endif
 %{!?slurm_plugindir: %global slurm_plugindir %{_libdir}/slurm}
 # The release profile keeps no debugging information.
 %global debug_package %{nil}
 
 Name:           slurm-ratio
 Version:        0.1.0
-Release:        1.slurm%{slurm_release}%{?dist}
+Release:        1.slurm%{slurm_oldest}%{?dist}
 Summary:        Per-job energy accounting and the Characteristic Ratio for Slurm
 License:        GPL-2.0-or-later
 Source0:        %{name}-%{version}.tar.gz
@@ -21,9 +32,8 @@ BuildRequires:  make
 BuildRequires:  slurm-devel
 BuildRequires:  systemd-rpm-macros
 Requires:       munge
-# Slurm's structures change between major releases and never within one.
-Requires:       slurm >= %{slurm_release}
-Requires:       slurm < %{slurm_release}.999
+Requires:       slurm >= %{slurm_oldest}
+Requires:       slurm < %{slurm_too_new}
 
 %description
 A plugin that gives each job its share of a node's measured energy, a service

@@ -102,6 +102,10 @@ fn release(library: &Path) -> Finding {
         (Err(error), _) => check.problem(format!("cannot read {}: {error:#}", library.display())),
         (_, None) => check.problem("`sinfo --version` names no release"),
         (Ok(built), Some(installed)) if built.has_layouts_of(installed) => check.ok(format!("built for Slurm {built}")),
+        (Ok(built), Some(installed)) if built.has_major_of(installed) => check.problem(format!(
+            "the library is built for Slurm {built}, and {installed} is installed, whose structures differ: \
+             ConsumedEnergy would be unknown, and the service would not start. Rebuild and install slurm-ratio"
+        )),
         (Ok(built), Some(installed)) => check.problem(format!(
             "the library is built for Slurm {built}, and {installed} is installed: no daemon will start with it. \
              Rebuild and install slurm-ratio before any restart"

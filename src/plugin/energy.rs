@@ -1,11 +1,29 @@
 //! The acct_gather_energy role: a step's share in slurmstepd, the whole node in slurmd.
 
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use super::{Host, host, slurmd, stepd};
 use crate::domain::energy::Microjoules;
 use crate::domain::time::Timestamp;
+use crate::slurm::release::Release;
 use crate::slurm::sys::{self, acct_gather_energy_t};
+
+/// Whether Slurm's struct is the one that we were built with. Its loader compares only major releases.
+pub fn fits_host() -> bool {
+    static FITS: OnceLock<bool> = OnceLock::new();
+    *FITS.get_or_init(|| {
+        let built = Release::BUILT_FOR;
+        let misfit = Release::running().filter(|running| !running.has_layouts_of(built));
+        if let Some(running) = misfit {
+            log::error!(
+                "built for Slurm {built}, whose structures differ from {running}'s, so ConsumedEnergy stays unknown: \
+                 rebuild slurm-ratio"
+            );
+        }
+        misfit.is_none()
+    })
+}
 
 pub fn loaded() {
     if host() == Host::Slurmd {

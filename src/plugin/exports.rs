@@ -71,7 +71,14 @@ unsafe extern "C" fn acct_gather_energy_p_get_data(question: sys::acct_energy_ty
             | sys::ENERGY_DATA_STRUCT
             | sys::ENERGY_DATA_NODE_ENERGY
             | sys::ENERGY_DATA_NODE_ENERGY_UP => {
-                answer.cast::<sys::acct_gather_energy_t>().write(reading(energy::current));
+                let (answer, current) = (answer.cast::<sys::acct_gather_energy_t>(), reading(energy::current));
+                if guard("get_data", false, energy::fits_host) {
+                    answer.write(current);
+                } else {
+                    // These two have the same place in every release's struct, which may be shorter than ours.
+                    (&raw mut (*answer).consumed_energy).write(energy::unknown().consumed_energy);
+                    (&raw mut (*answer).current_watts).write(energy::unknown().current_watts);
+                }
             }
             sys::ENERGY_DATA_LAST_POLL => answer.cast::<libc::time_t>().write(reading(energy::of_node).poll_time),
             sys::ENERGY_DATA_SENSOR_CNT => answer.cast::<u16>().write(1),

@@ -2,9 +2,15 @@
 
 use std::fmt;
 
+use libloading::os::unix::{Library, RTLD_LAZY};
+
 use super::sys;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The point releases that moved a public struct: `slurm_selected_step_t`, and `acct_gather_energy_t`.
+/// tools/slurm-info and the RPM's spec have the same list.
+const NEW_LAYOUTS: [Release; 2] = [Release::new(23, 11, 7), Release::new(24, 11, 4)];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Release {
     year: u32,
     month: u32,
@@ -14,8 +20,24 @@ pub struct Release {
 impl Release {
     pub const BUILT_FOR: Self = Self::from_number(sys::SLURM_VERSION_NUMBER);
 
+    pub(crate) const fn new(year: u32, month: u32, patch: u32) -> Self {
+        Self { year, month, patch }
+    }
+
     pub const fn from_number(number: u32) -> Self {
         Self { year: number >> 16, month: (number >> 8) & 0xff, patch: number & 0xff }
+    }
+
+    /// That of the Slurm in this process, once it has loaded its plugins. No function of Slurm's tells the point
+    /// release, but it loads its own plugins only if theirs is the same.
+    pub(crate) fn running() -> Option<Self> {
+        ["auth_munge.so", "auth_slurm.so"].into_iter().find_map(|name| {
+            // SAFETY: nothing new is loaded, and Slurm's loader reads this symbol as the same type.
+            unsafe {
+                let plugin = Library::open(Some(name), RTLD_LAZY | libc::RTLD_NOLOAD).ok()?;
+                Some(Self::from_number(**plugin.get::<*const u32>(c"plugin_version").ok()?))
+            }
+        })
     }
 
     /// The first word such as `24.11.5` or `25.05.0-0rc1`, as in what `sinfo --version` prints.
@@ -26,8 +48,12 @@ impl Release {
         })
     }
 
-    /// Public structs change with each major release, and never within one.
     pub fn has_layouts_of(self, other: Self) -> bool {
+        self.has_major_of(other) && NEW_LAYOUTS.iter().all(|&first| (self < first) == (other < first))
+    }
+
+    /// Slurm loads a plugin only then.
+    pub(crate) fn has_major_of(self, other: Self) -> bool {
         (self.year, self.month) == (other.year, other.month)
     }
 
@@ -69,6 +95,18 @@ pub fn restart_count(_row: &sys::slurmdb_job_rec_t) -> Option<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn layouts_change_with_a_major_release_and_at_two_point_releases() {
+        let alike = |pair: [&str; 2]| {
+            let [one, other] = pair.map(|text| Release::find_in(text).unwrap());
+            assert_eq!(one.has_layouts_of(other), other.has_layouts_of(one));
+            one.has_layouts_of(other)
+        };
+        let same = [["22.05.0", "22.05.11"], ["23.11.0", "23.11.6"], ["23.11.7", "23.11.11"], ["24.11.4", "24.11.7"]];
+        let different = [["23.11.6", "23.11.7"], ["24.11.3", "24.11.4"], ["25.05.1", "25.11.1"]];
+        assert_eq!((same.map(alike), different.map(alike)), ([true; 4], [false; 3]));
+    }
 
     #[test]
     fn each_release_names_its_library() {

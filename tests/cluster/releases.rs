@@ -1,5 +1,7 @@
 //! Ways of running Slurm that change where a step's energy or a node's settings come from.
 
+use std::process::Command;
+
 use crate::harness::{Builder, Cluster, Node, Record, assert_near};
 
 /// Runs a job on two whole nodes that draw power only while it runs, and checks it against their meters.
@@ -37,4 +39,26 @@ fn configless_nodes_measure_and_find_their_settings_through_the_variable() {
 #[cfg_attr(not(slurm_24_11), ignore = "needs the step manager of a newer Slurm")]
 fn a_step_manager_on_the_node_changes_nothing() {
     two_node_job(Cluster::builder().set("SlurmctldParameters", "enable_stepmgr"));
+}
+
+/// Only the number that slurmd and its steps find in libslurm is made up.
+#[test]
+fn under_other_structures_jobs_run_and_slurm_is_told_no_figure() {
+    let builder = Cluster::builder().file("other.c", "const unsigned plugin_version = 0x170b06;");
+    let mut compiler = Command::new("cc");
+    compiler.current_dir(builder.dir().join("etc")).args([
+        "-shared",
+        "-Wl,-soname,auth_munge.so",
+        "-o",
+        "other.so",
+        "other.c",
+    ]);
+    assert!(compiler.status().unwrap().success());
+    let cluster =
+        builder.node(Node::new("n1").cray(400)).before_daemon("n1", "export LD_PRELOAD={dir}/etc/other.so").start();
+    cluster.wait_for_log("n1", "whose structures differ from 23.11.6's");
+    let job = cluster.sbatch("--exclusive", "srun sleep 1");
+    assert_eq!(job.wait_ended(), "COMPLETED");
+    assert_near(job.record().number("j"), 400.0 * job.node_seconds(), 0.1);
+    assert!(["", "0"].contains(&job.field("ConsumedEnergyRaw").as_str()), "{}", job.field("ConsumedEnergyRaw"));
 }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{io, ptr};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL};
 
 pub use self::controller::Layout;
@@ -83,11 +83,13 @@ impl Libslurm {
     pub fn get() -> Result<&'static Self, SlurmError> {
         static LOADED: OnceLock<Result<Libslurm, SlurmError>> = OnceLock::new();
         let loaded = LOADED.get_or_init(|| {
-            let slurm = Self::load()
-                .map_err(|cause| SlurmError::Missing { built_for: Release::BUILT_FOR, cause: format!("{cause:#}") })?;
+            let slurm = Self::load().map_err(missing)?;
             // SAFETY: null stands for the usual slurm.conf, and this runs once, outside Slurm's daemons.
             unsafe { (slurm.slurm_init)(ptr::null()) };
-            Ok(slurm)
+            match Release::running().filter(|found| !found.has_layouts_of(Release::BUILT_FOR)) {
+                Some(found) => Err(missing(anyhow!("this is {found}, whose structures differ"))),
+                None => Ok(slurm),
+            }
         });
         loaded.as_ref().map_err(Clone::clone)
     }
@@ -131,6 +133,10 @@ impl Libslurm {
             code => SlurmError::Failed { daemon, cause: unsafe { text((self.slurm_strerror)(code as c_int)) } },
         }
     }
+}
+
+fn missing(cause: anyhow::Error) -> SlurmError {
+    SlurmError::Missing { built_for: Release::BUILT_FOR, cause: format!("{cause:#}") }
 }
 
 fn last_error() -> u32 {
