@@ -61,10 +61,10 @@ pub enum ConfigError {
 }
 
 impl Config {
-    /// `$SRATIO_CONF`, else ratio.toml beside slurm.conf.
+    /// `$SRATIO_CONF`, else ratio.toml beside slurm.conf, or on a configless host where slurm.conf would be.
     pub fn path() -> PathBuf {
         let named = env::var_os("SRATIO_CONF").filter(|path| !path.is_empty());
-        named.map_or_else(|| slurm_conf::path().with_file_name("ratio.toml"), PathBuf::from)
+        named.map_or_else(|| slurm_conf::neighbour(&slurm_conf::path(), "ratio.toml"), PathBuf::from)
     }
 
     /// The file is optional: without it every key has its default.

@@ -8,6 +8,7 @@ use nix::unistd::{Uid, User};
 use super::ConfigError;
 use crate::domain::hostlist;
 use crate::files;
+use crate::slurm::release::Release;
 
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_FILES: usize = 1000;
@@ -22,6 +23,8 @@ const USUAL_PATHS: [&str; 5] = [
     "/run/slurm/conf/slurm.conf",
     "/etc/slurm-llnl/slurm.conf",
 ];
+/// From here on, a nested `Include` starts from the top file's folder, and not from its own.
+const INCLUDES_FROM_TOP: Release = Release::new(23, 2, 0);
 /// A line that begins with one of these describes a thing, and its other keys are not global.
 const ENTITIES: [&str; 5] = ["NodeName", "PartitionName", "NodeSet", "DownNodes", "FrontendName"];
 
@@ -31,6 +34,18 @@ pub fn path() -> PathBuf {
     named.unwrap_or_else(|| {
         USUAL_PATHS.into_iter().find(|path| Path::new(path).exists()).unwrap_or(PACKAGED_PATH).into()
     })
+}
+
+/// Where a file of ours is: beside slurm.conf, unless that is only a configless host's copy, which comes without it.
+pub(super) fn neighbour(slurm_conf: &Path, name: &str) -> PathBuf {
+    let (beside, folder) = (slurm_conf.with_file_name(name), slurm_conf.with_file_name(""));
+    // slurmd's cache, and its link or sackd's cache.
+    let is_fetched = folder.ends_with("conf-cache") || (folder.starts_with("/run") && folder.ends_with("conf"));
+    if !is_fetched || beside.exists() {
+        return beside;
+    }
+    let mut usual = USUAL_PATHS.into_iter().map(|path| Path::new(path).with_file_name(name));
+    usual.find(|path| path.exists()).unwrap_or_else(|| Path::new(PACKAGED_PATH).with_file_name(name))
 }
 
 /// A file of `Key=value` lines with its includes: slurm.conf, or gres.conf and the like.
@@ -59,8 +74,12 @@ impl Line {
 
 impl SlurmConf {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        Self::load_as(path, Release::BUILT_FOR)
+    }
+
+    pub(super) fn load_as(path: &Path, release: Release) -> Result<Self, ConfigError> {
         let mut conf = Self::default();
-        conf.include(path, 0)?;
+        conf.include(path, (release >= INCLUDES_FROM_TOP).then_some(path), 0)?;
         Ok(conf)
     }
 
@@ -126,7 +145,7 @@ impl SlurmConf {
         None
     }
 
-    fn include(&mut self, path: &Path, depth: usize) -> Result<(), ConfigError> {
+    fn include(&mut self, path: &Path, top: Option<&Path>, depth: usize) -> Result<(), ConfigError> {
         let unreadable = |cause| ConfigError::Read { path: path.into(), cause };
         self.files_read += 1;
         if depth > MAX_INCLUDE_DEPTH || self.files_read > MAX_FILES {
@@ -142,9 +161,9 @@ impl SlurmConf {
             }
             match joined.trim().split_once(char::is_whitespace) {
                 Some((word, pattern)) if word.eq_ignore_ascii_case("include") => {
-                    for included in matching_files(&path.with_file_name(pattern.trim().replace("%c", &self.cluster())))
-                    {
-                        self.include(&included, depth + 1)?;
+                    let pattern = pattern.trim().replace("%c", &self.cluster());
+                    for included in matching_files(&top.unwrap_or(path).with_file_name(pattern)) {
+                        self.include(&included, top, depth + 1)?;
                     }
                 }
                 _ if joined.contains('=') => {

@@ -4,6 +4,7 @@ use std::path::Path;
 use super::Config;
 use super::slurm_conf::SlurmConf;
 use crate::domain::energy::Policy;
+use crate::slurm::release::Release;
 
 fn parse(text: &str) -> Result<Config, String> {
     Config::parse(text, Path::new("ratio.toml")).map_err(|error| error.to_string())
@@ -97,4 +98,20 @@ fn a_file_that_includes_itself_is_refused() {
     let path = folder.path().join("slurm.conf");
     fs::write(&path, "Include slurm.conf").unwrap();
     assert!(SlurmConf::load(&path).unwrap_err().to_string().contains("circle"));
+}
+
+#[test]
+fn a_nested_include_starts_where_that_release_of_slurm_starts_it() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir(folder.path().join("parts")).unwrap();
+    for (name, text) in [
+        ("slurm.conf", "Include parts/outer.conf"),
+        ("parts/outer.conf", "Include inner.conf"),
+        ("parts/inner.conf", "ClusterName=nested"),
+        ("inner.conf", "ClusterName=top"),
+    ] {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    let cluster = |release| SlurmConf::load_as(&folder.path().join("slurm.conf"), release).unwrap().cluster();
+    assert_eq!([Release::new(22, 5, 11), Release::new(23, 2, 0)].map(cluster), ["nested", "top"]);
 }

@@ -27,11 +27,13 @@ fn two_node_job(builder: Builder) -> Record {
 }
 
 #[test]
-fn configless_nodes_measure_and_find_their_settings_through_the_variable() {
-    let mut builder = Cluster::builder().configless().file("ratio.toml", "[attribution]\nrule = \"time\"\n");
-    for node in ["n1", "n2"] {
-        builder = builder.before_daemon(node, "export SRATIO_CONF={dir}/etc/ratio.toml");
-    }
+fn configless_nodes_measure_and_find_their_settings_in_etc_or_through_the_variable() {
+    let builder = Cluster::builder()
+        .configless()
+        .file("nodes.toml", "[attribution]\nrule = \"time\"\n")
+        .before_daemon("n1", "export SRATIO_CONF={dir}/etc/nodes.toml")
+        // The cluster has an /etc/slurm of its own.
+        .before_daemon("n2", "mountpoint -q /etc/slurm && cp {dir}/etc/nodes.toml /etc/slurm/ratio.toml");
     assert_eq!(two_node_job(builder).text("rule"), "time");
 }
 
