@@ -1,6 +1,7 @@
 //! ratio.toml, and what we need to know of slurm.conf. Each section of ratio.toml has its file here.
 
 mod advice;
+mod faults;
 mod node;
 mod node_cores;
 mod report;
@@ -104,28 +105,32 @@ impl Config {
         Ok(Self::parse(&text, path).map_or_else(|_| salvage().unwrap_or_else(usual), |config| config.service.state_dir))
     }
 
+    pub(crate) fn partitions_named(&self) -> impl Iterator<Item = &str> {
+        let modules = self.document.get("metric").and_then(|metric| metric.get("partition")?.as_table());
+        let advised = self.advice.exclude.iter().chain(self.advice.interchangeable.iter().flatten());
+        advised.chain(modules.into_iter().flat_map(toml::Table::keys)).map(String::as_str)
+    }
+
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
-        let invalid = |index: usize, problem: &str| {
-            let line = text.lines().nth(index).unwrap_or_default();
-            let key: String = line.split('=').next().unwrap_or_default().trim().chars().take(60).collect();
-            ConfigError::Invalid {
-                path: path.into(),
-                line: index + 1,
-                key: printable(&key),
-                problem: printable(problem),
-            }
-        };
         // A comment may be in any encoding, but a garbled name would silently match nothing.
         let is_garbled = |line: &str| line.chars().take_while(|&c| c != '#').any(|c| c == char::REPLACEMENT_CHARACTER);
         if let Some(index) = text.lines().position(is_garbled) {
-            return Err(invalid(index, "it is not UTF-8: save the file as UTF-8"));
+            return Err(invalid(text, path, index, "it is not UTF-8: save the file as UTF-8"));
         }
-        let refused = |error: toml::de::Error| {
-            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-            invalid(before.matches('\n').count(), error.message())
-        };
+        let refused = |error| refused(text, path, &error);
         Ok(Self { document: toml::from_str(text).map_err(refused)?, ..toml::from_str(text).map_err(refused)? })
     }
+}
+
+fn refused(text: &str, path: &Path, error: &toml::de::Error) -> ConfigError {
+    let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+    invalid(text, path, before.matches('\n').count(), error.message())
+}
+
+fn invalid(text: &str, path: &Path, index: usize, problem: &str) -> ConfigError {
+    let line = text.lines().nth(index).unwrap_or_default();
+    let key: String = line.split('=').next().unwrap_or_default().trim().chars().take(60).collect();
+    ConfigError::Invalid { path: path.into(), line: index + 1, key: printable(&key), problem: printable(problem) }
 }
 
 fn read(path: &Path) -> Result<String, ConfigError> {

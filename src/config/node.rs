@@ -50,7 +50,7 @@ pub struct NodeSettings {
     pub spool: SpoolSettings,
 }
 
-/// The sections are typed only so that a mistake is caught with its line.
+/// The sections are typed so that a mistake is caught with its line.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NodeGroup {
@@ -60,13 +60,23 @@ pub(super) struct NodeGroup {
     _attribution: AttributionSettings,
     #[serde(default, rename = "model")]
     _model: Model,
-    #[serde(default, rename = "sensors")]
-    _sensors: SensorSettings,
+    #[serde(default)]
+    sensors: SensorSettings,
     #[serde(default, rename = "spool")]
     _spool: SpoolSettings,
 }
 
 impl Config {
+    /// The host list of each `[[node]]`.
+    pub(crate) fn node_lists(&self) -> impl Iterator<Item = &str> {
+        self.node_groups.iter().map(|group| group.names.as_str())
+    }
+
+    /// `[sensors]`, and that of each `[[node]]` as it was written.
+    pub(crate) fn sensor_sections(&self) -> impl Iterator<Item = &SensorSettings> {
+        [&self.sensors].into_iter().chain(self.node_groups.iter().map(|group| &group.sensors))
+    }
+
     /// The defaults, overlaid key by key with each `[[node]]` that lists `name`, in the file's order.
     pub fn node(&self, name: &str) -> NodeSettings {
         let mut merged = self.document.clone();

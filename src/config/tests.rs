@@ -1,8 +1,8 @@
 use std::fs;
 use std::path::Path;
 
-use super::Config;
 use super::slurm_conf::SlurmConf;
+use super::{Config, ConfigError};
 use crate::domain::energy::Policy;
 use crate::slurm::release::Release;
 
@@ -114,4 +114,20 @@ fn a_nested_include_starts_where_that_release_of_slurm_starts_it() {
     }
     let cluster = |release| SlurmConf::load_as(&folder.path().join("slurm.conf"), release).unwrap().cluster();
     assert_eq!([Release::new(22, 5, 11), Release::new(23, 2, 0)].map(cluster), ["nested", "top"]);
+}
+
+#[test]
+fn every_bad_key_is_listed_once() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let lines_at_fault = |text: &str| {
+        fs::write(&file, text).unwrap();
+        let line = |fault| if let ConfigError::Invalid { line, .. } = fault { line } else { panic!("{fault}") };
+        Config::faults(file.path()).into_iter().map(line).collect::<Vec<_>>()
+    };
+    let text = "[service]\nadress = 'a:1'\nsweep-seconds = 0\n[advice]\nexclude = [\n1,\n2]\n[nonsense]\na = 1\n\
+                [[node]]\nnames = 'a['\n[[node]]\nnames = 'b'\nmodel.core-watts = -3\nspool = { max = 1 }\n\
+                [[tags.rule]]\naccount = 'a'\n";
+    assert_eq!(lines_at_fault(text), [2, 3, 6, 8, 11, 14, 15, 16]);
+    assert_eq!(lines_at_fault("a = 1\n[record\nb = 2"), [2]);
+    assert_eq!(lines_at_fault("[record]"), [0; 0]);
 }

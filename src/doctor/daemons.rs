@@ -4,10 +4,10 @@ use std::fmt::Write;
 
 use nix::unistd::User;
 
-use super::Site;
 use super::commands::{self, Running};
 use super::finding::{Check, Finding};
 use super::settings::{ENERGY, SUBMIT};
+use super::{Site, limits};
 use crate::config::slurm_conf::SlurmConf;
 
 pub fn slurmctld(site: &Site) -> Vec<Finding> {
@@ -39,7 +39,9 @@ pub fn slurmdbd(site: &Site) -> Vec<Finding> {
         Ok(running) if running.get("SLURMDBD_VERSION").is_empty() => {
             vec![Check("slurmdbd").problem("it does not answer, so records wait").run("systemctl start slurmdbd")]
         }
-        Ok(running) => vec![rights(site, &running), transactions(&running)],
+        Ok(running) => {
+            [rights(site, &running), transactions(&running)].into_iter().chain(limits::in_slurmdbd()).collect()
+        }
         Err(error) => vec![Check("slurmdbd").problem(error)],
     }
 }

@@ -13,6 +13,7 @@ use super::finding::{Check, Finding};
 use super::{Site, commands};
 use crate::config::slurm_conf::matching_files;
 use crate::files;
+use crate::slurm::libslurm::Libslurm;
 use crate::slurm::release::Release;
 
 const LIBRARY: &str = "libslurm_ratio.so";
@@ -27,7 +28,7 @@ pub fn check(site: &Site) -> Vec<Finding> {
     let links: Vec<_> = LINKS.into_iter().filter_map(find).collect();
     let library = links.iter().find_map(|link| link.canonicalize().ok()).unwrap_or_else(installed_library);
     let missing: Vec<_> = LINKS.into_iter().filter(|name| find(name).is_none()).collect();
-    vec![roles(&folders, &links, &missing, &library), plugstack(site, &library, find), release(&library)]
+    vec![roles(&folders, &links, &missing, &library), plugstack(site, &library, find), release(&library), libslurm()]
 }
 
 fn roles(folders: &[PathBuf], links: &[PathBuf], missing: &[&str], library: &Path) -> Finding {
@@ -110,6 +111,14 @@ fn release(library: &Path) -> Finding {
             "the library is built for Slurm {built}, and {installed} is installed: no daemon will start with it. \
              Rebuild and install slurm-ratio before any restart"
         )),
+    }
+}
+
+fn libslurm() -> Finding {
+    let check = Check("libslurm");
+    match Libslurm::check() {
+        Ok(()) => check.ok("the service can load it"),
+        Err(error) => check.problem(format!("the service cannot run on this host: {error}")),
     }
 }
 

@@ -1,9 +1,12 @@
 //! Checks an installation, and says for each fault the line to change and why.
 
 mod commands;
+mod controllers;
 mod daemons;
 mod finding;
 mod library;
+mod limits;
+mod names;
 mod service;
 mod settings;
 
@@ -15,6 +18,8 @@ pub use self::finding::{Finding, Mend, Status};
 use crate::config::Config;
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::slurm::munge::Munge;
+
+const NAMES_SHOWN: usize = 8;
 
 /// The files that the checks judge.
 struct Site {
@@ -49,20 +54,20 @@ pub fn examine(live: bool) -> Vec<Finding> {
     let (config, of_config) = ratio_toml();
     let site = Site { path, slurm, config };
     let mut findings = settings::check(&site);
-    findings.push(of_config);
+    findings.extend(of_config);
     findings.extend(library::check(&site));
-    if live {
-        findings.extend(ask_daemons(&site));
-    }
+    findings.extend(limits::in_files(&site));
+    findings.extend(controllers::placement(&site));
+    findings.extend(if live { ask_daemons(&site) } else { names::in_files(&site) });
     findings
 }
 
-fn ratio_toml() -> (Config, Finding) {
+fn ratio_toml() -> (Config, Vec<Finding>) {
     let (check, path) = (Check("ratio.toml"), Config::path());
     match Config::load(&path) {
-        Ok(config) if path.exists() => (config, check.ok(path.display())),
-        Ok(config) => (config, check.ok(format!("there is no {}, so the defaults hold", path.display()))),
-        Err(error) => (Config::default(), check.problem(error)),
+        Ok(config) if path.exists() => (config, vec![check.ok(path.display())]),
+        Ok(config) => (config, vec![check.ok(format!("there is no {}, so the defaults hold", path.display()))]),
+        Err(_) => (Config::default(), Config::faults(&path).iter().map(|fault| check.problem(fault)).collect()),
     }
 }
 
@@ -75,8 +80,18 @@ fn ask_daemons(site: &Site) -> Vec<Finding> {
     }
     // Side by side, since each may wait for a daemon that is down.
     let answers = thread::scope(|scope| {
-        let asked = [daemons::slurmctld, daemons::slurmdbd, service::check].map(|ask| scope.spawn(move || ask(site)));
+        let asked = [daemons::slurmctld, daemons::slurmdbd, service::check, names::in_cluster]
+            .map(|ask| scope.spawn(move || ask(site)));
         asked.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
     [check.ok("it signs and verifies")].into_iter().chain(answers.into_iter().flatten()).collect()
+}
+
+fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names = names.into_iter();
+    let shown = names.by_ref().take(NAMES_SHOWN).collect::<Vec<_>>().join(",");
+    match names.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
 }

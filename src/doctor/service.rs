@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::finding::{Check, Finding};
 use super::settings::ENERGY;
-use super::{Site, commands};
+use super::{Site, commands, controllers, listed};
 use crate::domain::energy::{Boundary, Policy};
 use crate::query::Request;
 use crate::query::status::{Health, NodeHealth, Status};
@@ -15,7 +15,6 @@ use crate::wire::{Client, WireError};
 const PATIENCE: Duration = Duration::from_secs(20);
 /// A node reports each half-hour, so it has missed two.
 const SILENT_SECONDS: f64 = 3900.0;
-const NAMES_SHOWN: usize = 8;
 
 pub fn check(site: &Site) -> Vec<Finding> {
     let check = Check("service");
@@ -38,6 +37,7 @@ pub fn check(site: &Site) -> Vec<Finding> {
     if findings.is_empty() {
         findings.push(check.ok(format!("it answers at {}", site.config.service.address(&site.slurm))));
     }
+    findings.extend(controllers::check(site, &service));
     if !site.slurm.has(ENERGY, "ratio") {
         return findings;
     }
@@ -46,7 +46,7 @@ pub fn check(site: &Site) -> Vec<Finding> {
         findings.push(Check("nodes").warning("PrivateData hides the nodes: run this as root to check them"));
         return findings;
     }
-    findings.push(silence(&health.nodes));
+    findings.extend(silence(&health.nodes));
     findings.extend(dropped(&health.nodes));
     findings.extend(sensors(&health.nodes));
     findings.push(idle_levels(site, &health.nodes));
@@ -57,23 +57,33 @@ fn ask(site: &Site) -> Result<Health, WireError> {
     Client::of_cluster(&site.config, &site.slurm).with_patience(PATIENCE).ask(&Request::new(&Status {})?)
 }
 
-fn silence(nodes: &[NodeHealth]) -> Finding {
+fn silence(nodes: &[NodeHealth]) -> Vec<Finding> {
     let check = Check("nodes");
-    let listed = match commands::output("sinfo", &["--all", "--noheader", "--Node", "--format=%N %t"]) {
-        Ok(listed) => listed,
-        Err(error) => return check.warning(format!("cannot tell which nodes should report: {error}")),
+    let rows = match commands::output("sinfo", &["--all", "--noheader", "--Node", "--format=%N %t"]) {
+        Ok(rows) => rows,
+        Err(error) => return vec![check.warning(format!("cannot tell which nodes should report: {error}"))],
     };
-    let heard: BTreeSet<_> =
-        nodes.iter().filter(|node| node.silent_seconds < SILENT_SECONDS).map(|node| node.node.as_str()).collect();
-    let up = listed.lines().filter_map(|line| line.split_once(' ')).filter(|(_, state)| is_up(state));
-    let silent: BTreeSet<_> = up.map(|(name, _)| name).filter(|name| !heard.contains(name)).collect();
+    let states: BTreeMap<_, _> = rows.lines().filter_map(|line| line.split_once(' ')).collect();
+    let recent = || nodes.iter().filter(|node| node.silent_seconds < SILENT_SECONDS);
+    let heard: BTreeSet<_> = recent().map(|node| node.node.as_str()).collect();
+    let up = states.iter().filter(|(_, state)| is_up(state)).map(|(&name, _)| name);
+    let silent = listed(up.filter(|name| !heard.contains(name)));
     if silent.is_empty() {
-        return check.ok("every node that is up reports");
+        return vec![check.ok("every node that is up reports")];
     }
-    check.problem(format!(
-        "no report within the hour from {}: restart slurmd there, and look for `ratio:` in its log",
-        names(silent)
-    ))
+    let mut findings = vec![check.problem(format!(
+        "no report within the hour from {silent}: restart slurmd there, and look for `ratio:` in its log"
+    ))];
+    // Only beside a silent node: one that is in no partition, or was deleted, is not listed either.
+    let awake = recent().filter(|node| !node.powered_down).map(|node| node.node.as_str());
+    let strangers = listed(awake.filter(|name| !states.contains_key(name)));
+    findings.extend((!strangers.is_empty()).then(|| {
+        Check("node-names").problem(format!(
+            "reports come from {strangers}, which Slurm does not list, so their receipts match no job: \
+             if these are the silent nodes, start slurmd there with -N and Slurm's name for it"
+        ))
+    }));
+    findings
 }
 
 /// By sinfo's short state, whose suffixes mark a node that does not respond or is powered down or up.
@@ -83,7 +93,7 @@ fn is_up(state: &str) -> bool {
 
 fn dropped(nodes: &[NodeHealth]) -> Option<Finding> {
     let lossy: Vec<_> = nodes.iter().filter(|node| node.dropped > 0).map(|node| node.node.as_str()).collect();
-    let message = |lossy| format!("the spool has dropped receipts on {}; slurmd's log names the jobs", names(lossy));
+    let message = |lossy| format!("the spool has dropped receipts on {}; slurmd's log names the jobs", listed(lossy));
     (!lossy.is_empty()).then(|| Check("spool").warning(message(lossy)))
 }
 
@@ -98,13 +108,14 @@ fn sensors(nodes: &[NodeHealth]) -> Vec<Finding> {
     let mut findings: Vec<_> = by_fault
         .into_iter()
         .map(|((sensor, fault), nodes)| {
-            let message = format!("{sensor} on {}: {fault}; `sratio sensors` there, as root, tells more", names(nodes));
+            let message =
+                format!("{sensor} on {}: {fault}; `sratio sensors` there, as root, tells more", listed(nodes));
             check.problem(message)
         })
         .collect();
     let modelled: Vec<_> = nodes.iter().filter(|node| is_modelled(node)).map(|node| node.node.as_str()).collect();
     if !modelled.is_empty() {
-        findings.push(check.warning(format!("no meter on {}, so energy there is a model", names(modelled))));
+        findings.push(check.warning(format!("no meter on {}, so energy there is a model", listed(modelled))));
     }
     if findings.is_empty() {
         findings.push(check.ok("no node reports a fault"));
@@ -126,19 +137,10 @@ fn idle_levels(site: &Site, nodes: &[NodeHealth]) -> Finding {
     check.warning(format!(
         "none yet on {}, so shares there go by reserved cores. A node learns it while no job runs; \
          or set idle-watts under [attribution] in ratio.toml",
-        names(unknown)
+        listed(unknown)
     ))
 }
 
 fn is_modelled(node: &NodeHealth) -> bool {
     node.boundary == Boundary::MODEL
-}
-
-fn names<'a>(nodes: impl IntoIterator<Item = &'a str>) -> String {
-    let mut nodes = nodes.into_iter();
-    let shown = nodes.by_ref().take(NAMES_SHOWN).collect::<Vec<_>>().join(",");
-    match nodes.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
 }

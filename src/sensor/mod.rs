@@ -41,6 +41,12 @@ use crate::domain::time::Clock;
 /// Drivers can be loaded after slurmd starts.
 const SEARCH_EVERY: Duration = Duration::from_secs(60);
 
+/// What can stand before the colon of a sensor's id.
+pub(crate) fn families() -> impl Iterator<Item = &'static str> {
+    let single = ["cray", "rapl", "rapl-mmio", nvml::FAMILY, ipmi::FAMILY, redfish::FAMILY, site::FAMILY];
+    single.into_iter().chain(hwmon::families())
+}
+
 pub struct Sensors {
     host: Host,
     setup: Setup,

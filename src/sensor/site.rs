@@ -15,7 +15,7 @@ use crate::domain::meter::{Observation, Rank, Reading, Sensor, Zone};
 use crate::domain::text::printable;
 use crate::files;
 
-pub(super) const FAMILY: &str = "site";
+pub(crate) const FAMILY: &str = "site";
 const MAX_BYTES: u64 = 64 << 10;
 
 pub(super) fn plans(host: &Host) -> impl Iterator<Item = Plan> {

@@ -3,6 +3,8 @@
 use std::fs;
 
 use serde_json::Value;
+use slurm_ratio::domain::energy::Boundary;
+use slurm_ratio::domain::receipt::{Balance, Message};
 
 use crate::harness::{Cluster, Node, wait_for};
 
@@ -89,6 +91,10 @@ fn its_lines_alone_take_a_plain_cluster_to_a_first_record() {
     cluster.restart("slurmctld");
     cluster.restart("n1");
     wait_for("n2 alone to be silent", || wait_for_fault(&cluster, "nodes").contains("from n2:").then_some(()));
+    let stranger =
+        Balance { node: "n2.example".into(), boundary: Boundary::NODE, idle_watts: Some(50.0), ..Balance::default() };
+    cluster.deliver(&[Message::Balance(Box::new(stranger))]);
+    assert!(wait_for_fault(&cluster, "node-names").contains("from n2.example,"));
     cluster.restart("n2");
     wait_until_healthy(&cluster);
     assert_eq!(cluster.sbatch("--comment=ra:0.98", "sleep 0.2").record().text("src"), "metered");
@@ -154,6 +160,38 @@ fn each_fault_in_a_file_is_found_and_its_mend_cures_it() {
     only_fault(&cluster, &format!("SLURM_CONF=/gone {offline}"), "slurm.conf", "problem", "/gone");
     cluster.write("etc/ratio.toml", "[attribution]\nrulle = \"time\"\n");
     only_fault(&cluster, offline, "ratio.toml", "problem", "line 2, at `rulle`");
+    cluster.write("etc/ratio.toml", "[attribution]\nrulle = \"time\"\n[model]\ncore-watts = -1\n");
+    assert_eq!(checks(&faults(&cluster, offline)), ["ratio.toml"; 2]);
+    for (settings, says) in [
+        (
+            "advice.exclude = ['lean', 'laen']\nmetric.partition.qpu.cryo-watts = 9",
+            "partitions that do not exist: laen,qpu",
+        ),
+        ("[[tags.rule]]\npartition = 'gpu*'\ntags = 'ra:1'", "partitions that do not exist: gpu*"),
+        ("[[node]]\nnames = 'n[1-3]'", "nodes that do not exist: n3"),
+        ("sensors.ignore = ['acpi', 'rapl:dram*', 'impi', 'site:pdu']", "sensors that do not exist: impi,site:pdu"),
+    ] {
+        cluster.write("etc/ratio.toml", settings);
+        only_fault(&cluster, offline, "names", "warning", says);
+    }
+    cluster.write("etc/ratio.toml", "");
+
+    let sound = cluster.read("etc/slurm.conf");
+    for (lines, check, status, says) in [
+        ("PartitionName=paid TRESBillingWeights=\"CPU=1,Energy=0.1\"", "billing", "problem", "for paid"),
+        ("AcctGatherProfileType=acct_gather_profile/hdf5", "profile", "warning", "--profile=energy"),
+        ("SelectTypeParameters=CR_CPU\nNodeName=smt ThreadsPerCore=2", "threads", "warning", "CR_CPU"),
+    ] {
+        cluster.write("etc/slurm.conf", &format!("{sound}{lines}\n"));
+        only_fault(&cluster, offline, check, status, says);
+    }
+    cluster.write("etc/slurm.conf", &sound);
+    let hide =
+        "for file in $SLURM/lib{,64,/*}/libslurm.so.*.*; do [[ ! -e $file ]] || mount --bind /dev/null $file; done";
+    let slurm = "SLURM=$(dirname $(realpath $(which sinfo)))/..";
+    cluster.write("work/hide", &format!("{slurm}; {hide}; exec \"$@\""));
+    only_fault(&cluster, &format!("unshare --mount bash hide {offline}"), "libslurm", "problem", "libslurm.so.");
+
     cluster.run("root", "rm ../etc/ratio.toml; truncate --size 1000 ../lib/libslurm_ratio.so").ok();
     only_fault(&cluster, offline, "release", "problem", "cannot read");
 }
@@ -168,6 +206,9 @@ fn each_fault_of_a_daemon_is_found() {
         cluster.start_daemon(daemon);
         wait_until_healthy(&cluster);
     }
+
+    cluster.run("root", "sacctmgr -i modify account physics set GrpTRESMins=energy=1000").ok();
+    only_fault(&cluster, "sratio doctor", "energy-limit", "warning", "assoc physics");
 
     cluster.stop("slurmdbd");
     assert!(wait_for_fault(&cluster, "slurmdbd").contains("does not answer"));

@@ -43,7 +43,7 @@ fn a_step_manager_on_the_node_changes_nothing() {
     two_node_job(Cluster::builder().set("SlurmctldParameters", "enable_stepmgr"));
 }
 
-/// Only the number that slurmd and its steps find in libslurm is made up.
+/// A stand-in under the name of a plugin of Slurm's gives the release; Slurm itself goes on with the real one.
 #[test]
 fn under_other_structures_jobs_run_and_slurm_is_told_no_figure() {
     let builder = Cluster::builder().file("other.c", "const unsigned plugin_version = 0x170b06;");
@@ -62,5 +62,7 @@ fn under_other_structures_jobs_run_and_slurm_is_told_no_figure() {
     let job = cluster.sbatch("--exclusive", "srun sleep 1");
     assert_eq!(job.wait_ended(), "COMPLETED");
     assert_near(job.record().number("j"), 400.0 * job.node_seconds(), 0.1);
+    let refusal = cluster.run("slurm", "LD_PRELOAD=$PWD/../etc/other.so sratio serve").err();
+    assert!(refusal.contains("this is 23.11.6, whose structures differ"), "{refusal}");
     assert!(["", "0"].contains(&job.field("ConsumedEnergyRaw").as_str()), "{}", job.field("ConsumedEnergyRaw"));
 }

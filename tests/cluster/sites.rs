@@ -41,7 +41,8 @@ fn a_second_cluster_is_refused_by_name_and_its_nodes_keep_their_receipts() {
 
 #[test]
 fn advice_and_records_go_on_after_a_backup_controller_takes_over() {
-    let cluster = Cluster::builder().backup_controller().start();
+    // A client that meets a controller in standby sleeps for half of this.
+    let cluster = Cluster::builder().backup_controller().set("SlurmctldTimeout", "10").start();
     let import = |app: &str| {
         let runs = format!("{app},fast,100,40000\n{app},lean,110,11000\n").repeat(5);
         cluster.write("work/runs.csv", &format!("app,partition,elapsed_s,energy_j\n{runs}"));
@@ -56,12 +57,18 @@ fn advice_and_records_go_on_after_a_backup_controller_takes_over() {
     wait_until("both controllers to take advice", || {
         cluster.run("root", "sratio status").ok().contains("Advice    goes to ctl, spare")
     });
+    let doctor_says = |text: &str| {
+        wait_until(&format!("doctor to say {text}"), || cluster.run("root", "sratio doctor").stdout.contains(text));
+    };
+    doctor_says("the service is on the primary controller, ctl");
+    doctor_says("the slurmctld on spare takes advice");
     let across = cluster.sbatch("--exclusive -p fast", "hold");
     across.wait_held();
 
     cluster.run("root", "scontrol takeover").ok();
     wait_until("the primary to end", || !cluster.is_running("slurmctld"));
     wait_advised("early");
+    doctor_says("the slurmctld on ctl is down");
     import("late");
     wait_advised("late");
     let after = cluster.sbatch("--exclusive -p lean", "sleep 1");
@@ -79,16 +86,15 @@ fn a_node_that_slurm_has_powered_down_is_not_silent() {
         .set("ResumeProgram", "/bin/true")
         .set("SuspendTime", "3600")
         .set("SuspendTimeout", "1")
+        // Slurm 22.05 does not list it.
+        .set("NodeName", "cloud NodeHostname=ctl Port=17099 State=CLOUD")
+        .partition("all", "Nodes=n1,n2 Default=YES")
         .start();
     cluster.sbatch("--nodes=2", "true").record();
     let status = || cluster.run("root", "sratio status").ok();
     wait_until("both nodes to report", || status().contains("2 known"));
     cluster.stop("n1");
     cluster.stop("n2");
-    // Slurm 22.05 then hides it.
-    let cloud = "NodeName=cloud NodeHostname=ctl Port=17099 State=CLOUD\n";
-    cluster.write("etc/slurm.conf", &(cluster.read("etc/slurm.conf") + cloud));
-    cluster.restart("slurmctld");
     cluster.deliver(&[Message::Balance(Box::new(Balance { node: "cloud".into(), ..Balance::default() }))]);
     cluster.run("root", "scontrol update NodeName=n1 State=POWER_DOWN_FORCE Reason=night").ok();
     cluster.stop("service");

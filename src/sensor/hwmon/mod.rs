@@ -118,6 +118,10 @@ pub(super) fn plans(host: &Host) -> Vec<Plan> {
     drivers.map(|driver| Plan::new(host, driver.family, driver.period_seconds)).collect()
 }
 
+pub(super) fn families() -> impl Iterator<Item = &'static str> {
+    DRIVERS.iter().map(|driver| driver.family)
+}
+
 pub(super) fn open(host: &Host, family: &str) -> Box<dyn Source> {
     let mut chips = chips(&host.root);
     chips.retain(|chip| driver_of(chip, host.thorough).is_some_and(|driver| driver.family == family));

@@ -94,6 +94,11 @@ impl Libslurm {
         loaded.as_ref().map_err(Clone::clone)
     }
 
+    /// Whether it can be loaded. This reads no slurm.conf, and so never ends the process.
+    pub(crate) fn check() -> Result<(), SlurmError> {
+        Self::load().map(std::mem::forget).map_err(missing)
+    }
+
     /// Public structs change with each major release, and so does the number in libslurm's name.
     ///
     /// Slurm's slurmdbd plugin needs symbols that only libslurmfull exports, some of them just when a
