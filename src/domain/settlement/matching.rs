@@ -15,6 +15,8 @@ pub(super) const SLACK_SECONDS: f64 = 3600.0;
 const PREEMPTED: u32 = 8;
 /// slurmctld makes a requeued job's next row within seconds of its last epilog.
 const NEXT_ROW_SECONDS: f64 = 30.0;
+/// slurmctld sends new jobs' starts every 5 s, so a short job's end can reach slurmdbd first.
+const LATE_START_SECONDS: f64 = 20.0;
 
 /// One attempt with its receipts. The rows of a job that changed size are one run.
 pub(super) struct Run<'a> {
@@ -53,6 +55,12 @@ impl<'a> Run<'a> {
         let share_ends = self.receipts.iter().filter_map(|filed| Some(filed.receipt.share.as_ref()?.end.at));
         let left_its_nodes = share_ends.fold(self.attempt.end, Timestamp::max);
         (self.row.state == PREEMPTED).then(|| left_its_nodes.plus_seconds(NEXT_ROW_SECONDS))
+    }
+
+    /// Until its start comes, a row has no uid, name or partition. After a crash it never does.
+    pub fn may_be_filled_in(&self, now: Timestamp) -> bool {
+        let is_bare = self.row.uid == 0 && self.attempt.partition.is_empty();
+        is_bare && now.seconds_since(self.attempt.end) < LATE_START_SECONDS
     }
 
     pub fn is_history(&self, began: Timestamp) -> bool {

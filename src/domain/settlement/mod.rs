@@ -189,6 +189,10 @@ fn settle_job(runs: &[Run<'_>], terms: &Terms<'_>, decision: &mut Decision) {
     let goes_on = matches!(last.stage, Stage::Waiting | Stage::Running) || last.attempt.outcome == Outcome::Requeued;
     decision.awaits_slurm |= goes_on && runs.iter().any(|run| run.stage == Stage::Ended || !run.receipts.is_empty());
 
+    if last.may_be_filled_in(terms.now) {
+        decision.awaits_slurm = true;
+        return;
+    }
     if let Some(deadline) = last.may_be_requeued_until().filter(|&deadline| terms.now < deadline) {
         decision.deadline = Some(decision.deadline.map_or(deadline, |other| other.min(deadline)));
         return;
