@@ -53,6 +53,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
     // Every sbatch loads the library; this spares it loading libgcc_s too.
     println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
+    // Nothing is ever unloaded, so the C start-up code would only be two more places in the file to touch.
+    println!("cargo::rustc-link-arg-cdylib=-nostartfiles");
     // And this spares it reading a long table of relocations, where the C library can unpack them.
     if cc::Build::new().file("include/packed_relocations.c").cargo_warnings(false).try_expand().is_ok() {
         println!("cargo::rustc-link-arg-cdylib=-Wl,-z,pack-relative-relocs");
