@@ -8,31 +8,27 @@ mod harness;
 use harness::{Cluster, quantile, wait_until};
 
 const SBATCH: &str = "sbatch --hold -p fast --comment=ra:0.98,cf:n2,app:solver,work:5000MB --wrap true";
-const ROUNDS: usize = 100;
+/// No two clusters are quite alike in speed.
+const PAIRS_OF_CLUSTERS: usize = 4;
+const ROUNDS: usize = 50;
 const SUBMITS_A_ROUND: usize = 10;
 
 fn main() {
-    let (ours, bare) = (with_history(Cluster::start()), Cluster::builder().stock_plugin().start());
-    // Short rounds in turn, so that both see the same machine.
-    let mut times = [Vec::new(), Vec::new()];
-    for _ in 0..ROUNDS {
-        for (cluster, times) in [&ours, &bare].into_iter().zip(&mut times) {
-            times.extend(submit_seconds(cluster, SBATCH));
-        }
-    }
-    let [with, without] = times.map(|times| quantile(times, 0.5) * 1e3);
+    let rounds: Vec<(f64, f64)> = (0..PAIRS_OF_CLUSTERS).flat_map(|_| with_and_without()).collect();
+    let typical = |figure: fn(&(f64, f64)) -> f64| quantile(rounds.iter().map(figure).collect(), 0.5);
     println!(
-        "tagged sbatch with advice {with:.2} ms, with no plugin {without:.2} ms: {:.3} x (target: at most 1.04)",
-        with / without
+        "tagged sbatch with advice {:.2} ms, with no plugin {:.2} ms; within a round {:.3} x (target: at most 1.04)",
+        typical(|round| round.0),
+        typical(|round| round.1),
+        typical(|round| round.0 / round.1)
     );
-    drop((ours, bare));
 
     // Each goes first in one cluster, since the second finds the job's text in the cache.
     let mut cases = [("that only reads the tags", "app:unseen"), ("that also advises", "app:solver")]
         .map(|(case, app)| (case, SBATCH.replace("app:solver", app), Vec::new(), Vec::new()));
     for (order, ours_first) in [("t0,lua,t1,ratio,t2", false), ("t0,ratio,t1,lua,t2", true)] {
         let cluster = with_history(timed_cluster(order));
-        for _ in 0..ROUNDS / 4 {
+        for _ in 0..ROUNDS / 2 {
             for (_, sbatch, hook, lua) in &mut cases {
                 submit_seconds(&cluster, sbatch);
                 for line in cluster.read("log/times").lines().rev().take(SUBMITS_A_ROUND) {
@@ -52,6 +48,21 @@ fn main() {
             p50 / lua_p50
         );
     }
+}
+
+/// Each round's milliseconds. The machine's speed drifts by more than the difference, so only a round's own compare.
+fn with_and_without() -> Vec<(f64, f64)> {
+    let (ours, bare) = (with_history(Cluster::start()), Cluster::builder().stock_plugin().start());
+    let median = |cluster| quantile(submit_seconds(cluster, SBATCH), 0.5) * 1e3;
+    let round = |index: usize| {
+        if index.is_multiple_of(2) {
+            (median(&ours), median(&bare))
+        } else {
+            let without = median(&bare);
+            (median(&ours), without)
+        }
+    };
+    (0..ROUNDS).map(round).collect()
 }
 
 fn timed_cluster(plugins: &str) -> Cluster {
