@@ -26,6 +26,9 @@ pub struct SensorSettings {
     pub loss_percent: f64,
     /// What the figure encloses once the declared watts and losses are in it.
     pub boundary: Option<Boundary>,
+    /// The most that the node can draw. Unset, it is not written: an earlier release would refuse the key.
+    #[serde(deserialize_with = "ceiling", skip_serializing_if = "Option::is_none")]
+    pub max_node_watts: Option<f64>,
     #[serde(deserialize_with = "seconds")]
     pub timeout_seconds: f64,
     pub nvml_library: Option<PathBuf>,
@@ -44,6 +47,7 @@ impl Default for SensorSettings {
             extra_watts: 0.0,
             loss_percent: 0.0,
             boundary: None,
+            max_node_watts: None,
             timeout_seconds: 10.0,
             nvml_library: None,
             ipmi_accept_deactivated: false,
@@ -200,6 +204,10 @@ fn within<'de, D: Deserializer<'de>>(input: D, range: RangeInclusive<f64>, unit:
 
 fn percent<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     within(input, 0.0..=100.0, "percent")
+}
+
+fn ceiling<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    within(input, 1.0..=1e6, "watts").map(Some)
 }
 
 fn seconds<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {

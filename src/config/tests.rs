@@ -43,6 +43,15 @@ fn node_groups_override_single_keys() {
 }
 
 #[test]
+fn a_node_can_have_a_ceiling_of_its_own() {
+    let config =
+        parse("sensors.max-node-watts = 900\n[[node]]\nnames = 'gpu1'\nsensors.max-node-watts = 12000").unwrap();
+    assert_eq!(["cn1", "gpu1"].map(|node| config.node(node).sensors.max_node_watts), [Some(900.0), Some(12_000.0)]);
+    assert_eq!(parse("").unwrap().node("cn1").sensors.max_node_watts, None);
+    assert!(parse("sensors.max-node-watts = 0").unwrap_err().contains("must be from 1 to 1000000 watts"));
+}
+
+#[test]
 fn a_bad_file_gives_way_to_the_last_good_one() {
     let folder = tempfile::tempdir().unwrap();
     let (path, copy) = (folder.path().join("ratio.toml"), folder.path().join("last-good.toml"));
