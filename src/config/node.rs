@@ -8,7 +8,7 @@ use toml::{Table, Value};
 use super::{Config, SensorSettings};
 use crate::domain::energy::Policy;
 use crate::domain::hostlist;
-use crate::domain::model::{Model, watts};
+use crate::domain::model::{Model, some_watts};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -115,10 +115,6 @@ fn host_list<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     let list = String::deserialize(input)?;
     hostlist::expand(&list).map_err(de::Error::custom)?;
     Ok(list)
-}
-
-fn some_watts<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
-    watts(input).map(Some)
 }
 
 /// Beyond 30 s a RAPL counter may wrap unseen.

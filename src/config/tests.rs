@@ -38,8 +38,8 @@ fn node_groups_override_single_keys() {
     )
     .unwrap();
     let node = config.node("cn2");
-    assert_eq!((node.model.core_watts, node.model.gpu_watts, node.attribution.rule), (8.0, 300.0, Policy::Time));
-    assert_eq!(config.node("cn3").model.core_watts, 5.0);
+    assert_eq!((node.model.core_watts, node.model.gpu_watts, node.attribution.rule), (Some(8.0), 300.0, Policy::Time));
+    assert_eq!(config.node("cn3").model.core_watts, Some(5.0));
 }
 
 #[test]

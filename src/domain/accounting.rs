@@ -110,7 +110,7 @@ impl Attempt {
             (None, false) => return None,
         };
         let gpu_seconds = f64::from(self.gpus) * seconds;
-        let used = Use { cpu_seconds, gpu_seconds, gb_seconds: self.memory_mb / 1024.0 * seconds };
+        let used = Use { cpu_seconds, gpu_seconds, gb_seconds: self.memory_mb / 1024.0 * seconds, ..Use::default() };
         let estimate = model_for(self).estimate(used).best.joules();
         let (inferred, assigned) = if measured.is_some() { (estimate, 0.0) } else { (0.0, estimate) };
         let joules = Sourced { metered: 0.0, inferred, assigned };
@@ -216,9 +216,9 @@ mod tests {
     fn the_model_is_inferred_from_cpu_time_and_assigned_without() {
         let held = Attempt { cores: 2, ..attempt(0, 100, None) };
         for (cpu_seconds, joules, source) in [
-            (None, 2400.0, Source::Assigned),
-            (Some(50.0), 600.0, Source::Inferred),
-            (Some(999.0), 2400.0, Source::Inferred),
+            (None, 760.0, Source::Assigned),
+            (Some(50.0), 190.0, Source::Inferred),
+            (Some(999.0), 760.0, Source::Inferred),
         ] {
             let energy = energy_of(&[Attempt { cpu_seconds, ..held.clone() }]).unwrap();
             assert_eq!((energy.joules.total(), energy.joules.source()), (joules, source));

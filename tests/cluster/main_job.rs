@@ -78,8 +78,8 @@ fn slurms_own_plugin_bills_each_of_those_jobs_the_whole_node() {
 
 #[test]
 fn a_node_with_no_sensor_is_modelled_on_cpu_time_and_says_so() {
-    let settings =
-        "[[node]]\nnames = \"n2\"\nmodel = { core-watts = 100, memory-watts-per-gb = 0, consumed-energy = true }";
+    let settings = "[model]\nmemory-watts-per-gb = 0\n[[node]]\nnames = \"n1\"\nmodel.node-watts = 0\n\
+        [[node]]\nnames = \"n2\"\nmodel = { core-watts = 100, consumed-energy = true }";
     let cluster = Cluster::builder().node(Node::new("n1")).node(Node::new("n2")).file("ratio.toml", settings).start();
     let [hidden, shown] =
         ["n1", "n2"].map(|node| cluster.sbatch(&format!("-w {node}"), "(ulimit -t 1; yes >/dev/null); true"));
@@ -87,7 +87,7 @@ fn a_node_with_no_sensor_is_modelled_on_cpu_time_and_says_so() {
         assert_eq!(["box", "src", "rule"].map(|key| job.record().text(key).to_owned()), ["model", "inferred", "model"]);
     }
     // The script burns one second of CPU time, however long that takes.
-    assert_near(hidden.record().number("j"), 12.0, 0.4);
+    assert_near(hidden.record().number("j"), 3.8, 0.4);
     assert_near(shown.record().number("j"), 100.0, 0.15);
     shown.assert_agrees_with_slurm();
     assert_eq!(hidden.field("ConsumedEnergyRaw").trim_start_matches('0'), "");

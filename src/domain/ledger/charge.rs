@@ -89,7 +89,7 @@ impl Ledger {
         posting.note_use(sample, meter, boundary);
         let unowned = match &sample.measurement {
             Some(measured) => posting.split(measured, sample.system_cpu_micros, &mut self.idle, quiet, terms),
-            None => posting.model(terms.model),
+            None => posting.model(terms),
         };
         for entry in self.jobs.values_mut() {
             entry.outlive_likely_end(sample.now.uptime);
@@ -187,13 +187,23 @@ impl Posting<'_> {
     }
 
     /// With no meter there is no parent to split, and nothing is left over.
-    fn model(&mut self, model: &Model) -> Microjoules {
-        let mut node = Sourced::default();
+    fn model(&mut self, terms: &Terms<'_>) -> Microjoules {
+        let (model, mut node) = (terms.model, Sourced::default());
+        let reserved: f64 = self.jobs.iter().map(|(entry, _)| f64::from(entry.share.held.cores)).sum();
+        let node_cores = reserved.max(terms.node_cores.max(1).into());
         for (entry, used) in &mut self.jobs {
             let held = &entry.share.held;
             let cards: f64 = held.gpus.iter().map(|gpu| f64::from(gpu.parts) / f64::from(gpu.of.max(1))).sum();
+            let cores = f64::from(held.cores);
+            // From the job's sums, since CPU time may be reported a sample late.
+            let (cpu, time) = (entry.share.tally.cpu_seconds.unwrap_or(0.0), entry.share.seconds);
+            let busy_since = |micros: u64| {
+                let before = model.busy_core_seconds(cpu - micros as f64 / 1e6, cores * (time - self.seconds));
+                (model.busy_core_seconds(cpu, cores * time) - before).max(0.0)
+            };
             let estimate = model.estimate(Use {
-                cpu_seconds: used.cpu_micros.map_or(f64::from(held.cores) * self.seconds, |micros| micros as f64 / 1e6),
+                node_seconds: cores / node_cores * self.seconds,
+                cpu_seconds: used.cpu_micros.map_or(cores * self.seconds, busy_since),
                 gpu_seconds: cards * self.seconds,
                 gb_seconds: held.memory_mb as f64 / 1024.0 * self.seconds,
             });

@@ -198,12 +198,13 @@ fn energy_is_booked_to_the_half_hour_that_used_it() {
 #[test]
 fn a_node_with_no_sensor_models_each_job() {
     let mut node = Node::new();
-    node.start(3, 4, 4 * 3600);
+    // Half of the node, with both threads of each core busy: 20 W + 2 x 3.8 W + 16 GB x 0.3725 W.
+    node.start(3, 2, 4 * 3600);
     node.sample(3600.0, None);
     let share = node.finish(3);
     assert_eq!(
         (share.tally.energy.inferred.joules(), share.tally.rule(), share.boundary),
-        (194_256.0, Rule::Model, Boundary::MODEL)
+        (120_816.0, Rule::Model, Boundary::MODEL)
     );
 }
 

@@ -143,7 +143,7 @@ fn amdgpu() {
 }
 
 #[test]
-fn the_models_range_is_the_spread_of_its_own_data_set() {
+fn the_range_around_a_sites_own_watts_is_the_spread_of_the_models_data_set() {
     let Some(set) = capture("green-algorithms/v3.0") else { return };
     let sorted = |file: &str, column: usize| {
         let text = fs::read_to_string(set.join(file)).unwrap();
@@ -153,7 +153,7 @@ fn the_models_range_is_the_spread_of_its_own_data_set() {
         watts
     };
     let range = |used| {
-        let estimate = Model::default().estimate(used);
+        let estimate = Model { core_watts: Some(12.0), ..Model::default() }.estimate(used);
         [estimate.low.joules(), estimate.high.joules()]
     };
     let (cores, gpus) = (sorted("TDP_cpu.csv", 3), sorted("TDP_gpu.csv", 1));
