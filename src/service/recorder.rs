@@ -39,6 +39,14 @@ struct Wanted {
     settlement: Settlement,
 }
 
+impl Wanted {
+    /// Its row did not end before this, even if the clock has stepped back.
+    fn since(&self) -> Timestamp {
+        let ends = self.settlement.attempts.iter().map(|attempt| attempt.end);
+        ends.chain(self.settlement.recorded_on).min().unwrap_or_default()
+    }
+}
+
 impl Recorder {
     fn wanted(&self, task: &Task) -> Result<Option<Wanted>, StoreError> {
         let key = JobKey(task.subject);
@@ -63,7 +71,7 @@ impl Recorder {
             }
             Err(SlurmError::Denied) => Err(SlurmError::Denied),
             Err(error) => {
-                self.slurmdbd.heard(self.dbd.rows(&[wanted.id], false))?;
+                self.slurmdbd.heard(self.dbd.rows_since(&[wanted.id], wanted.since(), false))?;
                 log::warn!("job {}: {error}; its record will be tried again", row.attempt.label);
                 Ok(false)
             }
@@ -84,7 +92,8 @@ impl Worker for Recorder {
         let read = || Ok::<Vec<_>, StoreError>(tasks.iter().map(|task| self.wanted(task)).collect());
         let wanted = self.store.read(read)?;
         let ids: Vec<_> = wanted.iter().flatten().flatten().map(|wanted| wanted.id).collect();
-        let rows = self.slurmdbd.heard(self.dbd.rows(&ids, false))?;
+        let since = wanted.iter().flatten().flatten().map(Wanted::since).min().unwrap_or_default();
+        let rows = self.slurmdbd.heard(self.dbd.rows_since(&ids, since, false))?;
         let field = self.settings.get().field();
         let mut outcomes = Vec::new();
         for (mut task, wanted) in tasks.into_iter().zip(wanted) {

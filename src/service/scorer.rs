@@ -1,5 +1,6 @@
 //! Scores the jobs in the queue, as soon as their rows and receipts allow.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 use std::{slice, thread};
 
@@ -17,6 +18,7 @@ use crate::domain::accounting::Attempt;
 use crate::domain::hostlist;
 use crate::domain::job::{Job, Origin};
 use crate::domain::settlement::{Decision, Row, Settlement, Terms, settle};
+use crate::domain::time::Timestamp;
 use crate::slurm::libslurm::{Dbd, rows_of, user_name};
 use crate::store::{Queue, Store, StoreError, Task};
 
@@ -96,12 +98,14 @@ impl Scorer {
     /// A case for each task, in order.
     fn decide(&mut self, tasks: &[Task], with_steps: bool) -> anyhow::Result<Vec<Case>> {
         let ids: Vec<_> = tasks.iter().map(|task| task.subject as u32).collect();
-        let mut rows = self.slurmdbd.heard(self.dbd.rows(&ids, with_steps))?;
+        let horizons = ids.iter().map(|&id| self.store.horizon(id)).collect::<Result<Vec<_>, _>>()?;
+        let mut rows = self.fetch(&ids, &horizons, with_steps)?;
         let survey = self.survey.get();
         if let Some(survey) = &survey {
             mark_exclusive(&mut rows, survey);
         }
         let settings = self.settings.get();
+        rows.iter_mut().for_each(|row| row.is_requeued_on_success = settings.requeues_on_success);
         let model_for = |attempt: &Attempt| {
             let nodes = hostlist::expand(&attempt.node_list).unwrap_or_default();
             settings.config.node(nodes.first().map_or("", String::as_str)).model
@@ -116,9 +120,9 @@ impl Scorer {
             rules: &settings.config.tags.rules,
             model_for: &model_for,
         };
-        let decide = |(&task, id): (&Task, u32)| {
+        let decide = |((&task, id), horizon): ((&Task, u32), _)| {
             let rows = rows_of(&rows, id);
-            match contained(|| self.decide_one(id, rows, &terms)) {
+            match contained(|| self.decide_one(id, horizon, rows, &terms)) {
                 Ok(decision) if awaits_survey(&decision, rows, survey.as_deref(), task.since) => {
                     if survey.is_none() && !std::mem::replace(&mut self.awaits_first_survey, true) {
                         log::info!("job {id} and others like it wait for slurmctld to say if they had whole nodes");
@@ -129,17 +133,40 @@ impl Scorer {
                 Err(failure) => Case::postponed(task, Some(failure)),
             }
         };
-        Ok(tasks.iter().zip(ids).map(decide).collect())
+        Ok(tasks.iter().zip(ids).zip(horizons).map(decide).collect())
     }
 
-    fn decide_one(&self, id: u32, rows: &[Row], terms: &Terms<'_>) -> anyhow::Result<Decision> {
+    /// The rows of each id from its horizon, sorted by id. One question serves all that have none.
+    fn fetch(&mut self, ids: &[u32], horizons: &[Option<Timestamp>], with_steps: bool) -> anyhow::Result<Vec<Row>> {
+        let mut by_horizon = BTreeMap::<_, Vec<_>>::new();
+        for (&id, &horizon) in ids.iter().zip(horizons) {
+            by_horizon.entry(horizon).or_default().push(id);
+        }
+        let mut rows = Vec::new();
+        for (horizon, ids) in by_horizon {
+            let found = self.slurmdbd.heard(self.dbd.rows_since(&ids, horizon.unwrap_or_default(), with_steps))?;
+            rows.extend(found.into_iter().filter(|row| row.attempt.submit >= horizon));
+        }
+        rows.sort_by_key(|row| row.attempt.id);
+        Ok(rows)
+    }
+
+    fn decide_one(
+        &self,
+        id: u32,
+        horizon: Option<Timestamp>,
+        rows: &[Row],
+        terms: &Terms<'_>,
+    ) -> anyhow::Result<Decision> {
         let Some(newest) = rows.last() else {
             return Ok(Decision { awaits_slurm: true, ..Decision::default() });
         };
-        Ok(match terms.awaits_nodes(newest, self.store.receipt_count(id)?) {
+        let count = if horizon.is_some() { 0 } else { self.store.receipt_count(id)? };
+        Ok(match terms.awaits_nodes(newest, count) {
             Some(deadline) => Decision { deadline: Some(deadline), ..Decision::default() },
             None => {
-                let mut decision = with_user_names(settle(rows, &self.store.receipts(id)?, terms), rows);
+                let receipts = self.store.receipts_since(id, horizon)?;
+                let mut decision = with_user_names(settle(rows, &receipts, terms), rows);
                 for (job, _) in decision.jobs.iter_mut().filter(|(job, _)| job.tags.incomplete) {
                     job.tags.incomplete = self.expects_receipts()?;
                 }
@@ -177,6 +204,7 @@ impl Scorer {
                         saved.push(job);
                     }
                 }
+                decision.horizon.map_or(Ok(()), |horizon| store.set_horizon(task, horizon))?;
                 let retry = retry_at(task, listening_since, now()).filter(|_| decision.awaits_slurm);
                 store.conclude(task, [retry, decision.deadline].into_iter().flatten().min(), now())?;
             }

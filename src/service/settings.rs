@@ -39,6 +39,7 @@ pub struct Settings {
     pub slurm: SlurmConf,
     pub seal: Seal,
     pub figure: SlurmFigure,
+    pub requeues_on_success: bool,
     pub private_jobs: bool,
     /// Sums by account are hidden, as they are in sreport.
     pub private_usage: bool,
@@ -121,7 +122,9 @@ impl Settings {
         let private_jobs = config.service.private_jobs.unwrap_or(dbd.is_none() || hides("jobs"));
         let private_usage = hides("usage") || hides("accounts");
         let seal = Seal::new(slurm.munge_socket(), slurm.slurm_uid().as_raw());
-        Self { config, slurm, seal, figure, private_jobs, private_usage, problems }
+        let lists_zero = |key| slurm.list(key).any(|codes| codes.split('-').next() == Some("0"));
+        let requeues_on_success = lists_zero("RequeueExit") || lists_zero("RequeueExitHold");
+        Self { config, slurm, seal, figure, requeues_on_success, private_jobs, private_usage, problems }
     }
 }
 

@@ -5,6 +5,7 @@ mod books;
 mod cluster;
 mod factors;
 mod histories;
+mod horizons;
 mod identity;
 mod jobs;
 mod paths;

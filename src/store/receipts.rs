@@ -27,14 +27,18 @@ impl Store {
 
     /// Of every job that has had this id.
     pub fn receipts(&self, id: u32) -> Result<Vec<Filed>> {
-        let mut all = self.db.prepare_cached("SELECT key, body FROM receipts WHERE job = ?1")?;
+        self.receipts_since(id, None)
+    }
+
+    pub(crate) fn receipts_since(&self, id: u32, opened: Option<Timestamp>) -> Result<Vec<Filed>> {
+        let mut all = self.db.prepare_cached("SELECT key, body FROM receipts WHERE job = ?1 AND opened >= ?2")?;
         let read = |row: &rusqlite::Row<'_>| {
             Ok(Filed {
                 key: row.get(0)?,
                 receipt: stored::from_json::<stored::message::Receipt, _>(&row.get::<_, String>(1)?)?,
             })
         };
-        all.query_and_then([id], read)?.collect()
+        all.query_and_then(params![id, opened.map_or(i64::MIN, |at| at.0)], read)?.collect()
     }
 
     pub(super) fn receipt(&self, key: i64) -> Result<Option<Receipt>> {
@@ -85,7 +89,10 @@ impl Store {
         let body = stored::to_json::<stored::message::Receipt, _>(receipt)?;
         match add.execute(params![receipt.job, receipt.node, receipt.opened.0, now.0, body])? {
             0 => Ok(()),
-            _ => self.queue(Queue::Score, receipt.job.into(), now),
+            _ => {
+                self.look_back_to(receipt)?;
+                self.queue(Queue::Score, receipt.job.into(), now)
+            }
         }
     }
 }

@@ -31,7 +31,7 @@ pub struct Task {
     /// How often it has been done.
     pub round: u32,
     queue: Queue,
-    revision: i64,
+    pub(super) revision: i64,
 }
 
 impl Store {

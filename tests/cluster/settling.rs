@@ -28,27 +28,37 @@ fn a_suspended_job_has_the_run_time_of_its_own_clock() {
     assert!(stopped > 4.0 && (ran - 3.0..ran + stopped * 0.75).contains(&seconds), "{seconds} s for {ran} s");
 }
 
+/// The records on a job's two rows.
+fn both_records(cluster: &Cluster, job: &Job) -> [Record; 2] {
+    wait_for("two records", || {
+        let fields = cluster.run("root", &format!("sacct -DXnP -j {} -o SystemComment", job.id)).ok();
+        fields.lines().filter_map(Record::parse).collect::<Vec<_>>().try_into().ok()
+    })
+}
+
 #[test]
-fn rows_that_look_like_a_scrontab_entrys_each_get_their_own_record() {
-    let builder = Cluster::builder().node(Node::new("n1").cray(400)).without_service();
-    let cluster = builder.set("RequeueExit", "0").set("AuthInfo", "cred_expire=5").start();
-    let job = cluster.sbatch("--exclusive", "sleep 1; [[ ! $SLURM_RESTART_COUNT ]]");
-    job.wait_state("FAILED");
-    job.wait_ended();
+fn each_run_of_a_scrontab_entry_or_of_a_script_that_slurm_repeats_gets_its_own_record() {
+    let builder = Cluster::builder().node(Node::new("n1").cray(1600)).without_service();
+    let cluster = builder.set("RequeueExit", "0,3").set("AuthInfo", "cred_expire=5").start();
+    let [entry, repeated] =
+        [3, 0].map(|code| cluster.sbatch("", &format!("sleep 1; [[ $SLURM_RESTART_COUNT ]] && exit 1; exit {code}")));
+    for job in [&entry, &repeated] {
+        job.wait_state("FAILED");
+        job.wait_ended();
+    }
     // Debian's Slurm 22.05 has no scrontab, and a real entry would take minutes.
-    cluster.sql(
-        "UPDATE trial_job_table SET submit_line = NULL, time_eligible = (time_start DIV 60 - (exit_code = 0)) * 60;
-        UPDATE trial_job_table SET time_submit = time_eligible - 1",
-    );
+    cluster.sql(&format!(
+        "UPDATE trial_job_table SET submit_line = NULL, time_eligible = (time_start DIV 60 - (exit_code > 256)) * 60,
+            time_submit = time_eligible - 1 WHERE id_job = {}",
+        entry.id
+    ));
     cluster.start_daemon("service");
 
-    let records = wait_for("two records", || {
-        let fields = cluster.run("root", &format!("sacct -DXnP -j {} -o SystemComment", job.id)).ok();
-        <[Record; 2]>::try_from(fields.lines().filter_map(Record::parse).collect::<Vec<_>>()).ok()
-    });
-    assert_eq!(records.each_ref().map(|it| (it.get("tries"), it.get("note"))), [(None, None), (None, Some("failed"))]);
-    assert!(records.iter().all(|record| record.number("j") > 350.0), "{records:?}");
-    assert_counted_once(&cluster, 2, records.iter().map(|record| record.number("j")).sum());
+    let records = [&entry, &repeated].map(|job| both_records(&cluster, job)).concat();
+    let notes: Vec<_> = records.iter().map(|record| record.get("note")).collect();
+    assert_eq!(notes, [Some("failed"), Some("failed"), None, Some("failed")]);
+    assert!(records.iter().all(|record| record.number("j") > 350.0 && record.get("tries").is_none()), "{records:?}");
+    assert_counted_once(&cluster, 4, records.iter().map(|record| record.number("j")).sum());
 }
 
 #[test]

@@ -39,6 +39,8 @@ pub struct Row {
     pub has_command_line: bool,
     /// By the exit code and the time limit. A requeue overwrites the state that said so.
     pub script_outcome: Outcome,
+    /// The site's `RequeueExit` or `RequeueExitHold` lists the exit code 0.
+    pub is_requeued_on_success: bool,
     /// The array's id and the task's index.
     pub array: Option<(u32, u32)>,
     pub system_comment: Vec<u8>,
@@ -171,16 +173,24 @@ pub struct Decision {
     pub deadline: Option<Timestamp>,
     /// An attempt has neither a share nor a figure on its row, so its steps would help.
     pub wants_steps: bool,
+    /// Of a scrontab entry: the rows that were submitted and the receipts that were opened before this are done with.
+    pub horizon: Option<Timestamp>,
 }
 
-/// `rows` are all that have this id, oldest first.
+/// `rows` are all that have this id, oldest first. They and the receipts may begin at an earlier decision's horizon.
 pub fn settle(rows: &[Row], receipts: &[Filed], terms: &Terms<'_>) -> Decision {
     let (runs, unmatched) = matching::runs(rows, receipts);
     let mut decision = Decision { awaits_slurm: unmatched, ..Decision::default() };
+    let (mut settled, mut awaits_nothing) = (0, true);
     for runs in runs.chunk_by(|earlier, later| later.continues(earlier)) {
+        let awaited_slurm = std::mem::take(&mut decision.awaits_slurm);
         settle_job(runs, terms, &mut decision);
+        awaits_nothing &= !decision.awaits_slurm && decision.deadline.is_none();
+        settled += if awaits_nothing { runs.len() } else { 0 };
+        decision.awaits_slurm |= awaited_slurm;
     }
-    decision
+    let (settled, rest) = runs.split_at(settled);
+    Decision { horizon: crontab::horizon(settled, rest, terms.now), ..decision }
 }
 
 fn settle_job(runs: &[Run<'_>], terms: &Terms<'_>, decision: &mut Decision) {

@@ -70,14 +70,24 @@ impl Dbd {
 
     /// Every row of these raw ids, by id and then oldest first. Steps cost slurmdbd a query for each row.
     pub fn rows(&mut self, ids: &[u32], with_steps: bool) -> Result<Vec<Row>, SlurmError> {
+        self.rows_since(ids, Timestamp::default(), with_steps)
+    }
+
+    /// Without the rows that ended before `since`, of which a scrontab entry has thousands.
+    pub(crate) fn rows_since(
+        &mut self,
+        ids: &[u32],
+        since: Timestamp,
+        with_steps: bool,
+    ) -> Result<Vec<Row>, SlurmError> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
         let jobs: Vec<_> = ids.iter().map(|&id| (id, sys::NO_VAL)).collect();
         // The default is slurmdbd's present, and the controller's clock may be ahead of that.
-        let until = i32::MAX.into();
+        let (since, until) = (since.seconds(), i32::MAX.into());
         let mut rows =
-            self.select(&Selection { jobs: &jobs, until, without_steps: !with_steps, ..Default::default() })?;
+            self.select(&Selection { jobs: &jobs, states: &[], since, until, without_steps: !with_steps })?;
         // An array's own id also selects all of its tasks.
         rows.retain(|row| ids.contains(&row.attempt.id));
         Ok(rows)
@@ -180,7 +190,9 @@ impl Dbd {
     /// Reads back text that needed escaping. A release that escapes by itself has to be given the bare text.
     fn confirm(&mut self, row: &Row, field: Field, value: &[u8], literal: &[u8]) -> Result<(), SlurmError> {
         let jobs = &[(row.attempt.id, sys::NO_VAL)];
-        let rows = self.select_within_transaction(&Selection { jobs, without_steps: true, ..Default::default() })?;
+        let since = row.attempt.end.seconds();
+        let selection = Selection { jobs, since, until: i32::MAX.into(), without_steps: true, ..Default::default() };
+        let rows = self.select_within_transaction(&selection)?;
         let same = |now: &&Row| (now.attempt.id, now.attempt.submit) == (row.attempt.id, row.attempt.submit);
         match rows.iter().find(same).map(|now| field.of(now)) {
             Some(stored) if stored == value => Ok(()),

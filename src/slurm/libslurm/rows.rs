@@ -113,6 +113,7 @@ pub(super) unsafe fn read(slurm: &Libslurm, record: &sys::slurmdb_job_rec_t, gpu
         eligible: Timestamp::from_seconds(record.eligible),
         has_command_line,
         script_outcome,
+        is_requeued_on_success: false,
         array,
         system_comment,
         admin_comment,

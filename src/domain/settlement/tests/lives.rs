@@ -89,6 +89,63 @@ fn a_job_that_is_requeued_to_a_whole_minute_by_chance_stays_one_job() {
 }
 
 #[test]
+fn a_script_that_slurm_repeats_because_it_succeeded_is_a_job_each_time() {
+    let jobs = |is_requeued_on_success, script_outcome| {
+        let repeated =
+            |minute| Row { has_command_line: true, is_requeued_on_success, script_outcome, ..cron_row(minute) };
+        let rows: Vec<_> = (0..10).map(repeated).chain([waiting(repeated(10))]).collect();
+        totals(&decide(&rows, &(0..10).map(cron_receipt).collect::<Vec<_>>(), 560))
+    };
+    assert_eq!(jobs(true, Outcome::Completed), [(1, 207.0); 10]);
+    // One that asks to go on from a checkpoint, by another exit code or by `scontrol requeue`, is not done.
+    assert_eq!([jobs(true, Outcome::Failed), jobs(false, Outcome::Completed)], [[(10, 2070.0)]; 2]);
+}
+
+/// Settles an entry as the service does, once a minute. Gives each run's joules, and the most rows that it read.
+fn follow_entry(minutes: i64, receipt_of: impl Fn(i64) -> Option<Filed>) -> (Vec<Option<f64>>, usize) {
+    let (mut horizon, mut most_rows, mut stored) = (None, 0, BTreeMap::new());
+    for minute in 1..=minutes {
+        let mut rows: Vec<_> = (0..minute).map(cron_row).chain([waiting(cron_row(minute))]).collect();
+        rows.retain(|row| row.attempt.submit >= horizon);
+        let receipts: Vec<_> =
+            (0..minute).filter_map(&receipt_of).filter(|it| Some(it.receipt.opened) >= horizon).collect();
+        let decision = decide(&rows, &receipts, minute * 60 - 40);
+        stored
+            .extend(decision.jobs.iter().map(|(job, _)| (job.start, job.energy.as_ref().map(|it| it.joules.total()))));
+        (horizon, most_rows) = (decision.horizon.or(horizon), most_rows.max(rows.len()));
+    }
+    (stored.into_values().collect(), most_rows)
+}
+
+#[test]
+fn an_old_entry_is_settled_from_its_latest_rows_alone() {
+    assert_eq!(follow_entry(200, |minute| Some(cron_receipt(minute))), (vec![Some(207.0); 200], 12));
+}
+
+#[test]
+fn the_horizon_waits_for_a_run_whose_node_is_silent() {
+    let (joules, most_rows) = follow_entry(200, |minute| (minute != 5).then(|| cron_receipt(minute)));
+    // The model's 12 W for one core, which stands in after an hour.
+    assert_eq!((joules.len(), joules[5], most_rows), (200, Some(120.0), 62));
+}
+
+#[test]
+fn the_horizon_parts_no_run_from_a_receipt_whose_clock_is_off() {
+    for skew in [-55, -20, 12] {
+        let skewed = |minute| {
+            let mut filed = cron_receipt(minute);
+            filed.receipt.opened = filed.receipt.opened.plus_seconds(if minute % 3 == 0 { skew.into() } else { 0.0 });
+            Some(filed)
+        };
+        let rows: Vec<_> = (0..40).map(cron_row).chain([waiting(cron_row(40))]).collect();
+        let whole = decide(&rows, &(0..40).filter_map(skewed).collect::<Vec<_>>(), 2360);
+        let joules: Vec<_> =
+            whole.jobs.iter().map(|(job, _)| job.energy.as_ref().map(|it| it.joules.total())).collect();
+        assert_eq!(follow_entry(40, skewed).0, joules, "{skew} s");
+    }
+}
+
+#[test]
 fn a_row_that_lost_its_uid_takes_its_owner_from_the_receipts() {
     let settled = |user: &str| {
         let mut row = Row { uid: 0, ..with_figure(done("n1", 0, 10), 400.0) };
