@@ -31,8 +31,9 @@ impl Probe {
             (self.suspended, self.confirmed_at) = (false, None);
             return false;
         }
-        // Without a cgroup, CPU time comes in ticks that are too coarse to show a signal.
-        let may_have_changed = self.suspended || self.cpu.is_none() || now < self.ran_at + DOZE;
+        // Without a cgroup, CPU time comes in ticks that are too coarse to show a signal. With no task, none gets one.
+        let shows_no_signal = self.cpu.is_none() || self.suspension.is_none();
+        let may_have_changed = self.suspended || shows_no_signal || now < self.ran_at + DOZE;
         in_detail || may_have_changed || now >= self.asked_at + DOZE
     }
 
@@ -45,7 +46,14 @@ impl Probe {
         steps: &dyn Steps,
     ) {
         self.asked_at = now;
-        if !self.is_stopped(entry, tracking, files, steps) {
+        let is_stopped = self.is_stopped(entry, tracking, files, steps);
+        if self.suspension.is_none() {
+            // There is no task to watch, as in an extern step from Slurm 25.05.
+            match steps.ask(entry) {
+                Testimony::Unheard => {}
+                heard => (self.suspended, self.confirmed_at) = (heard == Testimony::Suspended, None),
+            }
+        } else if !is_stopped {
             (self.suspended, self.confirmed_at) = (false, None);
         } else if self.confirmed_at.is_none_or(|at| now >= at + DOZE) {
             match steps.ask(entry) {
@@ -118,6 +126,26 @@ mod tests {
         ];
         for (second, (frozen, testimony, is_suspended)) in (100..).zip(seconds) {
             show(second * 150, frozen);
+            let (now, files) = (Duration::from_secs(second), &mut KernelFiles::default());
+            let used = probe.read(ledger.job(7).unwrap(), now, &tracking, false, files, &testimony);
+            assert_eq!(used.suspended, is_suspended, "at {second} s");
+        }
+    }
+
+    #[test]
+    fn a_job_with_no_task_here_is_suspended_only_while_one_of_its_steps_says_so() {
+        let tracking = Tracking { cgroup_mount: None, freezes: false };
+        let (mut probe, mut ledger) = (Probe::default(), Ledger::default());
+        ledger.prolog(7, Attempt::default());
+        let seconds = [
+            (Testimony::NotSuspended, false),
+            (Testimony::Suspended, true),
+            (Testimony::Unheard, true),
+            (Testimony::NotSuspended, false),
+            (Testimony::Suspended, true),
+            (Testimony::Nobody, false),
+        ];
+        for (second, (testimony, is_suspended)) in (100..).zip(seconds) {
             let (now, files) = (Duration::from_secs(second), &mut KernelFiles::default());
             let used = probe.read(ledger.job(7).unwrap(), now, &tracking, false, files, &testimony);
             assert_eq!(used.suspended, is_suspended, "at {second} s");
