@@ -131,6 +131,7 @@ impl Service {
         // Before the port opens, so that nodes keep their receipts for as long as a migration takes.
         upgrade::upgrade_database(&first.config.service.state_dir, stop)?;
         let database = forever(Database::open(&first.config.service.state_dir, first.slurm.cluster())?);
+        first.keep_last_good();
         let vitals = forever(Vitals {
             started: Instant::now(),
             settings: forever(LiveSettings::new(first)),

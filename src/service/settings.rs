@@ -54,7 +54,12 @@ impl Settings {
         made.with_context(|| {
             format!("cannot make the state-dir {}: make it, owned by SlurmUser", state_dir.display())
         })?;
-        Ok(Self::read(SlurmConf::load(&slurm_conf::path())?, state_dir))
+        Ok(Self::read(SlurmConf::load(&slurm_conf::path())?, config_in_force(&state_dir)))
+    }
+
+    /// Reads ratio.toml again, and keeps a copy of a good one. Only for a state-dir that is this cluster's.
+    pub fn keep_last_good(&self) -> Config {
+        Config::load_or_last_good(&Config::path(), &self.config.service.state_dir.join(LAST_GOOD))
     }
 
     pub fn files() -> [PathBuf; 3] {
@@ -68,7 +73,7 @@ impl Settings {
             self.slurm.clone()
         });
         let old = &self.config.service;
-        let mut fresh = Self::read(slurm, old.state_dir.clone());
+        let mut fresh = Self::read(slurm, self.keep_last_good());
         let new = &mut fresh.config.service;
         if (&new.state_dir, new.listen, new.address(&fresh.slurm))
             != (&old.state_dir, old.listen, old.address(&self.slurm))
@@ -96,8 +101,7 @@ impl Settings {
         Dbd::new(slurm, &self.slurm.cluster(), port.unwrap_or(USUAL_DBD_PORT))
     }
 
-    fn read(slurm: SlurmConf, state_dir: PathBuf) -> Self {
-        let config = Config::load_or_last_good(&Config::path(), &state_dir.join(LAST_GOOD));
+    fn read(slurm: SlurmConf, config: Config) -> Self {
         let mut problems = Vec::new();
         let others =
             slurm.list("AcctGatherEnergyType").any(|plugin| !plugin.ends_with("ratio") && !plugin.ends_with("none"));

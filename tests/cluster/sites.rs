@@ -21,7 +21,9 @@ fn a_second_cluster_is_refused_by_name_and_its_nodes_keep_their_receipts() {
 
     // The other cluster's service finds the first one's database, and takes its port once it has its own.
     cluster.stop("service");
-    let refusal = cluster.run("slurm", &format!("{AS_OTHER} sratio serve")).err();
+    cluster.write("other.toml", "service.sweep-seconds = 7");
+    let refusal = cluster.run("slurm", &format!("{AS_OTHER} SRATIO_CONF=$PWD/../other.toml sratio serve")).err();
+    assert_eq!(fs::read_to_string(cluster.path("state/last-good.toml")).unwrap(), "");
     assert!(refusal.contains(r#"the cluster "trial", and this is "other""#), "{refusal}");
     cluster.write("other.toml", &format!("service.state-dir = {:?}", cluster.path("work/other")));
     cluster.write("etc/service.env", &format!("export {AS_OTHER} SRATIO_CONF=$PWD/../other.toml"));
