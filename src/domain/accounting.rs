@@ -70,11 +70,17 @@ impl Attempt {
         // A requeue counts as a new submission, and a finished job can be requeued only while slurmctld remembers it.
         let pause_hours = self.submit.unwrap_or(self.start).seconds_since(earlier.end) / 3600.0;
         self.user == earlier.user
+            && self.has_account_of(earlier)
             && match earlier.outcome {
                 Outcome::Requeued => true,
                 Outcome::Completed => pause_hours < 1.0,
                 _ => pause_hours < if self.submit.is_some() { 1.0 } else { 7.0 * 24.0 },
             }
+    }
+
+    /// The owner of a requeued job can give it another account, which does not pay for the attempts before.
+    pub(crate) fn has_account_of(&self, earlier: &Self) -> bool {
+        self.account == earlier.account || self.account.is_empty() || earlier.account.is_empty()
     }
 
     fn figures(&self) -> impl Iterator<Item = f64> {

@@ -42,6 +42,7 @@ impl<'a> Run<'a> {
     pub fn continues(&self, earlier: &Self) -> bool {
         self.due.is_none()
             && self.owner.zip(earlier.owner).is_none_or(|(own, earlier)| own == earlier)
+            && self.attempt.has_account_of(&earlier.attempt)
             && match (earlier.restart, self.restart) {
                 _ if earlier.attempt.outcome == Outcome::Requeued => true,
                 (Some(before), Some(after)) => before < after,

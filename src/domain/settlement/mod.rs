@@ -182,9 +182,10 @@ pub fn settle(rows: &[Row], receipts: &[Filed], terms: &Terms<'_>) -> Decision {
     let (runs, unmatched) = matching::runs(rows, receipts);
     let mut decision = Decision { awaits_slurm: unmatched, ..Decision::default() };
     let (mut settled, mut awaits_nothing) = (0, true);
-    for runs in runs.chunk_by(|earlier, later| later.continues(earlier)) {
+    let mut jobs = runs.chunk_by(|earlier, later| later.continues(earlier)).peekable();
+    while let Some(runs) = jobs.next() {
         let awaited_slurm = std::mem::take(&mut decision.awaits_slurm);
-        settle_job(runs, terms, &mut decision);
+        settle_job(runs, jobs.peek().is_none(), terms, &mut decision);
         awaits_nothing &= !decision.awaits_slurm && decision.deadline.is_none();
         settled += if awaits_nothing { runs.len() } else { 0 };
         decision.awaits_slurm |= awaited_slurm;
@@ -193,10 +194,11 @@ pub fn settle(rows: &[Row], receipts: &[Filed], terms: &Terms<'_>) -> Decision {
     Decision { horizon: crontab::horizon(settled, rest, terms.now), ..decision }
 }
 
-fn settle_job(runs: &[Run<'_>], terms: &Terms<'_>, decision: &mut Decision) {
+fn settle_job(runs: &[Run<'_>], is_latest: bool, terms: &Terms<'_>, decision: &mut Decision) {
     let ended: Vec<_> = runs.iter().filter(|run| run.stage == Stage::Ended).collect();
     let Some(last) = runs.last() else { return };
-    let goes_on = matches!(last.stage, Stage::Waiting | Stage::Running) || last.attempt.outcome == Outcome::Requeued;
+    let goes_on = matches!(last.stage, Stage::Waiting | Stage::Running)
+        || (is_latest && last.attempt.outcome == Outcome::Requeued);
     decision.awaits_slurm |= goes_on && runs.iter().any(|run| run.stage == Stage::Ended || !run.receipts.is_empty());
 
     if last.may_be_filled_in(terms.now) {

@@ -146,6 +146,17 @@ fn the_horizon_parts_no_run_from_a_receipt_whose_clock_is_off() {
 }
 
 #[test]
+fn each_account_pays_for_the_attempts_that_ran_under_it() {
+    let mut rows = [row("n1", 0, 10, Outcome::Requeued), done("n1", 20, 30)];
+    (rows[0].attempt.account, rows[1].attempt.account) = ("physics".into(), "chemistry".into());
+    let decision = decide(&rows, &[receipt("n1", 0, Some(0), 4000.0), receipt("n1", 20, Some(1), 70.0)], 30);
+    let accounts: Vec<_> = decision.jobs.iter().map(|(job, _)| job.account.as_str()).collect();
+    assert_eq!((accounts, totals(&decision)), (vec!["physics", "chemistry"], vec![(1, 4000.0), (1, 70.0)]));
+    assert!(!decision.awaits_slurm && decision.jobs.iter().all(|(_, settlement)| settlement.recorded_on.is_some()));
+    assert!(!rows[1].attempt.continues(&rows[0].attempt), "as an import sees them");
+}
+
+#[test]
 fn a_row_that_lost_its_uid_takes_its_owner_from_the_receipts() {
     let settled = |user: &str| {
         let mut row = Row { uid: 0, ..with_figure(done("n1", 0, 10), 400.0) };
