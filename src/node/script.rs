@@ -10,6 +10,7 @@ use super::courier::{Courier, News};
 use super::folder::json_files;
 use super::{Folder, Node, NodeError, doorbell};
 use crate::domain::ledger::{Attempt, Ledger};
+use crate::sensor::gpus::Shards;
 use crate::stored::Form;
 use crate::stored::ledger::Attempt as AttemptForm;
 use crate::{clock, files, sensor};
@@ -35,7 +36,14 @@ impl Node {
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<(), NodeError> {
         attempt.gpus = sensor::gpus::claims(variable, &self.site.node, &self.folder.sensors());
-        let outcome = self.settle(None, |ledger| ledger.prolog(job, attempt.clone()));
+        let asked = |_: &str| attempt.shards.map(|count| count.to_string());
+        let shards = Shards::of_step(asked, &self.site.node, &self.folder.sensors());
+        let outcome = self.settle(None, |ledger| {
+            ledger.prolog(job, attempt.clone());
+            if let Some(shards) = &shards {
+                ledger.step_has_shards(job, |cards| shards.narrow(cards));
+            }
+        });
         outcome.or_else(|error| self.defer(&Event::PrologV1(job, AttemptForm::of(&attempt)), &error))
     }
 

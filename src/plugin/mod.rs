@@ -5,6 +5,7 @@
 mod energy;
 mod exports;
 mod guard;
+mod holding;
 mod slurmctld;
 mod slurmd;
 mod spank;

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use super::{guard, slurmd, stepd};
+use super::{guard, holding, slurmd, stepd};
 use crate::domain::ledger::Attempt;
 use crate::domain::tags::{self, Channels, Key};
 use crate::node::NodeError;
@@ -35,7 +35,7 @@ pub fn options_read(spank: &Spank) {
         && client::has_variable(Channels::VARIABLE)
         && let Some(tags) = variable(Channels::VARIABLE)
     {
-        spank.send_with_job(Channels::VARIABLE, &tags);
+        spank.send_with_job(Channels::VARIABLE, tags::for_prolog(&tags));
     }
 }
 
@@ -69,7 +69,8 @@ fn attempt(uid: u32) -> Attempt {
         variable: tags::latest(&sent_with_job(Channels::VARIABLE).unwrap_or_default()),
         ..Channels::default()
     };
-    Attempt { uid, restart, tags, ..Attempt::default() }
+    let (is_whole_node, shards) = (holding::is_whole_node(variable), holding::shards(variable));
+    Attempt { uid, restart, tags, is_whole_node, shards, ..Attempt::default() }
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -2,6 +2,7 @@
 //!
 //! Its code is never in the CPU's cache, so its time goes by how much of it runs: skip what a job does not need.
 
+use super::holding;
 use super::slurmctld::controller;
 use crate::domain::advice::Verdict;
 use crate::domain::tags::{self, Channels, MAX_TAG_BYTES, Tags, site_tags};
@@ -45,9 +46,11 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
     if let Some(partition) = verdict.partition {
         job.set_partition(&partition);
     }
-    if must_send && !channels.variable.is_empty() {
+    // The prolog cannot start with a variable of any length, and a client of the first release cuts none.
+    if (must_send || channels.variable.len() > MAX_TAG_BYTES) && !channels.variable.is_empty() {
         job.set_variable(Variables::Spank, Channels::VARIABLE, Some(&tags::latest(&channels.variable)));
     }
+    holding::send(job);
     for (name, value) in environment {
         job.set_variable(Variables::Environment, name, value.as_deref());
     }

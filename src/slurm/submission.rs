@@ -118,6 +118,21 @@ impl<'a> Submission<'a> {
         }
     }
 
+    pub(crate) fn has_core_spec(&self) -> bool {
+        u32::from(self.job.core_spec) != sys::NO_VAL16
+    }
+
+    /// What it asks for on each node, and what in other ways. None for a job that asks for none.
+    pub(crate) fn gres(&self) -> Option<(Vec<Gres>, Vec<Gres>)> {
+        let job = &*self.job;
+        if [job.tres_per_node, job.tres_per_job, job.tres_per_socket, job.tres_per_task].iter().all(|it| it.is_null()) {
+            return None;
+        }
+        let read = |field| Gres::parse_list(&self.text(field));
+        let others = [Field::TresPerJob, Field::TresPerSocket, Field::TresPerTask].into_iter().flat_map(read);
+        Some((read(Field::TresPerNode), others.collect()))
+    }
+
     pub fn variable(&self, list: Variables, name: &str) -> Option<String> {
         let entry = self.entries(list).get(self.position(list, name)?)?;
         // SAFETY: the entries are null or NUL-terminated, and change only through `&mut self`.

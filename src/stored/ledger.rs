@@ -53,6 +53,8 @@ record! {
         "restart" => restart: Option<u32>,
         "tags" => tags: Channels,
         "gpus" => gpus: Vec<GpuClaim>,
+        "is_whole_node" => is_whole_node: bool,
+        "shards" => shards: Option<u32>,
     }
 
     Step = ledger::Step {

@@ -122,6 +122,24 @@ fn shards_split_a_card_by_their_number() {
 }
 
 #[test]
+fn a_job_pays_for_all_that_it_holds_though_its_steps_are_told_of_less() {
+    let cluster = Cluster::builder()
+        .node(Node::new("n1").gpus(1).shards(4).cray(400))
+        .set("AllowSpecResourcesUsage", "YES")
+        .start();
+    let held = |line: &str| {
+        cluster.run("alice", line).ok();
+        let id = cluster.run("alice", "squeue -h -t all -S -i -o %i | head -1").ok();
+        share(&cluster.job(&id))["held"].clone()
+    };
+    let forged = held("SLURM_SHARDS_ON_NODE=1 srun --gres=gpu:1 true");
+    assert_eq!(forged["gpus"], json!([{"card": 0, "parts": 1, "of": 1}]));
+    let small_step = held("salloc --gres=shard:3 srun --gres=shard:1 true");
+    assert_eq!(small_step["gpus"], json!([{"card": 0, "parts": 3, "of": 4}]));
+    assert_eq!([&forged["cores"], &held("srun --core-spec=3 true")["cores"]], [1, 4]);
+}
+
+#[test]
 fn a_mig_slice_is_found_by_the_drivers_list() {
     let cluster = with_nvidia(Node::new("n1").gpus(3).cray(1000), "0 280 counter 4 2 1\n", "").start();
     wait_for_sensor(&cluster, "nvml:0");

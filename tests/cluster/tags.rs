@@ -91,6 +91,8 @@ fn bad_tags_fields_and_settings_harm_neither_job_nor_daemon() {
         assert!(cluster.run("alice", &format!("{client} --ra=98 true")).err().contains("write 98%"));
     }
     assert!(cluster.run("alice", "sbatch --cf=-1 --wrap true").err().contains("--cf=-1 must be a number above 0"));
+    let long = cluster.run("alice", "sbatch --ra=0.5$(printf %05000d 0) --wrap true").err();
+    assert!(long.contains("is longer than 4096 bytes"), "{long}");
 
     let odd = [
         cluster.sbatch("--comment='%s%n ra:0.5' --job-name='%n|x'", "sleep 0.2"),
@@ -98,6 +100,11 @@ fn bad_tags_fields_and_settings_harm_neither_job_nor_daemon() {
         job_of(
             &cluster,
             r"SRATIO_TAGS=$'ra:0.5 \xff'$(head -c 9000 /dev/zero | tr '\0' x) sbatch --parsable --wrap 'sleep 0.2'",
+        ),
+        // Whole, and with each byte replaced by three, it would be too large for the prolog's environment.
+        job_of(
+            &cluster,
+            r"SRATIO_TAGS='ra:0.5 '$(head -c 60000 /dev/zero | tr '\0' '\377') sbatch --parsable --wrap 'sleep 0.2'",
         ),
     ];
     for job in odd {

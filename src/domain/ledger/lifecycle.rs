@@ -17,6 +17,12 @@ pub struct Attempt {
     pub restart: Option<u32>,
     pub tags: Channels,
     pub gpus: Vec<GpuClaim>,
+    /// It holds every core, whatever its steps say.
+    #[serde(default)]
+    pub is_whole_node: bool,
+    /// As it asked for them on each node. With 0 its cards are whole, whatever its steps say.
+    #[serde(default)]
+    pub shards: Option<u32>,
 }
 
 /// What a slurmstepd knows of its step and job.
@@ -41,6 +47,7 @@ impl Ledger {
         let entry = self.entry(job);
         entry.share.held.gpus.clone_from(&attempt.gpus);
         entry.attempt = attempt;
+        entry.hold_whole_node();
     }
 
     /// Changes nothing for a step that is already here. `late` says that the step has been running
@@ -57,6 +64,7 @@ impl Ledger {
             (share.start, share.end.at, share.partial) = (Edge { at, event }, at, late);
             (share.held.cores, share.held.memory_mb, share.node_cores) =
                 (start.cores, start.memory_mb, start.node_cores);
+            entry.hold_whole_node();
         }
         if entry.step(start.pid).is_none() {
             // The job goes on, so it was a signal that ended its extern step.
@@ -85,6 +93,10 @@ impl Ledger {
     /// `narrow` turns the prolog's cards into the parts of them that a step has. The largest step's are the job's.
     pub fn step_has_shards(&mut self, job: u32, narrow: impl FnOnce(&[GpuClaim]) -> Vec<GpuClaim>) {
         let Some(Entry { attempt, share, .. }) = self.jobs.get_mut(&job) else { return };
+        // Slurm leaves the user's own `SLURM_SHARDS_ON_NODE` in the environment of a step with whole cards.
+        if attempt.shards == Some(0) {
+            return;
+        }
         let (held, narrowed) = (&mut share.held.gpus, narrow(&attempt.gpus));
         let parts = |claims: &[GpuClaim]| claims.first().map(|claim| claim.parts);
         if *held == attempt.gpus || parts(&narrowed) > parts(held) {
@@ -176,5 +188,13 @@ impl Ledger {
             share: Share::default(),
             likely_end: None,
         })
+    }
+}
+
+impl Entry {
+    fn hold_whole_node(&mut self) {
+        if self.attempt.is_whole_node {
+            self.share.held.cores = self.share.held.cores.max(self.share.node_cores);
+        }
     }
 }

@@ -60,6 +60,9 @@ impl Channels {
         }
         let mut tags = Tags::default();
         for (key, value) in values {
+            if let Some(long) = value.as_ref().filter(|value| value.len() > MAX_TAG_BYTES) {
+                return Err(BadTag::new(key, long, format!("is longer than {MAX_TAG_BYTES} bytes")));
+            }
             value.map_or(Ok(()), |value| tags.set(key, value.trim(), Channel::Option))?;
         }
         let given = [(Key::Ra, tags.ra), (Key::Cf, tags.cf)].into_iter();
@@ -217,4 +220,11 @@ pub fn latest(text: &str) -> String {
         format!("{key}:{quote}{value}{quote}")
     };
     words::last(text).iter().flatten().map(word).collect::<Vec<_>>().join(";")
+}
+
+/// The start of `text`, which says the same and is still seen to be too long. A variable that is too large to pass to
+/// a program fails the prolog, and Slurm then drains the node.
+pub(crate) fn for_prolog(text: &str) -> &str {
+    let end = (2 * MAX_TAG_BYTES..text.len()).find(|&end| text.is_char_boundary(end));
+    &text[..end.unwrap_or(text.len())]
 }

@@ -1,0 +1,41 @@
+//! What a job holds, where its steps would tell too little. The submit hook sends it to the prolog.
+
+use crate::config::slurm_conf::{self, SlurmConf};
+use crate::domain::advice::Gres;
+use crate::slurm::submission::{Submission, Variables};
+
+const CORE_SPEC: &str = "SRATIO_CORE_SPEC";
+const SHARDS: &str = "SRATIO_SHARDS";
+
+pub fn send(job: &mut Submission<'_>) {
+    if job.has_core_spec() {
+        job.set_variable(Variables::Spank, CORE_SPEC, Some("1"));
+    }
+    if let Some(count) = job.gres().and_then(|(per_node, others)| shards_asked(&per_node, &others)) {
+        job.set_variable(Variables::Spank, SHARDS, Some(&count.to_string()));
+    }
+}
+
+/// On each node. None where that is the scheduler's choice.
+fn shards_asked(per_node: &[Gres], others: &[Gres]) -> Option<u64> {
+    let is_shard = |gres: &&Gres| gres.name == "shard";
+    let count = per_node.iter().filter(is_shard).map(|gres| gres.count).fold(0, u64::saturating_add);
+    (!others.iter().any(|gres| is_shard(&gres))).then_some(count)
+}
+
+/// `variable` looks in the prolog's environment.
+pub fn shards(variable: impl Fn(&str) -> Option<String>) -> Option<u32> {
+    variable(&format!("SPANK_{SHARDS}"))?.parse().ok()
+}
+
+/// `--core-spec` and `--thread-spec` give a job its nodes whole, but its steps are told only of the cores that are left.
+pub fn is_whole_node(variable: impl Fn(&str) -> Option<String>) -> bool {
+    let is_allowed = || {
+        let slurm = SlurmConf::load(&slurm_conf::path()).unwrap_or_default();
+        let value = slurm.get("AllowSpecResourcesUsage").unwrap_or_default();
+        ["yes", "up", "true", "1"].iter().any(|yes| value.eq_ignore_ascii_case(yes))
+    };
+    // Slurm tells the prolog itself from 23.02.
+    variable("SLURM_JOB_CORE_SPEC_COUNT").is_some_and(|count| count != "0")
+        || (variable(&format!("SPANK_{CORE_SPEC}")).is_some() && is_allowed())
+}
