@@ -41,20 +41,36 @@ fn a_second_cluster_is_refused_by_name_and_its_nodes_keep_their_receipts() {
     assert_eq!(job.record().text("src"), "metered");
 }
 
+/// Runs a command on a third host, which shares no disk with either controller.
+const ON_DBD: &str = r#"#!/bin/sh
+exec unshare --uts --mount sh -c 'echo dbd >/proc/sys/kernel/hostname
+    mount --bind {dir}/work/disk-of-dbd /var/lib/slurm-ratio && mount -t tmpfs tmpfs {dir}/slurmctld && exec "$@"' - "$@"
+"#;
+
 #[test]
 fn advice_and_records_go_on_after_a_backup_controller_takes_over() {
-    // A client that meets a controller in standby sleeps for half of this.
-    let cluster = Cluster::builder().backup_controller().set("SlurmctldTimeout", "10").start();
+    let cluster = Cluster::builder()
+        .backup_controller()
+        // A client that meets a controller in standby sleeps for half of this.
+        .set("SlurmctldTimeout", "10")
+        .file("ratio.toml", "[service]\naddress = '127.0.0.3:6830'\nlisten = '127.0.0.3:6830'")
+        .program("on-dbd", ON_DBD)
+        .before_daemon(
+            "service",
+            "install -d -o slurm {dir}/work/disk-of-dbd\nexec on-dbd cluster as slurm sratio serve",
+        )
+        .start();
     let import = |app: &str| {
         let runs = format!("{app},fast,100,40000\n{app},lean,110,11000\n").repeat(5);
         cluster.write("work/runs.csv", &format!("app,partition,elapsed_s,energy_j\n{runs}"));
-        cluster.run("root", "sratio import runs.csv").ok();
+        cluster.run("root", "on-dbd sratio import runs.csv").ok();
     };
     let wait_advised = |app: &str| {
         let submit = format!("sbatch --test-only -p fast --comment=app:{app} --wrap true");
         wait_until(&format!("advice for {app}"), || cluster.run("alice", &submit).stderr.contains("-p lean"));
     };
     import("early");
+    assert!(cluster.run("root", "sratio import runs.csv").err().contains("where `sratio serve` runs"));
     wait_advised("early");
     wait_until("both controllers to take advice", || {
         cluster.run("root", "sratio status").ok().contains("Advice    goes to ctl, spare")
@@ -62,7 +78,8 @@ fn advice_and_records_go_on_after_a_backup_controller_takes_over() {
     let doctor_says = |text: &str| {
         wait_until(&format!("doctor to say {text}"), || cluster.run("root", "sratio doctor").stdout.contains(text));
     };
-    doctor_says("the service is on the primary controller, ctl");
+    let warns = |line| cluster.run("root", line).stdout.contains("the service is on the primary controller, ctl");
+    assert!(warns("SRATIO_CONF=/dev/null sratio doctor --offline") && !warns("sratio doctor --offline"));
     doctor_says("the slurmctld on spare takes advice");
     let across = cluster.sbatch("--exclusive -p fast", "hold");
     across.wait_held();
