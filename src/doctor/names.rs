@@ -50,7 +50,7 @@ fn check(site: &Site, running: Option<&str>) -> Vec<Finding> {
     missing.iter().filter(|(_, names)| !names.is_empty()).map(warn).collect()
 }
 
-/// Only a node knows its sensors' whole ids, and it reports a `use` that matches none.
+/// Only a node knows its sensors' whole ids, and it reports a `use` or an `ignore` that matches none.
 fn may_be_sensor(pattern: &str, site_sensors: &[&str]) -> bool {
     match pattern.split_once(':').unwrap_or((pattern, "*")) {
         (sensor::site::FAMILY, name) => site_sensors.iter().any(|own| WildMatch::new(name).matches(own)),

@@ -8,6 +8,7 @@ use super::finding::{Check, Finding};
 use super::settings::ENERGY;
 use super::{Site, commands, controllers, listed};
 use crate::domain::energy::{Boundary, Policy};
+use crate::domain::receipt::SensorFault;
 use crate::query::Request;
 use crate::query::status::{Health, NodeHealth, Status};
 use crate::wire::{Client, WireError};
@@ -110,7 +111,7 @@ fn sensors(nodes: &[NodeHealth]) -> Vec<Finding> {
         .map(|((sensor, fault), nodes)| {
             let message =
                 format!("{sensor} on {}: {fault}; `sratio sensors` there, as root, tells more", listed(nodes));
-            check.problem(message)
+            if sensor == SensorFault::UNMATCHED_IGNORE { check.warning(message) } else { check.problem(message) }
         })
         .collect();
     let modelled: Vec<_> = nodes.iter().filter(|node| is_modelled(node)).map(|node| node.node.as_str()).collect();

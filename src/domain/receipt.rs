@@ -228,3 +228,8 @@ pub struct SensorFault {
     pub sensor: String,
     pub fault: String,
 }
+
+impl SensorFault {
+    /// Stands in place of a sensor, for an id in that setting which matches none.
+    pub(crate) const UNMATCHED_IGNORE: &str = "sensors.ignore";
+}

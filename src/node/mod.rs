@@ -174,6 +174,9 @@ impl Node {
             state.ledger.close_without_epilog();
             *next_roll_call = now.uptime + ROLL_CALL;
         }
+        if calls_roll && turn == Turn::Timer {
+            state.unmatched_ignores = sensors.as_mut().map(|all| all.unmatched_ignores(now)).unwrap_or_default();
+        }
         let waits = turn == Turn::Timer
             && sensors
                 .as_mut()

@@ -22,6 +22,8 @@ pub struct State {
     /// None if it could not be read, which costs one interval.
     pub sampling: Option<Sampling>,
     pub last_balance: Option<Told>,
+    /// As slurmd's sampler last found them.
+    pub unmatched_ignores: Vec<String>,
 }
 
 /// The counters as of the previous sample.
@@ -46,6 +48,7 @@ record! {
         "ledger" => ledger: stored::ledger::Ledger,
         "sampling" => sampling: Disposable<Sampling>,
         "last_balance" => last_balance: Option<ToldForm>,
+        "unmatched_ignores" => unmatched_ignores: Vec<String>,
     }
 
     ToldForm = Told {
@@ -58,7 +61,8 @@ record! {
 
 impl State {
     pub fn new(boot_id: &str, ledger: Ledger) -> Self {
-        Self { boot_id: boot_id.into(), ledger, sampling: Some(Sampling::default()), last_balance: None }
+        let sampling = Some(Sampling::default());
+        Self { boot_id: boot_id.into(), ledger, sampling, last_balance: None, unmatched_ignores: Vec::new() }
     }
 
     pub fn read(document: &[u8]) -> Option<(Self, Unknown)> {
@@ -74,7 +78,11 @@ impl State {
     }
 
     pub fn faults(&self) -> Vec<SensorFault> {
-        self.sampling.as_ref().map(|sampling| sampling.meter.faults()).unwrap_or_default()
+        let unmatched = self.unmatched_ignores.iter().map(|id| SensorFault {
+            sensor: SensorFault::UNMATCHED_IGNORE.into(),
+            fault: format!("{id} matches no sensor"),
+        });
+        self.sampling.iter().flat_map(|sampling| sampling.meter.faults()).chain(unmatched).collect()
     }
 }
 

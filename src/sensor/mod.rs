@@ -9,6 +9,7 @@ mod feed;
 mod feed_forms;
 pub mod gpus;
 mod hwmon;
+mod ignores;
 pub mod ipmi;
 mod nvml;
 pub mod process;

@@ -230,8 +230,10 @@ fn nodes_with_a_bad_sensor_no_meter_or_no_idle_level_are_named() {
         .node(Node::new("bare"))
         .node(Node::new("broken"))
         .sys_file("broken", "cray/pm_counters/energy", "no number\n")
+        .file("ratio.toml", "sensors.ignore = ['cray:nod', 'rapl:psys']")
         .start();
-    cluster.sbatch("--nodes=3", "sleep 1").record();
+    // While it runs, no node learns an idle level.
+    cluster.sbatch("--nodes=3", "hold").wait_held();
     let said = |check: &str, status: &str, text: &str| {
         wait_for(&format!("{check} to say {text}"), || {
             let findings = faults(&cluster, "sratio doctor");
@@ -242,5 +244,8 @@ fn nodes_with_a_bad_sensor_no_meter_or_no_idle_level_are_named() {
     };
     said("sensors", "problem", " on broken: ");
     said("sensors", "warning", "no meter on bare");
+    let typo = said("sensors", "warning", "cray:nod matches no sensor");
+    assert!(typo["message"].to_string().contains("good") && !typo["message"].to_string().contains("bare"), "{typo}");
+    assert!(!cluster.run("root", "sratio doctor").stdout.contains("psys"));
     said("idle-level", "warning", "good");
 }
