@@ -118,10 +118,30 @@ fn sensors(nodes: &[NodeHealth]) -> Vec<Finding> {
     if !modelled.is_empty() {
         findings.push(check.warning(format!("no meter on {}, so energy there is a model", listed(modelled))));
     }
+    let blind = listed(with_unmetered_gpus(nodes));
+    if !blind.is_empty() {
+        findings.push(check.warning(format!(
+            "GPUs on {blind} have no meter, so jobs that hold them get a modelled part: \
+             run `sratio sensors` there as root, or check gpu-watts under [model] in ratio.toml"
+        )));
+    }
     if findings.is_empty() {
         findings.push(check.ok("no node reports a fault"));
     }
     findings
+}
+
+/// A node knows once a job has held such a card. Before that, Slurm's GPUs beside a meter of processors show it.
+fn with_unmetered_gpus(nodes: &[NodeHealth]) -> Vec<&str> {
+    let rows = commands::output("sinfo", &["--all", "--noheader", "--Node", "--format=%N %G"]).unwrap_or_default();
+    let has_gpus = |gres: &str| gres.split(',').any(|item| item.starts_with("gpu:"));
+    let rows = rows.lines().filter_map(|line| line.split_once(' '));
+    let with_gpus: BTreeSet<_> = rows.filter(|(_, gres)| has_gpus(gres)).map(|(node, _)| node).collect();
+    let is_blind = |node: &&NodeHealth| {
+        let misses_gpus = node.boundary.as_str().split('+').all(|part| ["cpu", "dram"].contains(&part));
+        !node.modelled_cards.is_empty() || (misses_gpus && with_gpus.contains(node.node.as_str()))
+    };
+    nodes.iter().filter(is_blind).map(|node| node.node.as_str()).collect()
 }
 
 fn idle_levels(site: &Site, nodes: &[NodeHealth]) -> Finding {

@@ -5,7 +5,7 @@ use super::measurement::GpuEnergy;
 use super::receipt::{Fallback, GpuClaim, Pools};
 
 /// Every size of MIG slice or shard, up to 16 to a card, is a whole number of these.
-const PARTS_OF_A_CARD: u64 = 720_720;
+pub(super) const PARTS_OF_A_CARD: u64 = 720_720;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Interval<'a> {
@@ -112,7 +112,7 @@ impl Split {
     }
 }
 
-fn parts_held(claims: &[GpuClaim], card: u32) -> u64 {
+pub(super) fn parts_held(claims: &[GpuClaim], card: u32) -> u64 {
     let of_card = claims.iter().filter(|claim| claim.card == card);
     of_card.map(|claim| PARTS_OF_A_CARD * u64::from(claim.parts) / u64::from(claim.of.max(1))).sum()
 }

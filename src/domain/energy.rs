@@ -118,7 +118,7 @@ impl<T: AddAssign> AddAssign for Sourced<T> {
 impl Sourced<f64> {
     /// A figure stays `metered` while no more than this part of it is anything else, since
     /// the last moments of a job on a slow meter are always extrapolated.
-    const METERED_TOLERANCE: f64 = 0.01;
+    pub(crate) const METERED_TOLERANCE: f64 = 0.01;
 
     /// The one word for the whole. Mostly declared is `assigned`; any other mixture is `inferred`.
     pub fn source(&self) -> Source {
@@ -146,9 +146,15 @@ impl Boundary {
     pub const MODEL: Self = Self(Cow::Borrowed("model"));
     pub const MIXED: Self = Self(Cow::Borrowed("mixed"));
     pub const UNKNOWN: Self = Self(Cow::Borrowed("unknown"));
+    pub(crate) const WITH_MODEL: &str = "+model";
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The label for a figure to which the model has added the GPUs that these sensors miss.
+    pub(crate) fn with_model(&self) -> Self {
+        format!("{self}{}", Self::WITH_MODEL).try_into().unwrap_or(Self::MIXED)
     }
 
     /// The label for a sum of figures with these two boundaries.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::energy::{Boundary, Rule, Sourced};
+use super::gpu_use::GpuUse;
 use super::metric::Score;
 use super::tags::Tags;
 use super::time::{HalfHour, Interval, Timestamp};
@@ -110,6 +111,16 @@ pub struct JobEnergy {
     /// The part of `joules.assigned` that scoring added for a quantum partition's cryostat.
     #[serde(default)]
     pub cryogenic_joules: f64,
+    /// None for a job that held no GPU, or whose nodes did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<GpuUse<f64>>,
     /// When the joules were used. Empty means evenly from the job's start to its end.
     pub by_half_hour: BTreeMap<HalfHour, f64>,
+}
+
+impl JobEnergy {
+    /// The part of `joules` that is the model's for GPUs with no meter, beside parts that have one.
+    pub(crate) fn modelled_gpu_joules(&self) -> Option<f64> {
+        self.gpus.map(|gpus| gpus.modelled_energy).filter(|&joules| joules > 0.0)
+    }
 }

@@ -16,6 +16,10 @@ pub struct Measurement {
     pub cpu: Option<Microjoules>,
     pub dram: Option<Microjoules>,
     pub gpus: Vec<GpuEnergy>,
+    /// Chips that are a processor and a GPU in one, as an MI300A is. They are not among `gpus`.
+    pub apus: Vec<GpuEnergy>,
+    /// GPUs whose energy lies in `cpu`.
+    pub cards_in_cpu: Vec<u32>,
     /// `energy` holds a GPU that has no reading of its own, so CPU time cannot explain it.
     pub unmetered_gpus: bool,
     /// `energy` holds all the node's GPUs, also those of which no sensor knows.

@@ -5,6 +5,7 @@ pub mod advice;
 pub mod attribution;
 pub mod energy;
 pub mod factors;
+pub mod gpu_use;
 pub mod hostlist;
 pub mod job;
 pub mod ledger;

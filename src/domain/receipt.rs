@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::energy::{Boundary, Microjoules, Rule, Sourced};
+use super::gpu_use::GpuUse;
 use super::tags::Channels;
 use super::time::{HalfHour, Timestamp};
 
@@ -112,6 +113,13 @@ pub struct GpuClaim {
     pub of: u32,
 }
 
+impl GpuClaim {
+    /// In cards.
+    pub(crate) fn size(&self) -> f64 {
+        f64::from(self.parts) / f64::from(self.of.max(1))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Phase {
     pub seconds: f64,
@@ -175,9 +183,22 @@ pub struct Tally {
     pub peak_memory_bytes: Option<u64>,
     /// Known only when the job had the node to itself throughout.
     pub network_bytes: Option<u64>,
+    /// For each card that the job held.
+    pub cards: BTreeMap<u32, GpuUse>,
 }
 
 impl Tally {
+    /// The part of `energy` that is the model's for GPUs with no meter, on a node that has other meters.
+    pub(crate) fn modelled_gpus(&self) -> Microjoules {
+        self.cards.values().map(|card| card.modelled_energy).sum()
+    }
+
+    /// Whether the job was, at some time, on a node with no meter at all.
+    pub(crate) fn lacked_a_meter(&self) -> bool {
+        let gpus = self.modelled_gpus();
+        self.by_rule.get(&Rule::Model).is_some_and(|&modelled| modelled > gpus || gpus == Microjoules::ZERO)
+    }
+
     /// The rule that split all but a hundredth of the energy, else `mixed`.
     pub fn rule(&self) -> Rule {
         let total = self.energy.total();
@@ -221,6 +242,8 @@ pub struct Balance {
     pub dropped: u64,
     /// Jobs that are still charged but have no step here. The service says which of them have ended.
     pub stepless: Vec<u32>,
+    /// The cards that had no meter, and so were modelled, when a job last held them.
+    pub modelled_cards: Vec<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use super::job::Job;
+use super::job::{Job, JobEnergy};
 use super::text::significant;
 
 const UNKNOWN: &str = "n/a";
@@ -26,6 +26,7 @@ pub fn line(job: &Job) -> Option<String> {
         ("box", Some(energy.map(|energy| energy.boundary.clone()).unwrap_or_default().to_string())),
         ("src", Some(or_unknown(energy.map(|energy| energy.joules.source().to_string())))),
         ("rule", Some(energy.map(|energy| energy.rule).unwrap_or_default().to_string())),
+        ("gpu-model", energy.and_then(JobEnergy::modelled_gpu_joules).map(|j| format!("{j:.0}"))),
         ("cryo", energy.map(|energy| energy.cryogenic_joules).filter(|&j| j > 0.0).map(|j| format!("{j:.0}"))),
         ("acc", job.tags.acc.map(accuracy)),
         ("tries", (job.tries > 1).then(|| job.tries.to_string())),
@@ -106,7 +107,6 @@ mod tests {
 
     use super::*;
     use crate::domain::energy::Sourced;
-    use crate::domain::job::JobEnergy;
     use crate::domain::metric::{MetricSettings, Reference, References, Score};
     use crate::domain::tags::{Channel, Tags};
 

@@ -209,7 +209,8 @@ impl Sampler {
         let is_stacked = node.site.stacked;
         let reading = node.tick(|ledger: &mut Ledger| {
             self.from_courier.try_iter().for_each(|news| news.enter_into(ledger));
-            (!is_stacked && (shows_model || !ledger.is_modelled())).then(|| (ledger.now(), ledger.meter_total()))
+            (!is_stacked && (shows_model || !ledger.is_modelled()))
+                .then(|| (ledger.now(), ledger.total_for_slurm(shows_model)))
         })?;
         self.publish(reading);
         Ok(())

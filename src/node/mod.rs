@@ -242,7 +242,8 @@ impl State {
             node_cores: site.cores,
             model: &site.settings.model,
         };
-        self.ledger.advance(&Sample { now, measurement, jobs, system_cpu_micros }, &terms);
+        let gpu_loads = sensors.take_loads();
+        self.ledger.advance(&Sample { now, measurement, jobs, system_cpu_micros, gpu_loads }, &terms);
     }
 }
 

@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use super::witness::{View, Witness};
 use super::{Complaint, Node, NodeError, results};
-use crate::domain::energy::{Microjoules, Rule};
+use crate::domain::energy::Microjoules;
 use crate::domain::ledger::{Entry, Ledger, StepKind, StepStart};
 use crate::domain::receipt::Share;
 use crate::domain::tags::{Channels, JobNames, Tags, site_tags};
@@ -100,7 +100,7 @@ impl RunningStep {
 
     fn tell(&mut self, share: Share, since_start: Microjoules) -> Option<StepEnergy> {
         let site = &self.node.site;
-        let is_hidden = share.tally.by_rule.contains_key(&Rule::Model) && !site.settings.model.consumed_energy;
+        let is_hidden = share.tally.lacked_a_meter() && !site.settings.model.consumed_energy;
         let is_known = !is_hidden && !share.partial;
         let seconds = share.seconds;
         let earlier = self.told.replace((share, since_start));

@@ -4,6 +4,7 @@ use anyhow::{Context as _, bail};
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Query};
+use crate::domain::gpu_use;
 use crate::domain::job::Job;
 use crate::domain::receipt::Share;
 use crate::domain::record;
@@ -36,6 +37,8 @@ pub struct Summary {
     pub id: String,
     pub cr: Option<f64>,
     pub joules: Option<f64>,
+    /// From 0 to 1, over the time in which it was known.
+    pub gpu_use: Option<f64>,
     /// The line in sacct.
     pub record: Option<String>,
 }
@@ -138,9 +141,11 @@ fn whole(id: u32, mut family: Vec<(JobKey, Job)>, store: &Store) -> anyhow::Resu
     family.sort_by_key(|(_, job)| (job.task(), job.id));
     let members: Vec<_> = family.iter().map(|(_, job)| summary(job)).collect();
     let joules = members.iter().filter_map(|member| member.joules).reduce(|sum, joules| sum + joules);
+    let gpu_use =
+        gpu_use::sum(family.iter().filter_map(|(_, job)| job.energy.as_ref()?.gpus)).and_then(|all| all.mean());
     Ok(Shown {
         citation: cite(&family.iter().map(|(_, job)| job).collect::<Vec<_>>(), store)?,
-        summary: Summary { id: id.to_string(), cr: None, joules, record: None },
+        summary: Summary { id: id.to_string(), cr: None, joules, gpu_use, record: None },
         job: None,
         attempts: Vec::new(),
         members,
@@ -158,6 +163,7 @@ fn summary(job: &Job) -> Summary {
         id: job.label.clone(),
         cr: job.score.as_ref().and_then(|score| score.cr),
         joules: job.energy.as_ref().map(|energy| energy.joules.total()),
+        gpu_use: job.energy.as_ref().and_then(|energy| energy.gpus?.mean()),
         record: record::line(job),
     }
 }

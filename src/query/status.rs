@@ -66,6 +66,8 @@ pub struct NodeHealth {
     pub faults: Vec<SensorFault>,
     /// Messages that its full spool has dropped.
     pub dropped: u64,
+    /// The cards that had no meter, and so were modelled, when a job last held them.
+    pub modelled_cards: Vec<u32>,
 }
 
 impl NodeHealth {
@@ -93,6 +95,7 @@ impl Query for Status {
             idle_watts: books.latest.idle_watts,
             faults: books.latest.faults,
             dropped: books.latest.dropped,
+            modelled_cards: books.latest.modelled_cards,
         });
         let lag_seconds = lags.fold(0.0, f64::max);
         Ok(Health { service: None, jobs_to_score, records_to_write, lag_seconds, nodes: nodes.collect() })

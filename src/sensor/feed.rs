@@ -12,8 +12,8 @@ use std::time::Duration;
 use super::feed_forms;
 use super::gpus::Device;
 use super::sysfs::Attribute;
+use crate::domain::gpu_use::CardLoad;
 use crate::domain::meter::Observation;
-use crate::stored::Form;
 
 /// The format's name and version; then come the body's length and checksum.
 const MAGIC: [u8; 4] = *b"SRF1";
@@ -26,6 +26,8 @@ pub(super) struct Feed {
     pub written: Duration,
     pub observations: Vec<Observation>,
     pub devices: Vec<Device>,
+    /// As of `written`.
+    pub loads: Vec<CardLoad>,
 }
 
 pub(super) struct FeedWriter(File);
@@ -38,7 +40,7 @@ impl FeedWriter {
     }
 
     pub fn write(&self, feed: &Feed) -> io::Result<()> {
-        let body = postcard::to_stdvec(&feed_forms::Feed::of(feed)).map_err(io::Error::other)?;
+        let body = feed_forms::write(feed)?;
         if HEADER_BYTES + body.len() > MAX_BYTES {
             return Err(io::Error::other("the readings are larger than 64 kB"));
         }
@@ -75,8 +77,7 @@ fn decode(bytes: &[u8]) -> Option<Feed> {
     let (header, rest) = bytes.split_at_checked(HEADER_BYTES)?;
     let &[MAGIC, length, checksum] = header.as_chunks().0 else { return None };
     let body = rest.get(..u32::from_le_bytes(length) as usize)?;
-    (crc32fast::hash(body).to_le_bytes() == checksum)
-        .then(|| postcard::from_bytes(body).ok().map(feed_forms::Feed::live))?
+    (crc32fast::hash(body).to_le_bytes() == checksum).then(|| feed_forms::read(body))?
 }
 
 #[cfg(test)]
@@ -102,6 +103,19 @@ mod tests {
         bytes[HEADER_BYTES + 4] ^= 1;
         fs::write(dir.path().join("ipmi"), bytes).unwrap();
         assert_eq!(reader.latest(), None);
+    }
+
+    #[test]
+    fn loads_follow_the_part_that_the_first_release_reads() {
+        let plain = Feed { observations: vec![Observation::failure("nvml", "lost".into())], ..Feed::default() };
+        let load = CardLoad { card: 3, units: 1, busy: Some(0.5), memory_bytes: None };
+        let loaded = Feed { loads: vec![load], ..plain.clone() };
+        let body = feed_forms::write(&loaded).unwrap();
+        assert_eq!(feed_forms::read(&body), Some(loaded));
+
+        let (_, observations, _): (Duration, Vec<Observation>, Vec<Device>) = postcard::from_bytes(&body).unwrap();
+        assert_eq!(observations, plain.observations);
+        assert_eq!(feed_forms::read(&body[..body.len() - 1]), Some(plain));
     }
 
     #[test]

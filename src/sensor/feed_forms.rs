@@ -1,19 +1,46 @@
 //! A feed's body. It is postcard, and slurmstepds of earlier releases read it, so these lists keep their order and
-//! length. A new field goes into a part of its own behind the body, where they do not look.
+//! length. Behind them, where those do not look, comes [`Later`] in MessagePack, which may gain fields.
 
+use std::io;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{feed, gpus};
-use crate::domain::meter;
+use crate::domain::{gpu_use, meter};
+use crate::stored::packed::pack;
 use crate::stored::{Form, choice, record};
 
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Later<Loads> {
+    loads: Loads,
+}
+
+pub fn write(feed: &feed::Feed) -> io::Result<Vec<u8>> {
+    let feed::Feed { written, observations, devices, loads } = feed;
+    let first = (written, Vec::<Observation>::of(observations), Vec::<Device>::of(devices));
+    let mut body = postcard::to_stdvec(&first).map_err(io::Error::other)?;
+    if !loads.is_empty() {
+        body.extend(pack(&Later { loads: Vec::<CardLoad>::of(loads) }).map_err(io::Error::other)?);
+    }
+    Ok(body)
+}
+
+pub fn read(body: &[u8]) -> Option<feed::Feed> {
+    let ((written, observations, devices), rest) =
+        postcard::take_from_bytes::<(Duration, Vec<Observation>, Vec<Device>)>(body).ok()?;
+    let later: Option<Later<Vec<CardLoad>>> = rest.first().and_then(|_| rmp_serde::from_slice(rest).ok());
+    let loads = later.unwrap_or_default().loads.live();
+    Some(feed::Feed { written, observations: observations.live(), devices: devices.live(), loads })
+}
+
 record! {
-    Feed = feed::Feed {
-        "written" => written: Duration,
-        "observations" => observations: Vec<Observation>,
-        "devices" => devices: Vec<Device>,
+    CardLoad = gpu_use::CardLoad {
+        "card" => card: u32,
+        "units" => units: u32,
+        "busy" => busy: Option<f64>,
+        "memory" => memory_bytes: Option<u64>,
     }
 
     Observation = meter::Observation {

@@ -34,6 +34,7 @@ pub use self::supervisor::Supervisor;
 pub use self::survey::survey;
 use crate::clock::now;
 use crate::config::SensorSettings;
+use crate::domain::gpu_use::CardLoad;
 use crate::domain::measurement::Measurement;
 pub use crate::domain::meter::MeterState;
 use crate::domain::meter::{Observation, Setup};
@@ -54,6 +55,7 @@ pub struct Sensors {
     feed_dir: PathBuf,
     direct: Vec<Box<dyn Source + Send>>,
     feeds: Vec<FeedReader>,
+    loads: Vec<(Duration, CardLoad)>,
     /// When the sensors were looked for, and as whom.
     searched: (Duration, Uid),
 }
@@ -71,6 +73,7 @@ impl Sensors {
             feed_dir: feed_dir.into(),
             direct: Vec::new(),
             feeds: Vec::new(),
+            loads: Vec::new(),
             searched: (now().uptime, Uid::effective()),
         };
         sensors.search();
@@ -81,6 +84,11 @@ impl Sensors {
     pub fn measure(&mut self, state: &mut MeterState, now: Clock) -> Option<Measurement> {
         let seen = self.observe(now);
         state.advance(&seen, &self.setup, now)
+    }
+
+    /// The GPUs' loads as the latest measurement found them, each with the uptime at which it was read.
+    pub(crate) fn take_loads(&mut self) -> Vec<(Duration, CardLoad)> {
+        std::mem::take(&mut self.loads)
     }
 
     /// True while a slow meter has nothing new, so that a sample on the timer is better left out.
@@ -102,7 +110,11 @@ impl Sensors {
         }
         let mut seen: Vec<_> = self.direct.iter_mut().flat_map(|source| source.read().unwrap_or_default()).collect();
         seen.iter_mut().for_each(|observation| observation.at = now.uptime);
-        seen.extend(self.feeds.iter_mut().filter_map(FeedReader::latest).flat_map(|feed| feed.observations));
+        self.loads.clear();
+        for feed in self.feeds.iter_mut().filter_map(FeedReader::latest) {
+            self.loads.extend(feed.loads.into_iter().map(|load| (feed.written, load)));
+            seen.extend(feed.observations);
+        }
         site::place(&self.host, &mut seen);
         seen
     }

@@ -7,6 +7,7 @@ use nvml_wrapper::error::NvmlError;
 
 use super::gpus::Device;
 use super::source::{Failure, Host, Opened, Plan, Source};
+use crate::domain::gpu_use::CardLoad;
 use crate::domain::meter::{Observation, Rank, Reading, Sensor, Zone};
 
 pub(super) const FAMILY: &str = "nvml";
@@ -73,6 +74,17 @@ impl Source for Gpus {
             Observation::new(Sensor::new(format!("{FAMILY}:{card}"), Zone::Gpu(card), Rank::First), reading)
         };
         Ok((0..).zip(&self.cards).map(observe).collect())
+    }
+
+    /// A card that is cut into MIG slices tells its memory, but no utilisation.
+    fn loads(&self) -> Vec<CardLoad> {
+        let load = |(index, &card)| {
+            let gpu = self.library.device_by_index(index).ok()?;
+            let percent = gpu.utilization_rates().ok().map(|rates| rates.gpu).filter(|&percent| percent <= 100);
+            let memory_bytes = gpu.memory_info().ok().map(|memory| memory.used);
+            Some(CardLoad { card, units: 1, busy: percent.map(|percent| f64::from(percent) / 100.0), memory_bytes })
+        };
+        (0..).zip(&self.cards).filter_map(load).collect()
     }
 
     fn devices(&self) -> Vec<Device> {

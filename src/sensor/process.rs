@@ -79,6 +79,7 @@ impl Poller {
                 self.feed.observations = vec![Observation::failure(&self.plan.name, cause)];
             }
         }
+        self.feed.loads = self.source.as_ref().map(|source| source.loads()).unwrap_or_default();
         let at = now().uptime;
         for observation in &mut self.feed.observations {
             observation.at = at;

@@ -8,11 +8,17 @@ use serde::{Deserialize, Serialize};
 use super::gpus::Device;
 use super::{hwmon, ipmi, nvml, redfish, site};
 use crate::config::SensorSettings;
+use crate::domain::gpu_use::CardLoad;
 use crate::domain::meter::Observation;
 
 pub trait Source {
     /// One observation for each of its sensors. After an error the source is opened anew.
     fn read(&mut self) -> Result<Vec<Observation>, Failure>;
+
+    /// How busy each of its cards is.
+    fn loads(&self) -> Vec<CardLoad> {
+        Vec::new()
+    }
 
     /// The GPUs and MIG slices that Slurm can hand out, in the order in which it detects them.
     fn devices(&self) -> Vec<Device> {

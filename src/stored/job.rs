@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::quantities::{Boundary, Rule};
 use super::sparse::sparse_record;
 use super::{Form, choice, job_v1};
-use crate::domain::{energy, job, metric, tags};
+use crate::domain::{energy, gpu_use, job, metric, tags};
 
 pub(super) type LiveJoules = energy::Sourced<f64>;
+type LiveGpuUse = gpu_use::GpuUse<f64>;
 pub(super) type LiveWorkInput = metric::Input<tags::Work>;
 
 pub fn pack(job: &job::Job) -> Result<Vec<u8>, rmp_serde::encode::Error> {
@@ -59,6 +60,17 @@ sparse_record! {
         "f" => cryogenic_joules: f64,
         "g" => by_half_hour: BTreeMap<i64, f64>,
         "h" => in_ledgers: bool,
+        "u" => gpus: Option<GpuUse>,
+    }
+
+    GpuUse = LiveGpuUse {
+        "a" => held_seconds: f64,
+        "b" => seen_seconds: f64,
+        "c" => busy_seconds: f64,
+        "d" => peak_memory_bytes: Option<u64>,
+        "e" => seen_energy: f64,
+        "f" => unused_energy: f64,
+        "g" => modelled_energy: f64,
     }
 
     Joules = LiveJoules {

@@ -25,6 +25,8 @@ record! {
         "receipts" => receipts: Vec<Receipt>,
         "dropped" => dropped: u64,
         "balance_sequence" => balance_sequence: u64,
+        "modelled_cards" => modelled_cards: Vec<u32>,
+        "modelled_gpus" => modelled_gpus: i64,
     }
 
     Clock = time::Clock {

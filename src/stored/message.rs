@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serializer};
 
 use super::quantities::{Boundary, Rule, Sourced};
+use super::sparse::sparse_record;
 use super::{Form, choice, record};
-use crate::domain::{receipt, tags};
+use crate::domain::{gpu_use, receipt, tags};
 
 #[derive(Deserialize)]
 pub enum Message {
@@ -111,6 +112,7 @@ record! {
         "node_cpu_seconds" => node_cpu_seconds: f64,
         "peak_memory_bytes" => peak_memory_bytes: Option<u64>,
         "network_bytes" => network_bytes: Option<u64>,
+        "cards" => cards: BTreeMap<u32, GpuUse>,
     }
 
     Accounts = receipt::Accounts {
@@ -132,11 +134,24 @@ record! {
         "faults" => faults: Vec<SensorFault>,
         "dropped" => dropped: u64,
         "stepless" => stepless: Vec<u32>,
+        "modelled_cards" => modelled_cards: Vec<u32>,
     }
 
     SensorFault = receipt::SensorFault {
         "sensor" => sensor: String,
         "fault" => fault: String,
+    }
+}
+
+sparse_record! {
+    GpuUse = gpu_use::GpuUse {
+        "held" => held_seconds: f64,
+        "seen" => seen_seconds: f64,
+        "busy" => busy_seconds: f64,
+        "memory" => peak_memory_bytes: Option<u64>,
+        "energy" => seen_energy: i64,
+        "unused" => unused_energy: i64,
+        "modelled" => modelled_energy: i64,
     }
 }
 

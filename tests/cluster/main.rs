@@ -7,6 +7,7 @@ mod harness;
 mod advice;
 mod doctor;
 mod gpu_order;
+mod gpus;
 mod job_shapes;
 mod launcher;
 mod lives;

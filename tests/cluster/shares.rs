@@ -22,7 +22,7 @@ fn assert_gpus_drew(share: &Value, watts: f64) {
 }
 
 /// A node n1 with these cards, as tests/stand_ins/nvml.c reads them.
-fn with_nvidia(node: Node, cards: &str, settings: &str) -> Builder {
+pub fn with_nvidia(node: Node, cards: &str, settings: &str) -> Builder {
     let builder = Cluster::builder()
         .node(node)
         .file("cards", cards)
@@ -35,7 +35,7 @@ fn with_nvidia(node: Node, cards: &str, settings: &str) -> Builder {
     builder
 }
 
-fn wait_for_sensor(cluster: &Cluster, id: &str) {
+pub fn wait_for_sensor(cluster: &Cluster, id: &str) {
     wait_until(&format!("the first reading of {id}"), || cluster.read("nodes/n1/spool/ratio/ledger").contains(id));
 }
 

@@ -3,7 +3,8 @@
  *     MINOR WATTS BEHAVIOUR [MIG SLICE SIZES...]
  *
  * BEHAVIOUR is counter, power (no counter), none (neither), lost, hang or crash. The file is read at
- * every call. A counter is its watts times the time since boot, so it outlives the process, as a driver's does. */
+ * every call. A counter is its watts times the time since boot, so it outlives the process, as a driver's does.
+ * A line may end in `use PERCENT MEGABYTES`; a card without that tells neither. */
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -15,7 +16,8 @@
 enum { SUCCESS = 0, NOT_SUPPORTED = 3, NOT_FOUND = 6, DRIVER_NOT_LOADED = 9, GPU_IS_LOST = 15 };
 enum { MAX_SLICES = 7 };
 
-struct card { unsigned minor; double watts; char behaviour[16]; unsigned slices[MAX_SLICES]; };
+struct card { unsigned minor; double watts; char behaviour[16]; unsigned slices[MAX_SLICES], has_use, percent, megabytes; };
+struct memory { unsigned version; unsigned long long total, reserved, free, used; };
 struct attributes { unsigned engines[6], gpu_slices, compute_slices; unsigned long long memory_mb; };
 
 /* A handle holds the card's index in its low byte and a slice's above it, both counted from 1. */
@@ -35,6 +37,8 @@ static int load(handle device, struct card *wanted)
         unsigned *s = card.slices;
         sscanf(line, "%u %lf %15s %u %u %u %u %u %u %u", &card.minor, &card.watts, card.behaviour,
                s, s + 1, s + 2, s + 3, s + 4, s + 5, s + 6);
+        const char *use = strstr(line, " use ");
+        card.has_use = use && sscanf(use, " use %u %u", &card.percent, &card.megabytes) == 2;
         if ((handle)++count == (device & 0xff))
             *wanted = card;
     }
@@ -87,6 +91,21 @@ int nvmlDeviceGetTotalEnergyConsumption(handle device, unsigned long long *milli
     clock_gettime(CLOCK_BOOTTIME, &now);
     *millijoules = card.watts * (now.tv_sec * 1e3 + now.tv_nsec / 1e6);
     return strcmp(card.behaviour, "power") ? behave(&card) : NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetUtilizationRates(handle device, unsigned rates[2])
+{
+    struct card card = card_of(device);
+    rates[0] = card.percent;
+    rates[1] = 0;
+    return card.has_use && !card.slices[0] ? SUCCESS : NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetMemoryInfo_v2(handle device, struct memory *memory)
+{
+    struct card card = card_of(device);
+    memory->used = (unsigned long long)card.megabytes << 20;
+    return card.has_use ? SUCCESS : NOT_SUPPORTED;
 }
 
 int nvmlDeviceGetMigMode(handle device, unsigned *current, unsigned *pending)

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::cli::output;
+use crate::domain::energy::Boundary;
 use crate::domain::factors::JOULES_PER_KWH;
 use crate::domain::report::{Amount, Books, By, Row, units};
 use crate::domain::text::{printable, significant};
@@ -184,7 +185,9 @@ pub fn notes(answer: &Answer) -> Vec<String> {
     let periods = totals.cluster_periods.iter().chain(cluster.filter(|_| totals.cluster_periods.is_empty()));
     let charged: BTreeSet<_> = totals.rows.iter().filter(|row| row.spread.is_some()).map(|row| &row.period).collect();
     let uncharged = periods.filter(|books| answer.spread_by.is_some() && !charged.contains(&books.period));
+    let with_model = total.boundaries.iter().filter(|part| part.boundary.ends_with(Boundary::WITH_MODEL));
     let energies = [
+        (with_model.map(|part| part.sources.inferred_j).sum(), "are an estimate, for jobs whose GPUs had no meter"),
         (of_boundary("model"), "are a model's estimate, for jobs that no meter saw"),
         (of_boundary("unknown"), "have no stated boundary: their meter may cover the whole node, or only parts"),
         (

@@ -2,6 +2,7 @@
 
 use crate::cli::output::{local_time, table};
 use crate::domain::energy::Microjoules;
+use crate::domain::gpu_use::GpuUse;
 use crate::domain::receipt::{Edge, EdgeEvent, Share, Tally};
 use crate::domain::settlement::Basis;
 use crate::domain::text::printable;
@@ -66,6 +67,10 @@ fn working(node: &str, share: &Share) -> String {
     let fallback = share.fallback.map(|why| format!(" (the site's rule could not be used throughout: {why})"));
     lines.push(("rule", rules.join(", ") + &fallback.unwrap_or_default()));
     lines.extend(pools(share).into_iter().map(|pool| ("share", pool)));
+    let modelled = tally.cards.iter().filter(|(_, used)| used.modelled_energy > Microjoules::ZERO);
+    lines.extend(modelled.map(|(card, used)| {
+        ("share", format!("{} J modelled for card {card}, which had no meter", joules(used.modelled_energy)))
+    }));
     if let Some((low, high)) = tally.range {
         lines.push(("model", format!("between {} and {} J", joules(low), joules(high))));
     }
@@ -74,6 +79,7 @@ fn working(node: &str, share: &Share) -> String {
     }
     lines.extend(components(tally).map(|parts| ("parts", parts)));
     lines.push(("use", usage(share)));
+    lines.extend(tally.cards.iter().map(|(card, used)| ("GPU use", format!("card {card}: {}", gpu_use(used)))));
     let lines = lines.iter().map(|(name, text)| format!("\n  {name:<12}{}", printable(text)));
     printable(node) + &lines.collect::<String>()
 }
@@ -104,6 +110,7 @@ fn components(tally: &Tally) -> Option<String> {
     let named =
         [("CPU", tally.cpu), ("DRAM", tally.dram)].into_iter().filter_map(|(name, part)| Some((name.into(), part?)));
     let mut parts: Vec<_> = named.chain(tally.gpus.iter().map(|(card, &part)| (format!("GPU {card}"), part))).collect();
+    parts.extend(Some(("modelled GPUs".into(), tally.modelled_gpus())).filter(|(_, part)| *part > Microjoules::ZERO));
     let known = parts.iter().map(|&(_, part)| part).reduce(|sum, part| sum + part)?;
     parts.push(("the rest".into(), tally.energy.total() - known));
     Some(parts.iter().map(|(name, part)| format!("{name} {} J", joules(*part))).collect::<Vec<_>>().join(", "))
@@ -111,12 +118,21 @@ fn components(tally: &Tally) -> Option<String> {
 
 fn usage(share: &Share) -> String {
     let Share { tally, held, .. } = share;
-    let megabytes = |bytes: Option<u64>| {
-        bytes.map_or("unknown".into(), |bytes| format!("{:.1} MB", bytes as f64 / f64::from(1 << 20)))
-    };
     let cpu = tally.cpu_seconds.map_or("unknown".into(), |seconds| format!("{seconds:.2} s"));
     let (memory, network) = (megabytes(tally.peak_memory_bytes), megabytes(tally.network_bytes));
     format!("CPU time {cpu} on {} cores, peak memory {memory} of {} MB, network {network}", held.cores, held.memory_mb)
+}
+
+pub fn gpu_use<T>(used: &GpuUse<T>) -> String {
+    let busy = used.mean().map_or("use unknown".into(), |mean| {
+        let seen = 100.0 * used.seen_seconds / used.held_seconds;
+        format!("{:.0}% busy (known for {seen:.0}% of the time held)", 100.0 * mean)
+    });
+    format!("{busy}, peak memory {}", megabytes(used.peak_memory_bytes))
+}
+
+fn megabytes(bytes: Option<u64>) -> String {
+    bytes.map_or("unknown".into(), |bytes| format!("{:.1} MB", bytes as f64 / f64::from(1 << 20)))
 }
 
 fn edge(edge: Edge) -> String {

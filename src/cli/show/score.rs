@@ -86,6 +86,9 @@ fn provenance(energy: &JobEnergy) -> String {
         "{:.1} metered + {:.1} inferred + {:.1} assigned; box {}, rule {}",
         joules.metered, joules.inferred, joules.assigned, energy.boundary, energy.rule
     );
+    if let Some(modelled) = energy.modelled_gpu_joules() {
+        text += &format!("; {modelled:.1} modelled for GPUs with no meter");
+    }
     if energy.cryogenic_joules > 0.0 {
         text += &format!("; {:.1} for the cryostat", energy.cryogenic_joules);
     }

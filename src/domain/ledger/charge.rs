@@ -5,13 +5,15 @@ use std::mem::replace;
 use std::time::Duration;
 
 use super::books::{Books, Span};
+use super::cards::{self, Loads};
 use super::idle::IdleLevel;
 use super::{Entry, Ledger, Stage, StepKind};
 use crate::domain::attribution::{self, Claim, Cut, Interval, Split, deal};
 use crate::domain::energy::{Boundary, Microjoules, Policy, Rule, Sourced};
-use crate::domain::measurement::Measurement;
-use crate::domain::model::{Model, Use};
-use crate::domain::receipt::{Edge, EdgeEvent, Tally};
+use crate::domain::gpu_use::CardLoad;
+use crate::domain::measurement::{GpuEnergy, Measurement};
+use crate::domain::model::{Estimate, Model, Use};
+use crate::domain::receipt::{Edge, EdgeEvent, GpuClaim, Tally};
 use crate::domain::time::Clock;
 
 const MODEL_METER: &str = "green-algorithms";
@@ -25,6 +27,8 @@ pub struct Sample {
     pub measurement: Option<Measurement>,
     pub jobs: BTreeMap<u32, JobUse>,
     pub system_cpu_micros: u64,
+    /// Each with the uptime at which it was read.
+    pub gpu_loads: Vec<(Duration, CardLoad)>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,11 +49,11 @@ pub struct Terms<'a> {
 }
 
 /// One sample on its way into the books.
-struct Posting<'a> {
-    books: &'a mut Books,
-    span: Span,
-    seconds: f64,
-    jobs: Vec<(&'a mut Entry, JobUse)>,
+pub(super) struct Posting<'a> {
+    pub books: &'a mut Books,
+    pub span: Span,
+    pub seconds: f64,
+    pub jobs: Vec<(&'a mut Entry, JobUse)>,
 }
 
 impl Ledger {
@@ -87,10 +91,19 @@ impl Ledger {
             jobs: jobs.filter(|(_, used)| !used.suspended).collect(),
         };
         posting.note_use(sample, meter, boundary);
+        let loads = Loads::of(sample, &posting);
         let unowned = match &sample.measurement {
-            Some(measured) => posting.split(measured, sample.system_cpu_micros, &mut self.idle, quiet, terms),
-            None => posting.model(terms),
+            Some(measured) => {
+                let unowned = posting.split(measured, sample.system_cpu_micros, &mut self.idle, quiet, terms);
+                self.modelled_gpus += posting.model_cards(measured, terms.model, &mut self.modelled_cards);
+                unowned
+            }
+            None => {
+                self.modelled_cards.clear();
+                posting.model(terms)
+            }
         };
+        loads.note(&mut posting);
         for entry in self.jobs.values_mut() {
             entry.outlive_likely_end(sample.now.uptime);
             let phase = match (entry.stage, &mut entry.likely_end) {
@@ -145,13 +158,16 @@ impl Posting<'_> {
         let energy = measured.energy.total();
         let gpus = measured.gpus.iter().map(|gpu| gpu.energy).sum::<Microjoules>().min(energy);
         idle.observe(quiet, self.seconds, energy + measured.correction - gpus, gpus);
-        let mut held = self.jobs.iter().flat_map(|(entry, _)| &entry.share.held.gpus);
-        let holds_unseen_card = held.any(|claim| measured.gpus.iter().all(|gpu| gpu.card != claim.card));
+        let cards = cards::with_held_apus(measured, self.claims());
+        let holds_unseen_card = self.claims().any(|claim| cards.iter().all(|gpu| gpu.card != claim.card));
+        let allowance = idle.allowance(terms.idle_watts, self.seconds, energy - gpus);
+        let held_apus = &cards[measured.gpus.len()..];
+        let apus_at_idle = cards::apus_at_idle(measured, held_apus.len(), allowance.unwrap_or_default());
         let interval = Interval {
             energy,
-            gpus: &measured.gpus,
+            gpus: &cards,
             unmetered_gpus: measured.unmetered_gpus || (measured.encloses_gpus && holds_unseen_card),
-            idle_allowance: idle.allowance(terms.idle_watts, self.seconds, energy - gpus),
+            idle_allowance: allowance.map(|all| all - apus_at_idle),
             node_cores: terms.node_cores,
             system_cpu_micros,
         };
@@ -165,7 +181,8 @@ impl Posting<'_> {
         metered.inferred += measured.correction;
         self.books.meter(&self.span, metered);
         self.span.spread(split.idle, |period, part| self.books.move_to_idle(period, part));
-        let gpus_above_idle = (gpus - idle.gpus_at_idle(self.seconds)).max(Microjoules::ZERO);
+        let gpus = (gpus + held_apus.iter().map(|apu| apu.energy).sum()).min(energy);
+        let gpus_above_idle = (gpus - idle.gpus_at_idle(self.seconds) - apus_at_idle).max(Microjoules::ZERO);
         let rest_above_idle = interval.idle_allowance.map(|allowed| (energy - gpus - allowed).max(Microjoules::ZERO));
         for ((entry, _), cut) in self.jobs.iter_mut().zip(&split.cuts) {
             let amount = cut.pools.total();
@@ -181,7 +198,7 @@ impl Posting<'_> {
                 _ => (rest + gpus_above_idle).scaled(amount, energy),
             });
             accumulate(&mut tally.above_idle, above_idle);
-            add_components(tally, measured, &split, cut);
+            add_components(tally, measured, &cards, &split, cut);
         }
         split.idle + split.system
     }
@@ -193,7 +210,7 @@ impl Posting<'_> {
         let node_cores = reserved.max(terms.node_cores.max(1).into());
         for (entry, used) in &mut self.jobs {
             let held = &entry.share.held;
-            let cards: f64 = held.gpus.iter().map(|gpu| f64::from(gpu.parts) / f64::from(gpu.of.max(1))).sum();
+            let cards: f64 = held.gpus.iter().map(GpuClaim::size).sum();
             let cores = f64::from(held.cores);
             // From the job's sums, since CPU time may be reported a sample late.
             let (cpu, time) = (entry.share.tally.cpu_seconds.unwrap_or(0.0), entry.share.seconds);
@@ -213,20 +230,40 @@ impl Posting<'_> {
             };
             node += energy;
             entry.charge(energy, Rule::Model, &self.span, self.books);
-            let (low, high) = entry.share.tally.range.get_or_insert_default();
-            *low += estimate.low;
-            *high += estimate.high;
+            entry.share.tally.widen_range(estimate);
         }
+        self.enter_modelled(node);
+        Microjoules::ZERO
+    }
+
+    /// What the jobs were charged by the model stands in for a meter.
+    pub fn enter_modelled(&mut self, node: Sourced) {
         self.books.meter(&self.span, node);
         for (entry, _) in &mut self.jobs {
             entry.share.tally.node += node;
         }
-        Microjoules::ZERO
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = &GpuClaim> + Clone {
+        self.jobs.iter().flat_map(|(entry, _)| &entry.share.held.gpus)
+    }
+}
+
+impl Tally {
+    pub(super) fn widen_range(&mut self, estimate: Estimate) {
+        let (low, high) = self.range.get_or_insert_default();
+        *low += estimate.low;
+        *high += estimate.high;
     }
 }
 
 impl Entry {
     fn charge(&mut self, energy: Sourced, rule: Rule, span: &Span, books: &mut Books) {
+        self.book(energy, rule, span, books);
+        self.tell_steps(energy.total());
+    }
+
+    pub(super) fn book(&mut self, energy: Sourced, rule: Rule, span: &Span, books: &mut Books) {
         let amount = energy.total();
         let tally = &mut self.share.tally;
         tally.energy += energy;
@@ -235,6 +272,10 @@ impl Entry {
             *tally.by_half_hour.entry(period).or_default() += part;
             books.move_to_jobs(period, part);
         });
+    }
+
+    /// Adds to what Slurm is told.
+    pub(super) fn tell_steps(&mut self, amount: Microjoules) {
         let cpus = |kind| if let StepKind::Parallel { cpus } = kind { u64::from(cpus.max(1)) } else { 0 };
         let weights: Vec<u64> = self.steps.iter().map(|step| cpus(step.kind)).collect();
         deal(amount, &mut self.steps, weights.iter().copied(), 0, |step, part| {
@@ -249,12 +290,12 @@ fn rest_above_idle_of(cut: &Cut, split: &Split, rest_above_idle: Microjoules) ->
 }
 
 /// A job's part of a component follows its part of the pools that the component lies in.
-fn add_components(tally: &mut Tally, measured: &Measurement, split: &Split, cut: &Cut) {
+fn add_components(tally: &mut Tally, measured: &Measurement, cards: &[GpuEnergy], split: &Split, cut: &Cut) {
     let (mine, all) = (cut.pools.total() - cut.pools.gpu, split.pools.total() - split.pools.gpu);
     accumulate(&mut tally.cpu, measured.cpu.map(|cpu| cpu.scaled(mine, all)));
     accumulate(&mut tally.dram, measured.dram.map(|dram| dram.scaled(mine, all)));
     let by_holder = split.rule == Rule::Activity;
-    for gpu in if by_holder { &cut.gpus } else { &measured.gpus } {
+    for gpu in if by_holder { cut.gpus.as_slice() } else { cards } {
         *tally.gpus.entry(gpu.card).or_default() += if by_holder { gpu.energy } else { gpu.energy.scaled(mine, all) };
     }
 }

@@ -44,7 +44,8 @@ impl IdleLevel {
             return;
         }
         let Window { seconds, rest, gpus } = std::mem::take(window);
-        if rest > Microjoules::ZERO {
+        // Where only GPUs are metered, the rest is truly zero.
+        if rest >= Microjoules::ZERO && rest + gpus > Microjoules::ZERO {
             if self.seen.len() == WINDOWS_KEPT {
                 self.seen.pop_front();
             }

@@ -1,6 +1,7 @@
 //! A node's books: which jobs are here, what each has drawn, and the accounts that balance them.
 
 mod books;
+mod cards;
 mod charge;
 mod closing;
 mod idle;
@@ -8,7 +9,7 @@ mod lifecycle;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -42,6 +43,9 @@ pub struct Ledger {
     /// Messages that the spool had no room for.
     pub dropped: u64,
     pub(crate) balance_sequence: u64,
+    /// The cards that had no meter when a job last held them, and all that the model has added for such cards.
+    pub(crate) modelled_cards: BTreeSet<u32>,
+    pub(crate) modelled_gpus: Microjoules,
 }
 
 /// One attempt of a job on this node.
@@ -120,6 +124,11 @@ impl Ledger {
         self.books.meter_total
     }
 
+    /// The same as Slurm is told it, which is without the model's GPUs unless the site wants them there.
+    pub(crate) fn total_for_slurm(&self, with_model: bool) -> Microjoules {
+        self.meter_total() - if with_model { Microjoules::ZERO } else { self.modelled_gpus }
+    }
+
     /// Jobs that are open but have had no step for a while, and so may have ended unseen.
     pub fn stepless(&self) -> impl Iterator<Item = u32> {
         let overdue = |entry: &Entry| self.now.uptime.saturating_sub(entry.stepless_since) > Self::STEPLESS_PATIENCE;
@@ -142,6 +151,7 @@ impl Ledger {
             faults,
             dropped: self.dropped,
             stepless: self.stepless().collect(),
+            modelled_cards: self.modelled_cards.iter().copied().collect(),
         }
     }
 }

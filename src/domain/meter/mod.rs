@@ -1,6 +1,7 @@
 //! Turns the readings of a node's sensors into one figure: the widest meter that can be trusted,
 //! else a sum of disjoint parts, with gaps filled and labelled.
 
+mod cards;
 mod counter;
 mod explain;
 mod sensor;
@@ -233,6 +234,7 @@ impl MeterState {
                 sum.correction += correction;
             }
             let energy = metered + inferred;
+            sum.apus.extend(track.sensor.as_apu(energy).filter(|_| track.is_usable(interval.end)));
             match track.sensor.zone {
                 _ if track.role == Role::Spare => {}
                 Zone::Cpu => *sum.cpu.get_or_insert_default() += energy,
@@ -251,6 +253,7 @@ impl MeterState {
         sum.encloses_gpus = whole;
         sum.unmetered_gpus = whole && self.lacks_a_gpu(&sum.gpus);
         (sum.meter, sum.boundary) = (self.meter_name(), self.boundary(setup));
+        self.place_cards(&mut sum);
         Some(sum)
     }
 

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::{Calendar, Row, Tally, Totals, Usage, units};
-use crate::domain::energy::Rule;
+use crate::domain::energy::{Boundary, Rule};
 use crate::domain::factors::{Factor, Factors, JOULES_PER_KWH, Kind};
 use crate::domain::job::Job;
 use crate::domain::text::figure;
@@ -109,7 +109,8 @@ pub fn sentence(total: &Row, rules: &BTreeSet<Rule>, factors: &[Factor]) -> Opti
 fn provenance(total: &Row) -> String {
     let all = total.amount.joules.unwrap_or(0.0);
     let parts = total.boundaries.iter().flat_map(|part| {
-        let scope = match part.boundary.as_str() {
+        let measured = part.boundary.strip_suffix(Boundary::WITH_MODEL);
+        let scope = match measured.unwrap_or(&part.boundary) {
             "node" => "for the whole node".into(),
             "unknown" => "at an unstated boundary".into(),
             "mixed" => "at several boundaries".into(),
@@ -117,12 +118,16 @@ fn provenance(total: &Row) -> String {
             parts => format!("for {} only", parts.to_uppercase().replace('+', " + ")),
         };
         let sources = part.sources;
+        let inferred = match measured {
+            Some(_) => "estimated, with a model for GPUs that had no meter".into(),
+            None => format!("estimated from measurements {scope}"),
+        };
         [
-            (sources.metered_j, "metered"),
-            (sources.inferred_j, "estimated from measurements"),
-            (sources.assigned_j, "estimated from declared values"),
+            (sources.metered_j, format!("metered {scope}")),
+            (sources.inferred_j, inferred),
+            (sources.assigned_j, format!("estimated from declared values {scope}")),
         ]
-        .map(|(joules, source)| ((100.0 * joules / all).round(), format!("{source} {scope}")))
+        .map(|(joules, how)| ((100.0 * joules / all).round(), how))
     });
     let parts = parts.filter(|(percent, _)| *percent >= 1.0);
     let parts: Vec<_> =

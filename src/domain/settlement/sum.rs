@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::matching::Run;
 use super::{Basis, Decision, Settled, SlurmFigure, Terms, run_time};
 use crate::domain::accounting::{self, Attempt};
-use crate::domain::energy::{Boundary, Microjoules, Rule};
+use crate::domain::energy::{Boundary, Microjoules, Rule, Sourced};
+use crate::domain::gpu_use::{self, GpuUse};
 use crate::domain::job::JobEnergy;
 use crate::domain::receipt::Share;
 use crate::domain::time::Interval;
@@ -43,7 +44,7 @@ pub(super) fn part(run: &Run<'_>, terms: &Terms<'_>, decision: &mut Decision) ->
         let observed = shares.iter().map(|(_, share)| run_time::on_node(share, &attempt)).fold(0.0, f64::max);
         seconds = if energy.partial { seconds.max(observed) } else { observed };
         if !silent.is_empty() && has_waited(terms.estimate_after_seconds, decision) {
-            estimated_joules = stand_in(&attempt, energy.joules.total(), measured_nodes, silent.len(), terms);
+            estimated_joules = stand_in(&attempt, &energy, measured_nodes, silent.len(), terms);
             energy.joules.inferred += estimated_joules;
             spread(&mut energy, &attempt, estimated_joules);
         }
@@ -99,9 +100,12 @@ fn believed(run: &Run<'_>, terms: &Terms<'_>) -> Attempt {
 }
 
 pub(super) fn from_share(share: &Share) -> JobEnergy {
+    let joules = share.tally.energy.map(Microjoules::joules);
+    let has_model = share.tally.modelled_gpus().joules() > joules.total() * Sourced::METERED_TOLERANCE;
     JobEnergy {
-        joules: share.tally.energy.map(Microjoules::joules),
-        boundary: share.boundary.clone(),
+        joules,
+        boundary: if has_model { share.boundary.with_model() } else { share.boundary.clone() },
+        gpus: gpu_use::sum(share.tally.cards.values().map(GpuUse::in_joules)),
         rule: share.tally.rule(),
         partial: share.partial,
         by_half_hour: share.tally.by_half_hour.iter().map(|(&when, energy)| (when, energy.joules())).collect(),
@@ -115,10 +119,12 @@ fn from_row(attempt: &Attempt, terms: &Terms<'_>) -> Option<JobEnergy> {
 }
 
 /// For silent nodes: what Slurm counted beyond the receipts, else the mean of the nodes that were measured.
-fn stand_in(attempt: &Attempt, joules: f64, measured: usize, silent: usize, terms: &Terms<'_>) -> f64 {
+fn stand_in(attempt: &Attempt, heard: &JobEnergy, measured: usize, silent: usize, terms: &Terms<'_>) -> f64 {
+    let joules = heard.joules.total();
+    let is_as_slurm_counts = terms.figure == SlurmFigure::Share && heard.modelled_gpu_joules().is_none();
     // Slurm rounds each node's figure to a joule.
     let beyond = attempt.measured_joules().map(|slurm| slurm - joules).filter(|&rest| rest > measured as f64);
-    beyond.filter(|_| terms.figure == SlurmFigure::Share).unwrap_or(joules / measured as f64 * silent as f64)
+    beyond.filter(|_| is_as_slurm_counts).unwrap_or(joules / measured as f64 * silent as f64)
 }
 
 fn spread(energy: &mut JobEnergy, attempt: &Attempt, joules: f64) {
@@ -137,6 +143,7 @@ pub(super) fn add(parts: impl Iterator<Item = JobEnergy>) -> Option<JobEnergy> {
             (false, false) => (sum.boundary.merge(&part.boundary), sum.rule.merge(part.rule)),
         };
         sum.joules += part.joules;
+        sum.gpus = gpu_use::sum(sum.gpus.into_iter().chain(part.gpus));
         sum.partial |= part.partial;
         sum.maybe_shared |= part.maybe_shared;
         sum.in_ledgers |= part.in_ledgers;

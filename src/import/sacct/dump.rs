@@ -10,6 +10,7 @@ use super::{Entry, Recorded, fuller};
 use crate::config::Config;
 use crate::domain::accounting::{self, Attempt};
 use crate::domain::energy::{Rule, Source, Sourced};
+use crate::domain::gpu_use::GpuUse;
 use crate::domain::hostlist;
 use crate::domain::job::{Job, JobEnergy, Origin};
 use crate::domain::model::Model;
@@ -242,6 +243,7 @@ fn recorded_energy(record: &str, job: &Job) -> Option<JobEnergy> {
         rule,
         partial,
         by_half_hour: scaled.collect(),
+        gpus: record.number("gpu-model").map(|modelled_energy| GpuUse { modelled_energy, ..GpuUse::default() }),
         ..JobEnergy::default()
     })
 }

@@ -1,6 +1,6 @@
 //! What gres.conf says of one node's GPUs.
 
-use super::detection::Detection;
+use super::detection::{Detection, FIRST_RENDER_NODE};
 use super::{Device, MAX_DEVICES};
 use crate::config::slurm_conf::{Line, SlurmConf};
 use crate::domain::{advice, hostlist};
@@ -80,7 +80,11 @@ impl Gres {
     pub fn devices(&self, detected: &[Device]) -> Vec<Device> {
         let cards: Vec<_> = (0..).zip(&self.gpus).map(|(place, gpu)| device(&gpu.file, place, detected)).collect();
         if cards.is_empty() || (self.detection.is_some() && !detected.is_empty()) {
-            let listed = |found: &&Device| cards.is_empty() || cards.iter().any(|listed| listed.card == found.card);
+            // The dies and partitions of a card have files of their own.
+            let names = |listed: &Device, found: &Device| {
+                listed.card == found.card && (listed.files.is_empty() || listed.files == found.files)
+            };
+            let listed = |found: &&Device| cards.is_empty() || cards.iter().any(|listed| names(listed, found));
             let mut devices = detected.iter().filter(listed).cloned().collect();
             self.detection.inspect(|detection| detection.arrange(&mut devices, SLURM_LISTS_MIG_LAST));
             return devices;
@@ -145,5 +149,6 @@ fn device(file: &str, place: u32, detected: &[Device]) -> Device {
     let name = file.rsplit('/').next().unwrap_or(file);
     let minor = name.strip_prefix("nvidia").or(name.strip_prefix("renderD")).and_then(|minor| minor.parse().ok());
     let known = detected.iter().find(|device| device.files.iter().any(|own| own == name));
-    known.cloned().unwrap_or_else(|| Device::whole(minor.unwrap_or(place)))
+    let at_place = detected.get(place as usize).filter(|device| minor.is_none() && device.card >= FIRST_RENDER_NODE);
+    known.or(at_place).cloned().unwrap_or_else(|| Device::whole(minor.unwrap_or(place)))
 }

@@ -3,6 +3,7 @@
 //! Slurm names a job's GPUs by their places in its own list, which follows the way in which it detects them,
 //! or else slurm.conf's types and gres.conf's lines. Sensors know a card by its minor number.
 
+pub mod amd_metrics;
 mod detection;
 mod gres;
 #[cfg(test)]
@@ -36,6 +37,13 @@ pub struct Device {
 impl Device {
     pub fn whole(card: u32) -> Self {
         Self { card, parts: 1, of: 1, uuid: None, files: Vec::new() }
+    }
+
+    /// By a device's `drm` folder in sysfs. Its number is that of its render node.
+    pub(super) fn of_drm(folder: &Path) -> Option<Self> {
+        let files = sysfs::names(folder);
+        let render = files.iter().find_map(|file| file.strip_prefix("renderD")?.parse().ok())?;
+        Some(Self { files, ..Self::whole(render) })
     }
 }
 

@@ -119,3 +119,15 @@ fn each_die_of_an_mi250_is_half_of_its_card() {
     assert_eq!(claims("Name=gpu File=/dev/dri/card[1-2]", &dies, "SLURM_JOB_GPUS=1"), [(128, 1, 2)]);
     assert_eq!(claims("AutoDetect=rsmi", &dies, "SLURM_JOB_GPUS=0,1"), [(128, 2, 2)]);
 }
+
+#[test]
+fn each_partition_of_an_mi300_is_an_eighth_of_its_card() {
+    let part = |node: u32| Device { of: 8, files: vec![format!("renderD{node}")], ..Device::whole(node / 8 * 8) };
+    let parts: Vec<_> = (128..144).map(part).collect();
+    for conf in ["AutoDetect=rsmi", "Name=gpu File=/dev/dri/renderD[128-143]", "Name=gpu File=/dev/tty[10-25]"] {
+        assert_eq!(claims(conf, &parts, "SLURM_JOB_GPUS=1"), [(128, 1, 8)]);
+        assert_eq!(claims(conf, &parts, "SLURM_JOB_GPUS=6,7,8"), [(128, 2, 8), (136, 1, 8)]);
+    }
+    let some = "AutoDetect=rsmi\nName=gpu File=/dev/dri/renderD[128-129,136]";
+    assert_eq!(claims(some, &parts, "SLURM_JOB_GPUS=2"), [(136, 1, 8)]);
+}

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use super::gpus::Device;
 use super::source::{Failure, Host, Plan, Source};
 use super::sysfs::{self, FileSensor};
+use crate::domain::gpu_use::CardLoad;
 use crate::domain::meter::Observation;
 
 /// A chip goes to the first driver that knows it.
@@ -32,22 +33,29 @@ struct Driver {
 struct Found {
     sensors: Vec<FileSensor>,
     devices: Vec<Device>,
+    /// One for each sensor, or none.
+    amd_gpus: Vec<amdgpu::Gpu>,
 }
 
 impl FromIterator<FileSensor> for Found {
     fn from_iter<I: IntoIterator<Item = FileSensor>>(sensors: I) -> Self {
-        Self { sensors: sensors.into_iter().collect(), devices: Vec::new() }
+        Self { sensors: sensors.into_iter().collect(), ..Self::default() }
     }
 }
 
 impl Source for Found {
     fn read(&mut self) -> Result<Vec<Observation>, Failure> {
-        let seen = self.sensors.read()?;
+        let mut seen = self.sensors.read()?;
+        self.amd_gpus.iter().zip(&mut seen).for_each(|(gpu, seen)| gpu.add_counter(seen));
         // A driver that was reloaded has its chips under new numbers.
         match seen.first().and_then(|first| first.reading.as_ref().err()) {
             Some(cause) if self.sensors.iter().all(FileSensor::is_gone) => Err(cause.clone().into()),
             _ => Ok(seen),
         }
+    }
+
+    fn loads(&self) -> Vec<CardLoad> {
+        amdgpu::loads(&self.amd_gpus)
     }
 
     fn devices(&self) -> Vec<Device> {
@@ -86,9 +94,12 @@ impl Chip {
 
     /// A GPU as Slurm knows it. Its number is that of its render node, which start at 128.
     fn card(&self, ordinal: usize) -> Device {
-        let files = sysfs::names(&self.folder.join("device/drm"));
-        let render = files.iter().find_map(|file| file.strip_prefix("renderD")?.parse().ok());
-        Device { files, ..Device::whole(render.unwrap_or(128 + ordinal as u32)) }
+        Device::of_drm(&self.folder.join("device/drm")).unwrap_or_else(|| Device::whole(128 + ordinal as u32))
+    }
+
+    /// The `sys` of its `sys/class/hwmon/hwmonN`.
+    fn sys(&self) -> Option<&Path> {
+        self.folder.ancestors().nth(3)
     }
 }
 

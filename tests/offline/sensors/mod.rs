@@ -3,6 +3,7 @@
 mod captures;
 mod devices;
 mod files;
+mod instinct;
 mod redfish;
 
 use std::path::Path;

@@ -1,3 +1,5 @@
+mod cards;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -36,7 +38,7 @@ impl Node {
     fn sample(&mut self, seconds: f64, measurement: Option<Measurement>) {
         self.clock.wall = self.clock.wall.plus_seconds(seconds);
         self.clock.uptime += Duration::from_secs_f64(seconds);
-        let sample = Sample { now: self.clock, measurement, jobs: self.uses.clone(), system_cpu_micros: 0 };
+        let sample = Sample { now: self.clock, measurement, jobs: self.uses.clone(), ..Sample::default() };
         self.ledger.advance(
             &sample,
             &Terms { policy: self.policy, idle_watts: None, node_cores: 4, model: &Model::default() },
@@ -285,7 +287,8 @@ proptest! {
         let shares = node.ledger.receipts.iter().filter_map(|receipt| Some(receipt.share.as_ref()?.tally.energy.total()));
         prop_assert!(shares.clone().all(|share| share >= Microjoules::ZERO));
         let unowned = node.sent.values().map(|accounts| accounts.idle + accounts.system);
-        prop_assert_eq!(shares.chain(unowned).sum::<Microjoules>(), Microjoules(drawn.cast_signed()));
+        let modelled = node.ledger.modelled_gpus;
+        prop_assert_eq!(shares.chain(unowned).sum::<Microjoules>() - modelled, Microjoules(drawn.cast_signed()));
     }
 
     #[test]
