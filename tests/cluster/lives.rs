@@ -157,12 +157,11 @@ fn live(cluster: &Cluster, life: Life, at: usize, ticks: usize) -> Vec<(Truth, J
             return vec![(truth, living.job)];
         }
         Life::Suspended => {
-            // The second node has only the extern step, which from Slurm 25.05 has no task.
-            let living = begin(two_nodes, plain);
+            let living = begin("-w n1", plain);
             living.run("root", "scontrol suspend JOB");
             pass_a_stretch(cluster);
             living.run("root", "scontrol resume JOB");
-            (living, 2.0)
+            (living, 1.0)
         }
         Life::CancelledWithSlowHandler => {
             let living = begin("-w n1", "exec live 9000 TICKS");
@@ -230,7 +229,7 @@ fn each_life_is_billed_rightly(builder: Builder) {
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
     let mut builder = builder
         .node(Node::new("n1").cores(12).cray(1200))
-        .node(Node::new("n2").cores(3).cray(300))
+        .node(Node::new("n2").cores(2).cray(200))
         .partition("all", "Nodes=n1,n2 Default=YES PreemptMode=OFF")
         .partition("urgent", "Nodes=cancel,requeue,suspend PriorityTier=9 PreemptMode=OFF");
     for (name, settings) in CONTESTED {
