@@ -24,6 +24,11 @@ pub trait Source {
     fn devices(&self) -> Vec<Device> {
         Vec::new()
     }
+
+    /// Whether opening it anew may find other sensors. It is asked now and then.
+    fn is_outdated(&self) -> bool {
+        false
+    }
 }
 
 pub(super) type Opened = Result<Box<dyn Source>, Failure>;

@@ -9,6 +9,7 @@ use std::thread;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 pub struct Bmc {
@@ -67,7 +68,9 @@ fn talk(stream: impl Read + Write, answer: &Answer, log: &Mutex<Vec<String>>) ->
 fn tls(keys: &Path) -> Arc<ServerConfig> {
     let certificate = CertificateDer::from_pem_file(keys.join("bmc.pem")).unwrap();
     let key = PrivateKeyDer::from_pem_file(keys.join("bmc.key")).unwrap();
-    ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key).unwrap().into()
+    // Unchecked, so that it can show a certificate that rustls would refuse.
+    let key = CertifiedKey::new(vec![certificate], rustls::crypto::ring::sign::any_supported_type(&key).unwrap());
+    ServerConfig::builder().with_no_client_auth().with_cert_resolver(Arc::new(SingleCertAndKey::from(key))).into()
 }
 
 /// Leaves ca.pem, bmc.pem (signed by it, for 127.0.0.1) and the unrelated other.pem in `keys`.

@@ -1,5 +1,6 @@
 //! GET requests to one BMC. The password goes to that host only, and only over TLS.
 
+use std::cell::Cell;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
@@ -13,8 +14,8 @@ use ureq::http::Uri;
 use ureq::unversioned::resolver::DefaultResolver;
 use ureq::unversioned::transport::{Connector, TcpConnector};
 
-use super::Service;
 use super::tls::Tls;
+use super::{ROOT, Service};
 use crate::config::RedfishSettings;
 use crate::domain::text::printable;
 use crate::files;
@@ -30,6 +31,8 @@ pub(super) struct Client {
     /// The scheme and host, without a slash at the end.
     base: String,
     authorization: Option<String>,
+    /// The last answer that needed the login was good, so one refusal may be a slip of the BMC's.
+    was_accepted: Cell<bool>,
 }
 
 impl Client {
@@ -54,7 +57,7 @@ impl Client {
             .build();
         let tls = Tls(secure.then(|| super::tls::config(settings)).transpose()?);
         let agent = Agent::with_parts(config, ().chain(TcpConnector::default()).chain(tls), DefaultResolver::default());
-        Ok(Self { agent, base, authorization })
+        Ok(Self { agent, base, authorization, was_accepted: Cell::new(false) })
     }
 
     fn fetch(&self, path: &str, may_follow: bool) -> Result<Option<Value>, Failure> {
@@ -64,7 +67,8 @@ impl Client {
             return Ok(None);
         }
         let url = format!("{}{}", self.base, path.split('#').next().unwrap_or(path));
-        let failed = |cause: &dyn std::fmt::Display| printable(&format!("{url}: {cause}{}", mend(&cause.to_string())));
+        let failed =
+            |cause: &dyn std::fmt::Display| printable(&format!("{url}: {cause}{}", fix_for(&cause.to_string())));
         let mut request = self.agent.get(&url).header("OData-Version", "4.0");
         if let Some(authorization) = &self.authorization {
             request = request.header("Authorization", authorization);
@@ -73,11 +77,15 @@ impl Client {
         let body = response.body_mut().with_config().limit(MAX_BYTES).read_to_vec().map_err(|cause| failed(&cause))?;
         let location = response.headers().get("location").and_then(|location| location.to_str().ok());
         match (response.status().as_u16(), location) {
-            (200, _) => Ok(Some(serde_json::from_slice(&body).map_err(|cause| failed(&format!("no JSON: {cause}")))?)),
+            (200, _) => {
+                // The root alone is open to everyone.
+                self.was_accepted.set(self.was_accepted.get() || !ROOT.starts_with(path));
+                Ok(Some(serde_json::from_slice(&body).map_err(|cause| failed(&format!("no JSON: {cause}")))?))
+            }
             (301 | 302 | 307 | 308, Some(location)) if may_follow => self.fetch(location, false),
             (401, _) => Err(Failure {
                 cause: failed(&"the BMC refused the login; check [sensors.redfish] user and password-file"),
-                pause: PAUSE_AFTER_REFUSAL,
+                pause: if self.was_accepted.take() { Duration::ZERO } else { PAUSE_AFTER_REFUSAL },
             }),
             (400 | 403..=405 | 410 | 501, _) => Ok(None),
             _ => Err(failed(&response.status()).into()),
@@ -95,8 +103,14 @@ impl Service for Client {
     }
 }
 
-fn mend(cause: &str) -> &'static str {
-    if cause.contains("certificate") { "; check [sensors.redfish] ca-file or pinned-certificate" } else { "" }
+fn fix_for(cause: &str) -> &'static str {
+    if cause.contains("UnsupportedCertVersion") {
+        "; the BMC's certificate is X.509 version 1, which cannot be checked even if pinned: give it a version 3 one"
+    } else if cause.contains("certificate") {
+        "; check [sensors.redfish] ca-file or pinned-certificate"
+    } else {
+        ""
+    }
 }
 
 /// A bare host name means https, and a path is dropped, since the service's root is fixed.

@@ -2,6 +2,8 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
@@ -166,4 +168,94 @@ fn among_sensors_only_the_nodes_is_taken() {
         "/s/7": {"Name": "Sys Power", "Reading": 580, "ReadingType": "Current", "ReadingUnits": "Watts"},
     }));
     assert_eq!(ask(&Machine::new(), &bmc).figure(), ("node", Some(580.0)));
+}
+
+#[test]
+fn a_certificate_of_version_1_is_refused_for_that_reason() {
+    let machine = Machine::new();
+    // The second form is for OpenSSL before 3.2.
+    let make = "new='openssl req -new -newkey rsa:2048 -nodes -subj /CN=bmc -keyout bmc.key -config /dev/null'
+                $new -x509v1 -out bmc.pem || $new | openssl x509 -req -key bmc.key -out bmc.pem";
+    let made = Command::new("sh").args(["-c", make]).current_dir(machine.0.path("")).output().unwrap();
+    assert!(made.status.success(), "{made:?}");
+    with_password(&machine, 0o600, "pinned-certificate = '{dir}/bmc.pem'");
+    ask(&machine, &Bmc::serving(Some(&machine.0.path("")), server())).assert_why("redfish", "X.509 version 1");
+}
+
+/// Its `Power` answers with `status` at these requests, counted from 0.
+fn stumbling(status: &'static str, at: &'static [usize]) -> Bmc {
+    let (count, resources) = (AtomicUsize::new(0), server());
+    Bmc::answering(None, move |path| {
+        let stumbles = path.ends_with("Power") && at.contains(&count.fetch_add(1, Ordering::Relaxed));
+        (if stumbles { status } else { "200 OK" }.into(), resources(path).unwrap_or_default())
+    })
+}
+
+#[test]
+fn one_stray_answer_costs_no_pause_and_no_new_search() {
+    let machine = Machine::new();
+    machine.configure("[sensors.redfish]\npoll-seconds = 0.1");
+    for status in ["401 Unauthorized", "403 Forbidden", "404 Not Found", "500 Oops", "503 Busy"] {
+        let bmc = stumbling(status, &[2]);
+        // A survey is short, and on a loaded machine may end at the stray answer.
+        assert!((0..5).any(|_| ask(&machine, &bmc).figure() == ("node", Some(410.0))), "{status}");
+        let requests = bmc.requests.lock().unwrap();
+        assert!(requests[3..7].iter().all(|head| head.contains("Power")), "{status}: {requests:?}");
+    }
+    let bmc = stumbling("401 Unauthorized", &[1, 2]);
+    ask(&machine, &bmc).assert_why("redfish", "refused the login");
+    assert!(bmc.requests.lock().unwrap().len() <= 6);
+}
+
+/// The chassis with these ids and resources; one that is null answers 500. `/p/WATTS` and `/m/WATTS` give that much.
+fn with_chassis(chassis: Value, systems: usize) -> Survey {
+    let bmc = Bmc::answering(None, move |path| {
+        let ids = chassis.as_object().unwrap().keys();
+        let body = match path.rsplit_once('/').unwrap() {
+            ("/redfish", _) => json!({"Chassis": link("/c"), "Systems": link("/s")}),
+            ("", "c") => json!({"Members": ids.map(|id| link(&format!("/c/{id}"))).collect::<Value>()}),
+            ("", "s") => json!({"Members": vec![link("/s/1"); systems]}),
+            ("/p", watts) => json!({"PowerControl": [{"PowerConsumedWatts": watts}]}),
+            ("/m", watts) => json!({"PowerWatts": {"Reading": watts}}),
+            (_, id) => chassis[id].clone(),
+        };
+        (if body.is_null() { "500 Oops" } else { "200 OK" }.into(), body.to_string())
+    });
+    ask(&Machine::new(), &bmc)
+}
+
+#[test]
+fn a_broken_chassis_is_passed_over_unless_it_may_be_this_node() {
+    let node = |kind: &str| json!({"ChassisType": kind, "Power": link("/p/400"), "EnvironmentMetrics": link("/c/x")});
+    assert_eq!(with_chassis(json!({"a": null, "b": node("RackMount")}), 2).figure(), ("node", Some(400.0)));
+    assert_eq!(with_chassis(json!({"a": null, "b": node("Sled")}), 1).figure(), ("node", Some(400.0)));
+    with_chassis(json!({"a": null, "b": node("Sled")}), 2).assert_why("redfish", "may be this node's");
+    with_chassis(json!({"a": null}), 1).assert_why("redfish", "/c/a: 500");
+}
+
+#[test]
+fn a_main_board_may_be_typed_as_a_card_and_an_adapter_is_not_the_node() {
+    let card = |resource: &str, path: &str| json!({"ChassisType": "Card", "Links": {"ComputerSystems": [link("/s/1")]}, resource: link(path)});
+    let (adapter, metrics) = (card("EnvironmentMetrics", "/m/20"), card("EnvironmentMetrics", "/m/400"));
+    let boards = [
+        json!({"1": metrics}),
+        json!({"Adapter": adapter, "Baseboard": metrics}),
+        json!({"1": adapter, "2": card("Power", "/p/400")}),
+    ];
+    for chassis in boards {
+        assert_eq!(with_chassis(chassis, 1).figure(), ("node", Some(400.0)));
+    }
+    with_chassis(json!({"Adapter": adapter, "HGX_Baseboard": metrics}), 1).assert_why("redfish", "no chassis");
+}
+
+#[test]
+fn a_disabled_entry_is_passed_over_and_no_part_takes_its_place() {
+    let after_disabled = |entry: Value| {
+        let power = json!({"PowerControl": [{"PowerConsumedWatts": 900, "Status": {"State": "Disabled"}}, entry]});
+        ask(&Machine::new(), &Bmc::serving(None, around_power(power.to_string())))
+    };
+    assert_eq!(after_disabled(json!({"PowerConsumedWatts": 400})).figure(), ("node", Some(400.0)));
+    for (key, value) in [("Name", "CPU Sub-system Power"), ("PhysicalContext", "GPUSubsystem")] {
+        after_disabled(json!({"PowerConsumedWatts": 90, key: value})).assert_why("redfish", "no chassis");
+    }
 }
