@@ -6,15 +6,16 @@ use crate::sensor::sysfs;
 
 pub(super) const DRIVER: Driver = Driver { family: "grace", period_seconds: 0.25, knows, find };
 
-/// How a label begins, in older and in newer firmware, with our name for the rail.
-const RAILS: [(&str, &str, Zone); 7] = [
+/// How a label begins, in older and in newer firmware, with our name for the rail. Some firmware says "input power".
+const RAILS: [(&str, &str, Zone); 8] = [
     ("module power", "module", Zone::Module),
     ("grace power", "socket", Zone::Cpu),
     ("total power", "socket", Zone::Cpu),
     ("cpu power", "cores", Zone::CpuRail),
-    ("cpu rail", "cores", Zone::CpuRail),
+    ("cpu rail power", "cores", Zone::CpuRail),
     ("sysio power", "sysio", Zone::CpuRail),
-    ("soc rail", "sysio", Zone::CpuRail),
+    ("soc rail power", "sysio", Zone::CpuRail),
+    ("dram power", "dram", Zone::CpuRail),
 ];
 
 fn label(chip: &Chip) -> Option<String> {
@@ -27,7 +28,7 @@ fn knows(chip: &Chip) -> bool {
 
 fn find(chips: &[Chip]) -> Found {
     let rail = |chip: &Chip| {
-        let label = label(chip)?;
+        let label = label(chip)?.replace("input power", "power");
         let (id, zone) = match RAILS.iter().find(|(start, ..)| label.starts_with(start)) {
             Some(&(_, name, zone)) => (format!("grace:{name}-{}", sysfs::natural(&label).1), zone),
             None => (format!("grace:{}", label.replace(' ', "-")), Zone::Unknown),

@@ -3,6 +3,7 @@
 mod acpi;
 mod amd_energy;
 mod amdgpu;
+mod ampere;
 mod grace;
 mod hsmp;
 mod intel_gpu;
@@ -18,8 +19,16 @@ use crate::domain::gpu_use::CardLoad;
 use crate::domain::meter::Observation;
 
 /// A chip goes to the first driver that knows it.
-const DRIVERS: [Driver; 7] =
-    [grace::DRIVER, acpi::DRIVER, amdgpu::DRIVER, intel_gpu::DRIVER, amd_energy::DRIVER, hsmp::DRIVER, unknown::DRIVER];
+const DRIVERS: [Driver; 8] = [
+    grace::DRIVER,
+    acpi::DRIVER,
+    amdgpu::DRIVER,
+    intel_gpu::DRIVER,
+    amd_energy::DRIVER,
+    hsmp::DRIVER,
+    ampere::DRIVER,
+    unknown::DRIVER,
+];
 
 struct Driver {
     family: &'static str,
@@ -60,6 +69,11 @@ impl Source for Found {
 
     fn devices(&self) -> Vec<Device> {
         self.devices.clone()
+    }
+
+    /// Cards appear one by one while a driver loads, and looking again costs little.
+    fn is_outdated(&self) -> bool {
+        true
     }
 }
 

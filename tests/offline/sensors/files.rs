@@ -78,6 +78,31 @@ fn grace_adds_one_level_across_its_sockets() {
 }
 
 #[test]
+fn graces_newer_labels_name_the_same_rails() {
+    let machine = Machine::new();
+    let rails = [("Total Input", 150), ("CPU Rail Input", 70), ("CPU Rail Output", 55), ("DRAM Input", 8)];
+    let labels = rails.map(|(rail, watts)| (format!("{rail} Power in uW"), watts));
+    for (number, (label, watts)) in labels.into_iter().chain([("Total CPU Energy In uJ".into(), 900)]).enumerate() {
+        let files = format!("power1_oem_info={label} socket 0; power1_average={watts}000000");
+        machine.hwmon(number, &format!("name=power_meter; {files}"));
+    }
+    let survey = machine.survey();
+    assert_eq!((survey.figure(), survey.sum("grace:cores", "watts")), (("cpu", Some(150.0)), 70.0));
+}
+
+#[test]
+fn an_ampere_socket_is_its_two_supplies_however_they_are_numbered() {
+    let machine = Machine::new();
+    for (socket, cores, io) in [(0, 1, 2), (1, 1, 0)] {
+        let cores = format!("power{cores}_label=CPU power; power{cores}_input=90000000");
+        let io = format!("power{io}_label=IO power; power{io}_input=25500000");
+        machine.hwmon(socket, &format!("name=apm_xgene; temp1_input=40000; {cores}; {io}"));
+    }
+    let survey = machine.survey();
+    assert_eq!((survey.figure(), survey.sum("ampere:io", "watts")), (("cpu", Some(231.0)), 51.0));
+}
+
+#[test]
 fn amd_processors_have_three_views_of_which_one_counts() {
     let machine = Machine::new();
     machine.hwmon(0, "name=amd_hsmp_hwmon; power1_input=110000000; power1_cap=400000000");
