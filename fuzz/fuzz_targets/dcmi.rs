@@ -1,4 +1,4 @@
-//! A BMC's reply to Get Power Reading.
+//! A BMC's reply to Get Power Reading, or to Lenovo's own command.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|reply: &[u8]| {
@@ -6,4 +6,5 @@ libfuzzer_sys::fuzz_target!(|reply: &[u8]| {
         let watts = slurm_ratio::sensor::ipmi::current_watts(reply, accept_deactivated);
         assert!(watts.is_err() || (reply.len() >= 19 && reply[0] == 0));
     }
+    assert!(slurm_ratio::sensor::ipmi::xcc::reading(reply).is_err() || matches!(reply.len(), 15 | 39));
 });

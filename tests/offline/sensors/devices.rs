@@ -52,6 +52,31 @@ fn dcmi_gives_the_current_watts_and_refuses_what_is_not_a_reading() {
 }
 
 #[test]
+fn lenovos_meter_outranks_dcmi_and_is_asked_of_no_other_maker() {
+    let machine = Machine::new();
+    let made_by =
+        |maker: u32| machine.0.write("dev/ipmi0.id", [&[0, 32, 1, 2, 0, 2, 0xbf], &maker.to_le_bytes()[..]].concat());
+    let replies = |first: u16, second: u32, third: u16, length: usize| {
+        let mut reply = [&[0][..], &first.to_le_bytes(), &second.to_le_bytes(), &third.to_le_bytes()].concat();
+        reply.resize(length, 0);
+        machine.0.write("dev/ipmi0.xcc", reply);
+    };
+    made_by(19046);
+    assert_eq!(machine.ipmi(&dcmi_reply(332, 1, true)).survey().sensors().count(), 1);
+
+    replies(7, 3_000_000_000, 250, 15);
+    let survey = machine.survey();
+    assert_eq!((survey.counted(), survey.sum("xcc:node", "counter_j")), (vec!["xcc:node"], 3_000_000_000.25));
+
+    replies(100, 61_250, 0, 39);
+    machine.0.write("dev/ipmi0", [0xc1]);
+    assert_eq!(machine.survey().figure(), ("node", Some(612.5)));
+
+    made_by(674);
+    assert_eq!(machine.survey().figure(), ("model", None));
+}
+
+#[test]
 fn a_sites_two_supplies_add_up_and_outrank_the_bmc() {
     let machine = Machine::new();
     let command = site("a", "command = ['echo', 'n0: 9 W; {node}: 200 W $(reboot)']\nafter = '{node}'");
