@@ -2,15 +2,19 @@
 
 use std::env;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::Args;
+use serde_json::json;
 
 use super::Global;
 use super::output::table;
+use crate::config::slurm_conf::{self, SlurmConf};
 use crate::domain::energy::Boundary;
 use crate::domain::meter::{Explanation, Verdict};
 use crate::domain::text::significant;
+use crate::node::{Folder, own_node_name};
 use crate::sensor;
 
 #[derive(Debug, Args)]
@@ -24,10 +28,17 @@ pub struct Sensors {
     /// Use this node's settings [default: $SLURMD_NODENAME, else the host's name]
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
+    /// Make slurmd let go of NVIDIA's driver, for a reset, a MIG change or an upgrade; 0 takes it back
+    #[arg(long, value_name = "MINUTES", num_args = 0..=1, default_missing_value = "60")]
+    #[arg(value_parser = clap::value_parser!(u64).range(..=10_080), conflicts_with_all = ["root", "redfish"])]
+    release_gpus: Option<u64>,
 }
 
 impl Sensors {
     pub fn run(self, global: &Global) -> anyhow::Result<()> {
+        if let Some(minutes) = self.release_gpus {
+            return release_gpus(global, self.node, minutes);
+        }
         let has_sensors = self.root.join("sys").is_dir() || (self.root.is_dir() && self.redfish.is_some());
         ensure!(has_sensors, "{:?} holds no sys/; --root takes the folder above it", self.root);
         let node = self.node.or_else(|| env::var("SLURMD_NODENAME").ok()).unwrap_or_else(|| {
@@ -43,6 +54,18 @@ impl Sensors {
         }
         global.report(&sensor::survey(&settings, &self.root).context("cannot survey the sensors")?, readable)
     }
+}
+
+fn release_gpus(global: &Global, node: Option<String>, minutes: u64) -> anyhow::Result<()> {
+    let slurm = SlurmConf::load(&slurm_conf::path())?;
+    let node = node.or_else(|| env::var("SLURMD_NODENAME").ok()).unwrap_or_else(|| own_node_name(&slurm));
+    let feeds = Folder::new(slurm.spool_dir(), &node).sensors();
+    let is_used = sensor::release_gpus(&feeds, Duration::from_secs(60 * minutes))?;
+    global.report(&json!({"released_minutes": minutes}), |_| match minutes {
+        _ if !is_used => "slurmd does not use NVIDIA's driver on this node.".into(),
+        0 => "slurmd will read the GPUs again.".into(),
+        _ => format!("slurmd has let go of the GPUs for {minutes} minutes, or until a job starts here."),
+    })
 }
 
 fn readable(node: &Explanation) -> String {

@@ -204,15 +204,17 @@ impl Sampler {
                 closed.insert((node, supervisor))
             }
         };
-        supervisor.iter_mut().for_each(Supervisor::tend);
         let shows_model = node.site.settings.model.consumed_energy;
         let is_stacked = node.site.stacked;
+        let mut is_idle = false;
         let reading = node.tick(|ledger: &mut Ledger| {
+            is_idle = ledger.jobs().next().is_none();
             self.from_courier.try_iter().for_each(|news| news.enter_into(ledger));
             (!is_stacked && (shows_model || !ledger.is_modelled()))
                 .then(|| (ledger.now(), ledger.total_for_slurm(shows_model)))
-        })?;
-        self.publish(reading);
+        });
+        supervisor.iter_mut().for_each(|supervisor| supervisor.tend_node(is_idle));
+        self.publish(reading?);
         Ok(())
     }
 

@@ -75,7 +75,7 @@ impl Folder {
         self.0.join("results")
     }
 
-    pub(super) fn sensors(&self) -> PathBuf {
+    pub(crate) fn sensors(&self) -> PathBuf {
         self.0.join("sensors")
     }
 }

@@ -15,12 +15,14 @@ mod nvml;
 pub mod process;
 mod rapl;
 pub mod redfish;
+mod release;
 pub mod site;
 mod source;
 mod stderr;
 mod supervisor;
 mod survey;
 mod sysfs;
+mod worker;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -28,6 +30,7 @@ use std::time::Duration;
 use nix::unistd::Uid;
 
 use self::feed::FeedReader;
+pub(crate) use self::release::release_gpus;
 use self::source::Host;
 pub use self::source::{Failure, Source};
 pub use self::supervisor::Supervisor;
@@ -40,12 +43,15 @@ pub use crate::domain::meter::MeterState;
 use crate::domain::meter::{Observation, Setup};
 use crate::domain::time::Clock;
 
-/// Drivers can be loaded after slurmd starts.
-const SEARCH_EVERY: Duration = Duration::from_secs(60);
+/// Drivers can be loaded after slurmd starts. A new one takes two searches to count: for its process, and for its feed.
+const SEARCH_EVERY: Duration = Duration::from_secs(25);
+/// The longest that a source which keeps failing is left alone, unless it asks for more.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// What can stand before the colon of a sensor's id.
 pub(crate) fn families() -> impl Iterator<Item = &'static str> {
-    let single = ["cray", "rapl", "rapl-mmio", nvml::FAMILY, ipmi::FAMILY, redfish::FAMILY, site::FAMILY];
+    let single =
+        ["cray", "rapl", "rapl-mmio", nvml::FAMILY, ipmi::FAMILY, ipmi::xcc::FAMILY, redfish::FAMILY, site::FAMILY];
     single.into_iter().chain(hwmon::families())
 }
 

@@ -1,12 +1,14 @@
 //! NVIDIA GPUs through NVML: the energy counter where a card has one, else its watts.
 
 use std::env;
+use std::path::PathBuf;
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
 
 use super::gpus::Device;
 use super::source::{Failure, Host, Opened, Plan, Source};
+use super::sysfs;
 use crate::domain::gpu_use::CardLoad;
 use crate::domain::meter::{Observation, Rank, Reading, Sensor, Zone};
 
@@ -25,16 +27,20 @@ struct Gpus {
     library: Nvml,
     /// The minor number of each card, by NVML's index. It is kept for a card that falls off the bus.
     cards: Vec<u32>,
+    /// The driver's own list of cards, and what it held. The library may not learn of a later one.
+    listing: (PathBuf, Vec<String>),
 }
 
 pub(super) fn open(host: &Host) -> Opened {
     let path = host.settings.nvml_library.clone().unwrap_or_else(|| LIBRARY.into());
     let failed =
         |cause| format!("cannot use {}: {cause}; check the driver, or set [sensors] nvml-library", path.display());
+    let folder = host.root.join("proc/driver/nvidia/gpus");
+    let listing = (folder.clone(), sysfs::names(&folder));
     let library = Nvml::builder().lib_path(path.as_os_str()).init().map_err(failed)?;
     let minor = |index| library.device_by_index(index).and_then(|gpu| gpu.minor_number()).unwrap_or(index);
     let cards = (0..library.device_count().map_err(failed)?).map(minor).collect();
-    Ok(Box::new(Gpus { library, cards }))
+    Ok(Box::new(Gpus { library, cards, listing }))
 }
 
 impl Gpus {
@@ -95,5 +101,12 @@ impl Source for Gpus {
             })
         };
         (0..).zip(&self.cards).flat_map(of_card).collect()
+    }
+
+    fn is_outdated(&self) -> bool {
+        let minor = |index| self.library.device_by_index(index).and_then(|gpu| gpu.minor_number());
+        sysfs::names(&self.listing.0).iter().any(|card| !self.listing.1.contains(card))
+            || self.library.device_count().is_ok_and(|count| count as usize != self.cards.len())
+            || (0..).zip(&self.cards).any(|(index, &card)| minor(index).is_ok_and(|now| now != card))
     }
 }

@@ -11,12 +11,14 @@ use serde::{Deserialize, Serialize};
 
 use super::feed::{Feed, FeedWriter};
 use super::source::{self, Failure, Host, Plan, Source};
-use super::{SEARCH_EVERY, now};
+use super::{LONGEST_PAUSE, now};
 use crate::domain::meter::Observation;
 
 /// The hidden `sratio` command, and the variable that holds its [`Task`].
 pub const COMMAND: &str = "sensor-process";
 pub(super) const TASK_VARIABLE: &str = "SRATIO_SENSOR_TASK";
+/// How often a source is asked whether its hardware has changed.
+const REVIEW_EVERY: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Task {
@@ -35,7 +37,8 @@ pub fn run() -> io::Result<()> {
     }
     shed_inheritance()?;
     let writer = FeedWriter::open(&feed_dir, &plan.name)?;
-    let mut poller = Poller { host, plan, source: None, failure: None, feed: Feed::default(), listed: None };
+    let mut poller =
+        Poller { host, plan, source: None, failure: None, feed: Feed::default(), reviewed: Instant::now() };
     loop {
         let started = Instant::now();
         poller.poll();
@@ -63,7 +66,7 @@ struct Poller {
     /// When the source last failed, and how long it is left alone.
     failure: Option<(Instant, Duration)>,
     feed: Feed,
-    listed: Option<Instant>,
+    reviewed: Instant,
 }
 
 impl Poller {
@@ -74,8 +77,9 @@ impl Poller {
         match self.read() {
             Ok(observations) => (self.feed.observations, self.failure) = (observations, None),
             Err(Failure { cause, pause }) => {
-                let doubled = self.failure.map_or(self.plan.period, |(_, pause)| 2 * pause).min(SEARCH_EVERY);
-                self.failure = Some((Instant::now(), pause.max(doubled)));
+                // No pause after a first failure, so that a stray answer costs one reading.
+                let doubled = self.failure.map_or(Duration::ZERO, |(_, pause)| (2 * pause).max(self.plan.period));
+                self.failure = Some((Instant::now(), pause.max(doubled.min(LONGEST_PAUSE))));
                 self.feed.observations = vec![Observation::failure(&self.plan.name, cause)];
             }
         }
@@ -88,9 +92,11 @@ impl Poller {
     }
 
     fn read(&mut self) -> Result<Vec<Observation>, Failure> {
-        let mut source = self.source.take().map_or_else(|| source::open(&self.host, &self.plan.name), Ok)?;
-        if self.listed.is_none_or(|at| at.elapsed() > SEARCH_EVERY) {
-            (self.feed.devices, self.listed) = (source.devices(), Some(Instant::now()));
+        let is_due = self.source.is_none() || self.reviewed.elapsed() >= REVIEW_EVERY;
+        let kept = self.source.take().filter(|source| !(is_due && source.is_outdated()));
+        let mut source = kept.map_or_else(|| source::open(&self.host, &self.plan.name), Ok)?;
+        if is_due {
+            (self.feed.devices, self.reviewed) = (source.devices(), Instant::now());
         }
         let observations = source.read()?;
         self.source = Some(source);

@@ -1,22 +1,15 @@
 //! Keeps one process running for each source that can hang or crash. Nothing here waits for one.
 
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{fs, io, process, thread};
+use std::{fs, process, thread};
 
-use nix::sys::signal::{Signal, killpg};
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
-use nix::unistd::Pid;
-
-use super::feed::{Feed, FeedReader, FeedWriter};
-use super::process::{COMMAND, TASK_VARIABLE, Task};
+use super::process::Task;
+use super::release::Request;
 use super::source::{self, Host, Plan};
-use super::stderr::Stderr;
-use super::{SEARCH_EVERY, now};
+use super::worker::{Demand, Worker};
+use super::{SEARCH_EVERY, now, nvml};
 use crate::config::SensorSettings;
-use crate::domain::meter::Observation;
 
 pub struct Supervisor {
     host: Host,
@@ -24,21 +17,6 @@ pub struct Supervisor {
     feed_dir: PathBuf,
     workers: Vec<Worker>,
     searched: Option<Instant>,
-}
-
-struct Worker {
-    plan: Plan,
-    feed: FeedReader,
-    child: Option<Child>,
-    /// None until a process is first started.
-    stderr: Option<Stderr>,
-    /// It has been sent SIGKILL, but a process that hangs in a driver may take its time.
-    killed: bool,
-    /// In uptime.
-    started: Duration,
-    /// When to look for signs of life or, without a child, when to start one.
-    due: Duration,
-    pause: Duration,
 }
 
 impl Supervisor {
@@ -53,42 +31,30 @@ impl Supervisor {
 
     /// Starts what is missing, and ends what has hung.
     pub fn tend(&mut self) {
+        self.tend_node(false);
+    }
+
+    /// A node with no job lets go of its GPUs when an admin wants that.
+    pub(crate) fn tend_node(&mut self, is_idle: bool) {
         if self.searched.is_none_or(|at| at.elapsed() > SEARCH_EVERY) {
             self.searched = Some(Instant::now());
             for plan in source::isolated(&self.host) {
                 if self.workers.iter().all(|worker| worker.plan.name != plan.name) {
-                    let (feed, zero) = (FeedReader::open(&self.feed_dir, &plan.name), Duration::ZERO);
-                    self.workers.push(Worker {
-                        plan,
-                        feed,
-                        child: None,
-                        stderr: None,
-                        killed: false,
-                        started: zero,
-                        due: zero,
-                        pause: zero,
-                    });
+                    self.workers.push(Worker::new(plan, &self.feed_dir));
                 }
             }
         }
+        let Self { host, program, feed_dir, workers, .. } = self;
+        let task = |plan: &Plan| Task {
+            host: host.clone(),
+            plan: plan.clone(),
+            feed_dir: feed_dir.clone(),
+            parent: process::id(),
+        };
         let now = now().uptime;
-        for worker in &mut self.workers {
-            let mut fault = worker.check(now);
-            for line in worker.stderr.iter_mut().flat_map(|stderr| stderr.lines(now)) {
-                log::warn!("sensor {} prints: {line}", worker.plan.name);
-            }
-            if worker.child.is_none() && now >= worker.due {
-                let task = Task {
-                    host: self.host.clone(),
-                    plan: worker.plan.clone(),
-                    feed_dir: self.feed_dir.clone(),
-                    parent: process::id(),
-                };
-                fault = worker.start(&self.program, &task, now).or(fault);
-            }
-            if let Some(fault) = fault {
-                worker.report(&self.feed_dir, fault, now);
-            }
+        for worker in workers {
+            let demand = if worker.plan.name == nvml::FAMILY { gpu_demand(feed_dir, is_idle) } else { Demand::Needed };
+            worker.tend(demand, program, feed_dir, task, now);
         }
     }
 
@@ -110,95 +76,16 @@ impl Drop for Supervisor {
     }
 }
 
-impl Worker {
-    fn start(&mut self, program: &Path, task: &Task, now: Duration) -> Option<String> {
-        let spawn = |task| {
-            let stderr = self.stderr.take().map_or_else(Stderr::new, Ok)?;
-            let stderr = self.stderr.insert(stderr).for_process()?;
-            let mut command = Command::new(program);
-            command.args([COMMAND, &self.plan.name]).env(TASK_VARIABLE, task);
-            // A group of its own, so that a site's command ends with it.
-            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr).process_group(0).spawn()
-        };
-        (self.started, self.due, self.killed) = (now, now + self.plan.patience, false);
-        match serde_json::to_string(task).map_err(io::Error::from).and_then(spawn) {
-            Ok(child) => self.child = Some(child),
-            Err(cause) => {
-                self.rest(now);
-                return Some(format!("cannot start {}: {cause}; install sratio on this node", program.display()));
-            }
+fn gpu_demand(feed_dir: &Path, is_idle: bool) -> Demand {
+    let request = Request::among(feed_dir);
+    match (is_idle, request.stands()) {
+        (true, Some(true)) => Demand::Unwanted,
+        (true, None) => Demand::Dispensable,
+        (false, None) => Demand::Needed,
+        (_, Some(_)) => {
+            request.withdraw();
+            Demand::Needed
         }
-        None
-    }
-
-    /// Gives the cause when it finds the process dead or hung.
-    fn check(&mut self, now: Duration) -> Option<String> {
-        let fault = if self.killed { None } else { self.fault(now) };
-        if fault.is_some() {
-            self.kill();
-            self.rest(now);
-        }
-        if self.killed {
-            self.reap();
-        }
-        fault
-    }
-
-    fn fault(&mut self, now: Duration) -> Option<String> {
-        // It is not reaped yet, so that its id cannot be another's by the time its group is ended.
-        let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
-        match waitid(Id::Pid(self.pid()?), flags) {
-            Ok(WaitStatus::StillAlive) if now < self.due => None,
-            Ok(WaitStatus::StillAlive) => {
-                let written = self.feed.latest().map(|feed| feed.written).filter(|&at| at <= super::now().uptime);
-                self.due = written.unwrap_or_default() + self.plan.period + self.plan.patience;
-                let seconds = self.plan.patience.as_secs_f64();
-                (now >= self.due).then(|| format!("it gave no answer within {seconds} s, and its process was ended"))
-            }
-            Ok(WaitStatus::Signaled(_, signal, _)) => Some(format!("its process died of {signal}")),
-            Ok(WaitStatus::Exited(_, status)) => Some(format!("its process ended with status {status}")),
-            _ => {
-                self.child = None;
-                Some("its process has vanished".into())
-            }
-        }
-    }
-
-    /// No pause after a first failure, and a growing one for a process that keeps failing.
-    fn rest(&mut self, now: Duration) {
-        if now > self.started + self.plan.patience + SEARCH_EVERY {
-            self.pause = Duration::ZERO;
-        }
-        self.due = now + self.pause;
-        self.pause = (2 * self.pause).clamp(Duration::from_secs(1), SEARCH_EVERY);
-    }
-
-    /// Puts the fault into the feed. The last readings stay, to grow stale in their own time.
-    fn report(&mut self, feed_dir: &Path, fault: String, now: Duration) {
-        log::warn!("sensor {}: {fault}", self.plan.name);
-        let mut feed: Feed = self.feed.latest().unwrap_or_default();
-        feed.observations.retain(|seen| seen.sensor.id != self.plan.name);
-        feed.observations.push(Observation { at: now, ..Observation::failure(&self.plan.name, fault) });
-        if let Err(cause) = FeedWriter::open(feed_dir, &self.plan.name).and_then(|writer| writer.write(&feed)) {
-            log::warn!("cannot write to {}: {cause}", feed_dir.display());
-        }
-    }
-
-    fn pid(&self) -> Option<Pid> {
-        self.child.as_ref().map(|child| Pid::from_raw(child.id().cast_signed()))
-    }
-
-    fn kill(&mut self) {
-        if let Some(group) = self.pid() {
-            // It fails only where nobody is left.
-            let _ = killpg(group, Signal::SIGKILL);
-        }
-        self.killed = true;
-    }
-
-    fn reap(&mut self) -> bool {
-        self.child.take_if(|child| !matches!(child.try_wait(), Ok(None)));
-        self.child.is_none()
     }
 }
 

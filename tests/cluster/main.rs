@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod guest;
 mod harness;
 
 mod advice;

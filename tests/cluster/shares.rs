@@ -10,13 +10,13 @@ fn joules(microjoules: &Value) -> f64 {
     microjoules.as_f64().expect("an energy") / 1e6
 }
 
-fn share(job: &Job<'_>) -> Value {
+pub fn share(job: &Job<'_>) -> Value {
     job.shares().remove(0)
 }
 
 /// Give or take what a card draws while its reading is on its way.
 #[track_caller]
-fn assert_gpus_drew(share: &Value, watts: f64) {
+pub fn assert_gpus_drew(share: &Value, watts: f64) {
     let (drawn, seconds) = (joules(&share["tally"]["pools"]["gpu"]), share["seconds"].as_f64().expect("seconds"));
     assert!((drawn - watts * seconds).abs() <= watts * (0.03 * seconds + 0.3), "{drawn} J for {watts} W: {share:#}");
 }
@@ -39,12 +39,12 @@ pub fn wait_for_sensor(cluster: &Cluster, id: &str) {
     wait_until(&format!("the first reading of {id}"), || cluster.read("nodes/n1/spool/ratio/ledger").contains(id));
 }
 
-fn sensor_process(cluster: &Cluster, source: &str) -> Option<u32> {
+pub fn sensor_process(cluster: &Cluster, source: &str) -> Option<u32> {
     let line = format!("pgrep --parent {} --full 'sensor-process {source}'", cluster.pid("n1"));
     cluster.run("root", &line).stdout.trim().parse().ok()
 }
 
-fn wait_for_successor(cluster: &Cluster, source: &str, old: u32) -> u32 {
+pub fn wait_for_successor(cluster: &Cluster, source: &str, old: u32) -> u32 {
     wait_for("a new sensor process", || sensor_process(cluster, source).filter(|&new| new != old))
 }
 
