@@ -88,6 +88,10 @@ fn advice_and_records_go_on_after_a_backup_controller_takes_over() {
     wait_until("the primary to end", || !cluster.is_running("slurmctld"));
     wait_advised("early");
     doctor_says("the slurmctld on ctl is down");
+    if cluster.slurm_release() == (26, 5) {
+        // Its backup starts its queue to slurmdbd only at a reconfigure.
+        cluster.run("root", "scontrol reconfigure").ok();
+    }
     import("late");
     wait_advised("late");
     let after = cluster.sbatch("--exclusive -p lean", "sleep 1");
