@@ -175,7 +175,7 @@ fn a_certificate_of_version_1_is_refused_for_that_reason() {
     let machine = Machine::new();
     // The second form is for OpenSSL before 3.2.
     let make = "new='openssl req -new -newkey rsa:2048 -nodes -subj /CN=bmc -keyout bmc.key -config /dev/null'
-                $new -x509v1 -out bmc.pem || $new | openssl x509 -req -key bmc.key -out bmc.pem";
+                $new -x509v1 -out bmc.pem || { $new -out csr; openssl x509 -req -in csr -key bmc.key -out bmc.pem; }";
     let made = Command::new("sh").args(["-c", make]).current_dir(machine.0.path("")).output().unwrap();
     assert!(made.status.success(), "{made:?}");
     with_password(&machine, 0o600, "pinned-certificate = '{dir}/bmc.pem'");
