@@ -41,7 +41,7 @@ pub(super) fn part(run: &Run<'_>, terms: &Terms<'_>, decision: &mut Decision) ->
     let (basis, mut energy) = if let Some(mut energy) = add(shares.iter().map(|(_, share)| from_share(share))) {
         let measured_nodes = shares.iter().map(|(node, _)| node).collect::<BTreeSet<_>>().len();
         energy.partial |= measured_nodes < run.nodes.len();
-        let observed = shares.iter().map(|(_, share)| run_time::on_node(share, &attempt)).fold(0.0, f64::max);
+        let observed = run_time::of_shares(shares.iter().map(|&(_, share)| share), &attempt);
         seconds = if energy.partial { seconds.max(observed) } else { observed };
         if !silent.is_empty() && has_waited(terms.estimate_after_seconds, decision) {
             estimated_joules = stand_in(&attempt, &energy, measured_nodes, silent.len(), terms);

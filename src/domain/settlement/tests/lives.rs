@@ -28,6 +28,21 @@ fn a_suspension_that_the_node_missed_is_taken_from_slurm() {
 }
 
 #[test]
+fn a_node_that_slurm_suspends_late_does_not_lengthen_the_run() {
+    let seconds = |suspended, counted: [f64; 2]| {
+        let mut row = done("n[1-2]", 0, 37);
+        row.attempt.suspended_seconds = suspended;
+        let mut receipts = ["n1", "n2"].map(|node| receipt(node, 0, Some(0), 900.0));
+        for (filed, seconds) in receipts.iter_mut().zip(counted) {
+            let share = filed.receipt.share.as_mut().unwrap();
+            (share.start.at, share.end.at, share.seconds) = (at(0), at(37), seconds);
+        }
+        decide(&[row], &receipts, 37).jobs[0].0.seconds
+    };
+    assert_eq!([seconds(30.0, [9.0, 19.0]), seconds(0.0, [9.0, 19.0])], [9.0, 19.0]);
+}
+
+#[test]
 fn a_date_in_place_of_the_suspended_time_is_passed_over() {
     assert_eq!(run_time(38, 1_798_227_784.0, 20.6), 20.6);
 }
