@@ -8,9 +8,11 @@ use crate::shares::{wait_for_sensor, with_nvidia};
 #[test]
 fn a_card_with_no_meter_is_modelled_and_labelled_and_each_cards_use_is_kept() {
     let cards = "0 300 counter use 80 2048\n1 0 none use 0 512\n";
-    let cluster = with_nvidia(Node::new("n1").gpus(2).rapl(100), cards, "model.gpu-watts = 250").start();
+    let builder = with_nvidia(Node::new("n1").gpus(2).rapl(100), cards, "model.gpu-watts = 250");
+    // No driver answers there, and no job has to run there for doctor to see it.
+    let cluster = builder.node(Node::new("n2").gpus(2).rapl(100)).start();
     wait_for_sensor(&cluster, "nvml:0");
-    let job = cluster.sbatch("--exclusive --gres=gpu:2", "hold");
+    let job = cluster.sbatch("-w n1 --exclusive --gres=gpu:2", "hold");
     job.wait_held();
     cluster.wait_drawn("n1", 400.0);
     job.release();
@@ -29,7 +31,7 @@ fn a_card_with_no_meter_is_modelled_and_labelled_and_each_cards_use_is_kept() {
     let says = ["card 0: 80% busy", "modelled for card 1", "jobs whose GPUs had no meter", "a model for GPUs"];
     assert!(says.iter().all(|words| text.contains(words)), "{text}");
     let doctor = || Some(cluster.run("root", "sratio doctor").stdout);
-    wait_for("doctor's warning", || doctor().filter(|text| text.contains("GPUs on n1 have no meter")));
+    wait_for("doctor's warning", || doctor().filter(|text| text.contains("GPUs on n1,n2 have no meter")));
 }
 
 #[test]

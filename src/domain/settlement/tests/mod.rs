@@ -4,6 +4,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::domain::energy::{Boundary, Microjoules, Rule, Source, Sourced};
+use crate::domain::gpu_use::GpuUse;
 use crate::domain::job::JobEnergy;
 use crate::domain::receipt::{Share, Tally};
 
@@ -98,6 +99,28 @@ fn a_silent_node_is_awaited_then_left_out_then_estimated() {
     assert_eq!((energy(&best).joules.inferred, energy(&best).partial, best.deadline), (5000.0, true, None));
     let told_by_slurm = decide(&[with_figure(rows[0].clone(), 6000.0)], &receipts, 3610);
     assert_eq!(energy(&told_by_slurm).joules.inferred, 1000.0);
+}
+
+#[test]
+fn gpu_use_is_summed_over_nodes_and_a_modelled_part_shows_in_the_box() {
+    let with_card = |node, joules, seen_seconds, busy_seconds, peak_memory_bytes| {
+        let mut filed = receipt(node, 0, None, joules);
+        let share = filed.receipt.share.as_mut().unwrap();
+        let modelled_energy = Microjoules::from_joules(2000.0);
+        let used = GpuUse { seen_seconds, busy_seconds, peak_memory_bytes, modelled_energy, ..GpuUse::default() };
+        (share.boundary, share.tally.energy.inferred) = ("cpu".parse().unwrap(), modelled_energy);
+        share.tally.cards.insert(0, used);
+        filed
+    };
+    let receipts = [
+        with_card("n1", 400.0, 9.0, 9.0, Some(5)),
+        with_card("n2", 100.0, 1.0, 0.0, Some(7)),
+        with_card("n3", 200.0, 0.0, 0.0, None),
+    ];
+    let decision = decide(&[done("n[1-3]", 0, 10)], &receipts, 10);
+    let (energy, gpus) = (energy(&decision), energy(&decision).gpus.unwrap());
+    assert_eq!((gpus.mean(), gpus.peak_memory_bytes), (Some(0.9), Some(7)));
+    assert_eq!((energy.boundary.as_str(), energy.modelled_gpu_joules()), ("cpu+model", Some(6000.0)));
 }
 
 #[test]
