@@ -8,6 +8,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::tz::TimeZone;
 
 use super::Global;
+use crate::domain::model::MAX_THREADS_PER_CORE;
 use crate::import::{self, Summary};
 use crate::table::Input;
 
@@ -21,11 +22,19 @@ pub struct Import {
     /// The zone of the file's times, such as Europe/Oslo [default: this machine's for sacct, UTC for a runs table]
     #[arg(long, value_name = "ZONE", value_parser = TimeZone::get)]
     time_zone: Option<TimeZone>,
+    /// The most that one node can draw; a figure above it is left out [default: max-node-watts, else 25000]
+    #[arg(long, value_name = "WATTS", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    max_node_watts: Option<u32>,
+    /// How many of the dump's CPUs are one core, for the model [default: threads-per-core, else a guess]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_THREADS_PER_CORE)))]
+    threads_per_core: Option<u32>,
 }
 
 impl Import {
     pub fn run(self, global: &Global) -> anyhow::Result<()> {
-        let config = global.config()?;
+        let mut config = global.config()?;
+        self.max_node_watts.inspect(|&watts| config.set_max_node_watts(watts.into()));
+        self.threads_per_core.inspect(|&threads| config.set_threads_per_core(threads));
         let size = self.file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
         let style = |template| ProgressStyle::with_template(template);
         let bar = size.map_or_else(ProgressBar::no_length, ProgressBar::new).with_finish(ProgressFinish::AndClear);
@@ -58,11 +67,16 @@ fn readable(summary: &Summary) -> String {
     let counts = [
         (summary.updated, "updated from a fuller dump"),
         (summary.modelled, "modelled, since Slurm has no energy for them"),
+        (summary.calibrated, "of those estimated from the metered jobs of their partition"),
+        (summary.threads_unknown, "of those with a wider range, since CPUs may be threads: give --threads-per-core"),
         (
             summary.unknown_energy,
             "with unknown energy: a model needs a run time, and the column AllocTRES or AllocCPUS",
         ),
-        (summary.impossible_energy, "with a sentinel or an impossible energy, which was left out"),
+        (
+            summary.impossible_energy,
+            "with a sentinel or an impossible energy, which was left out (see --max-node-watts)",
+        ),
         (summary.maybe_shared, "may have shared a node, and Slurm bills each the whole node"),
         (summary.already_stored, "left out: already in the database"),
         (summary.never_ran, "left out: never ran"),

@@ -82,7 +82,7 @@ enum Command {
     Tradeoff(tradeoff::Args),
     /// Replay the stored history to see what the advisor would have saved
     Backtest(backtest::Args),
-    /// Score stored jobs again, after naming a reference or changing the metric's settings
+    /// Score stored jobs again and renew their estimates, under today's settings and metered jobs
     Rescore(rescore::Args),
     /// Measure this node for about a second, and say which sensors count and why
     Sensors(sensors::Sensors),

@@ -21,6 +21,7 @@ pub struct Args {
 struct Summary {
     jobs: usize,
     changed: usize,
+    estimates_changed: usize,
 }
 
 impl Args {
@@ -31,11 +32,14 @@ impl Args {
         if let Some(label) = &self.reference {
             app = Some(name_reference(&store, label, app.as_deref(), &config.metric)?);
         }
-        let (jobs, changed) = store.rescore(app.as_deref(), &config.metric)?;
+        let (jobs, changed, estimates_changed) = store.estimate_and_rescore(app.as_deref(), &config)?;
         if let Some(app) = app {
             ensure!(jobs > 0, "no stored job belongs to the app {app:?}");
         }
-        global.report(&Summary { jobs, changed }, |_| format!("Jobs scored again: {jobs}. Scores changed: {changed}."))
+        global.report(&Summary { jobs, changed, estimates_changed }, |_| {
+            let estimates = (estimates_changed > 0).then(|| format!(" Estimates changed: {estimates_changed}."));
+            format!("Jobs scored again: {jobs}. Scores changed: {changed}.{}", estimates.unwrap_or_default())
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod advice;
 mod faults;
+mod models;
 mod node;
 mod node_cores;
 mod report;
@@ -19,6 +20,7 @@ use std::{env, io};
 use serde::Deserialize;
 
 pub use self::advice::*;
+pub(crate) use self::models::Models;
 pub use self::node::*;
 pub use self::report::*;
 pub use self::sensors::*;

@@ -58,10 +58,10 @@ pub(super) struct NodeGroup {
     names: String,
     #[serde(default, rename = "attribution")]
     _attribution: AttributionSettings,
-    #[serde(default, rename = "model")]
-    _model: Model,
     #[serde(default)]
-    sensors: SensorSettings,
+    model: Model,
+    #[serde(default)]
+    pub(super) sensors: SensorSettings,
     #[serde(default, rename = "spool")]
     _spool: SpoolSettings,
 }
@@ -70,6 +70,15 @@ impl Config {
     /// The host list of each `[[node]]`.
     pub(crate) fn node_lists(&self) -> impl Iterator<Item = &str> {
         self.node_groups.iter().map(|group| group.names.as_str())
+    }
+
+    pub(super) fn has_node_groups(&self) -> bool {
+        !self.node_groups.is_empty()
+    }
+
+    /// Whether the model of a job cannot be told without knowing its node.
+    pub(crate) fn models_differ_by_node(&self) -> bool {
+        self.node_groups.iter().any(|group| group.model != Model::default())
     }
 
     /// `[sensors]`, and that of each `[[node]]` as it was written.

@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::energy::{Boundary, Rule, Sourced};
+use super::hostlist;
 use super::job::{Job, JobEnergy, Outcome};
-use super::model::{Model, Use};
+use super::model::{Alone, Estimated, Hardware, Load, Model};
 use super::time::{Interval, Timestamp};
 
-/// Several times the draw of the largest GPU server.
-const MAX_NODE_WATTS: f64 = 100e3;
+/// Well above the 15 kW of the largest GPU servers.
+const MAX_NODE_WATTS: f64 = 25e3;
 const MAX_NODES: u32 = 20_000;
-/// A slow meter charges even the shortest job with one whole polling interval.
-const METER_INTERVAL_SECONDS: f64 = 300.0;
+/// A slow meter charges even the shortest job with one whole polling interval. This is Slurm's default.
+const METER_INTERVAL_SECONDS: f64 = 30.0;
 /// Slurm's 32-bit NO_VAL and INFINITE, which older releases left in this 64-bit field.
 const SENTINELS: [f64; 2] = [4_294_967_294.0, 4_294_967_295.0];
 
@@ -48,6 +49,18 @@ pub struct Attempt {
     pub extern_joules: Option<f64>,
     /// Known to have had its nodes to itself.
     pub exclusive: bool,
+    #[serde(skip)]
+    pub hardware: Hardware,
+}
+
+/// The most that a node is believed to draw, given the site's own limit.
+pub(crate) fn ceiling(max_watts: Option<f64>) -> f64 {
+    max_watts.unwrap_or(MAX_NODE_WATTS)
+}
+
+/// The most that so many nodes are believed to use in a run.
+pub(crate) fn most_joules(nodes: u32, seconds: f64, max_watts: Option<f64>) -> f64 {
+    f64::from(nodes) * ceiling(max_watts) * (seconds + METER_INTERVAL_SECONDS)
 }
 
 impl Attempt {
@@ -60,9 +73,17 @@ impl Attempt {
         self.figures().find(|&joules| self.is_possible(joules))
     }
 
-    /// Whether a sentinel or an impossible figure had to be left out.
+    /// Whether a sentinel, an impossible figure or an impossible estimate had to be left out.
     pub fn has_impossible_energy(&self) -> bool {
-        self.figures().next().is_some_and(|joules| !self.is_possible(joules))
+        match self.figures().next() {
+            Some(joules) => !self.is_possible(joules),
+            None => Load::of(self).is_some_and(|load| !self.could_hold(&load)),
+        }
+    }
+
+    /// `sacct -X` prints a CPU time of 0 for every job.
+    pub(crate) fn used_cpu_seconds(&self) -> Option<f64> {
+        self.cpu_seconds.filter(|&used| used > 0.0)
     }
 
     /// Whether this row, with the same id, belongs to the job of `earlier`, and not to one that reuses the id.
@@ -87,14 +108,26 @@ impl Attempt {
         [self.joules, self.extern_joules].into_iter().flatten().filter(|&joules| joules != 0.0)
     }
 
-    fn is_possible(&self, joules: f64) -> bool {
-        let nodes = [self.nodes, self.cores].into_iter().find(|&most| most > 0).unwrap_or(MAX_NODES);
-        let seconds = self.end.seconds_since(self.start) + METER_INTERVAL_SECONDS;
-        (0.0..=f64::from(nodes.min(MAX_NODES)) * MAX_NODE_WATTS * seconds).contains(&joules)
-            && !SENTINELS.contains(&joules)
+    pub(crate) fn most_believed_joules(&self) -> f64 {
+        self.most_joules(self.hardware.max_watts)
     }
 
-    /// Slurm's figure, else the model's. None where the row does not even say what the job held.
+    fn is_possible(&self, joules: f64) -> bool {
+        (0.0..=self.most_believed_joules()).contains(&joules) && !SENTINELS.contains(&joules)
+    }
+
+    fn most_joules(&self, max_watts: Option<f64>) -> f64 {
+        let at_most = if self.cores > 0 { self.cores.min(MAX_NODES) } else { MAX_NODES };
+        let nodes = if self.nodes > 0 { self.nodes.min(hostlist::MAX_HOSTS as u32) } else { at_most };
+        most_joules(nodes, self.end.seconds_since(self.start), max_watts)
+    }
+
+    /// A site's lower ceiling caps an estimate. It does not show that the row is wrong.
+    fn could_hold(&self, load: &Load) -> bool {
+        load.default_joules() <= self.most_joules(self.hardware.max_watts.filter(|&watts| watts > MAX_NODE_WATTS))
+    }
+
+    /// Slurm's figure, else the model's. None where the row does not say what the job held, or says what cannot be.
     fn energy(&self, model_for: &mut impl FnMut(&Self) -> Model) -> Option<JobEnergy> {
         if let Some(metered) = self.measured_joules() {
             let joules = Sourced { metered, ..Sourced::default() };
@@ -105,22 +138,14 @@ impl Attempt {
                 ..JobEnergy::default()
             });
         }
-        let seconds = self.seconds();
-        let reserved = f64::from(self.cores) * seconds;
-        // `sacct -X` prints a CPU time of 0 for every job.
-        let measured = self.cpu_seconds.filter(|&used| used > 0.0);
-        let cpu_seconds = match (measured, reserved > 0.0) {
-            (Some(used), true) => used.min(reserved),
-            (Some(used), false) => used,
-            (None, true) => reserved,
-            (None, false) => return None,
-        };
-        let gpu_seconds = f64::from(self.gpus) * seconds;
-        let used = Use { cpu_seconds, gpu_seconds, gb_seconds: self.memory_mb / 1024.0 * seconds, ..Use::default() };
-        let estimate = model_for(self).estimate(used).best.joules();
-        let (inferred, assigned) = if measured.is_some() { (estimate, 0.0) } else { (0.0, estimate) };
-        let joules = Sourced { metered: 0.0, inferred, assigned };
-        Some(JobEnergy { joules, boundary: Boundary::MODEL, rule: Rule::Model, ..JobEnergy::default() })
+        let estimated = Estimated::new(Load::of(self).filter(|load| self.could_hold(load))?, &model_for(self));
+        Some(JobEnergy {
+            joules: estimated.figure.joules,
+            boundary: Boundary::MODEL,
+            rule: Rule::Model,
+            estimated: Some(estimated),
+            ..JobEnergy::default()
+        })
     }
 }
 
@@ -161,7 +186,7 @@ fn energy(attempts: &[Attempt], mut model_for: impl FnMut(&Attempt) -> Model) ->
             let suspended_seconds = rows.iter().map(|row| row.suspended_seconds).sum();
             Attempt { start: first.start, suspended_seconds, ..last.clone() }.energy(&mut model_for)
         };
-        let Some(part) = found else {
+        let Some(mut part) = found else {
             partial |= last.seconds() > 0.0;
             continue;
         };
@@ -169,6 +194,9 @@ fn energy(attempts: &[Attempt], mut model_for: impl FnMut(&Attempt) -> Model) ->
         if attempts.len() > 1 {
             for (half_hour, share) in Interval::new(first.start, last.end).half_hours() {
                 *by_half_hour.entry(half_hour).or_default() += share * part.joules.total();
+                if let Some(estimated) = &mut part.estimated {
+                    estimated.by_half_hour.insert(half_hour, share * part.joules.total());
+                }
             }
         }
         match &mut sum {
@@ -178,10 +206,16 @@ fn energy(attempts: &[Attempt], mut model_for: impl FnMut(&Attempt) -> Model) ->
                 sum.boundary = sum.boundary.merge(&part.boundary);
                 sum.rule = sum.rule.merge(part.rule);
                 sum.maybe_shared |= part.maybe_shared;
+                sum.estimated = sum.estimated.take().into_iter().chain(part.estimated).reduce(Estimated::add);
             }
         }
     }
-    sum.map(|sum| JobEnergy { partial, by_half_hour, ..sum })
+    let mut sum = JobEnergy { partial, by_half_hour, ..sum? };
+    sum.tidy_estimate();
+    if let [attempt] = attempts {
+        sum.alone = (attempt.exclusive && sum.rule == Rule::Slurm).then(|| Alone::of(attempt));
+    }
+    Some(sum)
 }
 
 #[cfg(test)]
@@ -220,11 +254,13 @@ mod tests {
 
     #[test]
     fn the_model_is_inferred_from_cpu_time_and_assigned_without() {
-        let held = Attempt { cores: 2, ..attempt(0, 100, None) };
+        let hardware = Hardware { cpus: 4, is_exact: true, threads_per_core: Some(1), max_watts: None };
+        let held = Attempt { cores: 2, hardware, ..attempt(0, 100, None) };
+        // Half of the node's 40 W, and 3.8 W for each busy core.
         for (cpu_seconds, joules, source) in [
-            (None, 760.0, Source::Assigned),
-            (Some(50.0), 190.0, Source::Inferred),
-            (Some(999.0), 760.0, Source::Inferred),
+            (None, 2760.0, Source::Assigned),
+            (Some(50.0), 2190.0, Source::Inferred),
+            (Some(999.0), 2760.0, Source::Inferred),
         ] {
             let energy = energy_of(&[Attempt { cpu_seconds, ..held.clone() }]).unwrap();
             assert_eq!((energy.joules.total(), energy.joules.source()), (joules, source));

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::energy::{Boundary, Rule, Sourced};
 use super::gpu_use::GpuUse;
 use super::metric::Score;
+use super::model::{Alone, Estimated};
 use super::tags::Tags;
 use super::time::{HalfHour, Interval, Timestamp};
 
@@ -116,6 +117,11 @@ pub struct JobEnergy {
     pub gpus: Option<GpuUse<f64>>,
     /// When the joules were used. Empty means evenly from the job's start to its end.
     pub by_half_hour: BTreeMap<HalfHour, f64>,
+    /// The part of `joules` that is for nodes with no meter.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimated: Option<Estimated>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alone: Option<Alone>,
 }
 
 impl JobEnergy {

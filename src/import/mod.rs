@@ -41,8 +41,10 @@ pub struct Summary {
     pub already_stored: u64,
     pub never_ran: u64,
     pub unfinished: u64,
-    /// These four count among the jobs added or updated.
+    /// These six count among the jobs added or updated. Only a run with an impossible energy is left out whole.
     pub modelled: u64,
+    pub calibrated: u64,
+    pub threads_unknown: u64,
     pub unknown_energy: u64,
     pub impossible_energy: u64,
     pub maybe_shared: u64,
@@ -92,7 +94,9 @@ impl Summary {
     fn count_energy(&mut self, job: &Job) {
         match &job.energy {
             Some(energy) => {
-                self.modelled += u64::from(matches!(energy.rule, Rule::Model | Rule::Mixed));
+                self.modelled += u64::from(energy.rule == Rule::Model || energy.estimated.is_some());
+                self.calibrated += u64::from(energy.fitted().is_some());
+                self.threads_unknown += u64::from(energy.estimated.iter().any(|it| it.figure.threads_unknown));
                 self.maybe_shared += u64::from(energy.maybe_shared);
             }
             None => self.unknown_energy += 1,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::spool::Spool;
 use super::{Import, MAX_SECONDS, Summary};
+use crate::domain::accounting::{ceiling, most_joules};
 use crate::domain::energy::{Boundary, Sourced};
 use crate::domain::job::{Job, JobEnergy, Origin};
 use crate::domain::tags::{Channel, Key, Tags, Work};
@@ -82,14 +83,32 @@ pub fn import(input: Input, import: &Import<'_>, store: &Store, summary: &mut Su
     let mut table = Table::new(input, &COLUMNS)?;
     let mut spool = Spool::new()?;
     let mut order = Vec::new();
+    let max_watts = import.config.highest_node_watts();
+    let mut may_span_nodes = 0;
     while let Some(row) = table.next_row().transpose() {
         match row.and_then(|row| Run::read(&row, &zone)) {
-            Ok(run) => order.push((run.end, spool.push(&run)?)),
+            Ok(run) => {
+                let is_too_high = run.joules > most_joules(run.nodes.max(1), run.seconds, max_watts);
+                // Without a count of nodes, only a ceiling that the site has stated is held against a run.
+                if is_too_high && (run.nodes > 0 || max_watts.is_some()) {
+                    summary.impossible_energy += 1;
+                } else {
+                    may_span_nodes += u64::from(is_too_high);
+                    order.push((run.end, spool.push(&run)?));
+                }
+            }
             Err(error) => import.note_bad(error, summary)?,
         }
     }
     import.refuse_bad(summary)?;
     summary.warnings.extend(table.input().warning());
+    summary.warnings.extend((may_span_nodes > 0).then(|| {
+        format!(
+            "{may_span_nodes} run(s) drew more than the {} W of one node, and were taken to span several: \
+             add the column nodes, or give --max-node-watts",
+            ceiling(max_watts)
+        )
+    }));
     order.sort_unstable();
 
     store.write_many(|| {

@@ -192,6 +192,7 @@ impl Service {
             dbd: dbd(),
             stuck: StuckJobs::new("score every job", problems),
             awaits_first_survey: false,
+            calibrations: Default::default(),
             settings,
             database,
             slurmdbd,

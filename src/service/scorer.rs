@@ -1,5 +1,6 @@
 //! Scores the jobs in the queue, as soon as their rows and receipts allow.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 use std::{slice, thread};
@@ -12,15 +13,15 @@ use super::settings::LiveSettings;
 use super::surveyor::LatestSurvey;
 use super::threads::contained;
 use super::waits::Waits;
-use super::whole_nodes::{awaits_survey, mark_exclusive};
+use super::whole_nodes::{awaits_survey, describe_nodes};
 use super::worker::{Bell, Worker};
+use crate::config::Models;
 use crate::domain::accounting::Attempt;
-use crate::domain::hostlist;
 use crate::domain::job::{Job, Origin};
 use crate::domain::settlement::{Decision, Row, Settlement, Terms, settle};
 use crate::domain::time::Timestamp;
 use crate::slurm::libslurm::{Dbd, rows_of, user_name};
-use crate::store::{Queue, Store, StoreError, Task};
+use crate::store::{Calibrations, Queue, Store, StoreError, Task};
 
 const BATCH: usize = 200;
 /// Between small batches, so that a stream of receipts makes few questions to slurmdbd.
@@ -32,6 +33,7 @@ pub struct Scorer {
     pub stuck: StuckJobs,
     /// Some job sleeps until slurmctld has first answered.
     pub awaits_first_survey: bool,
+    pub calibrations: Calibrations,
     pub settings: &'static LiveSettings,
     pub database: &'static Database,
     pub slurmdbd: &'static Daemon,
@@ -102,14 +104,14 @@ impl Scorer {
         let mut rows = self.fetch(&ids, &horizons, with_steps)?;
         let survey = self.survey.get();
         if let Some(survey) = &survey {
-            mark_exclusive(&mut rows, survey);
+            describe_nodes(&mut rows, survey);
         }
         let settings = self.settings.get();
         rows.iter_mut().for_each(|row| row.is_requeued_on_success = settings.requeues_on_success);
-        let model_for = |attempt: &Attempt| {
-            let nodes = hostlist::expand(&attempt.node_list).unwrap_or_default();
-            settings.config.node(nodes.first().map_or("", String::as_str)).model
-        };
+        let models = RefCell::new(Models::new(&settings.config));
+        rows.iter_mut().for_each(|row| models.borrow_mut().describe(&mut row.attempt));
+        let model_for = |attempt: &Attempt| models.borrow_mut().of(attempt);
+        self.calibrations.forget_if_old(&self.store)?;
         let terms = Terms {
             now: now(),
             listening_since: self.listening.since(),
@@ -122,7 +124,7 @@ impl Scorer {
         };
         let decide = |((&task, id), horizon): ((&Task, u32), _)| {
             let rows = rows_of(&rows, id);
-            match contained(|| self.decide_one(id, horizon, rows, &terms)) {
+            match contained(|| self.decide_one(id, horizon, rows, &terms, &models)) {
                 Ok(decision) if awaits_survey(&decision, rows, survey.as_deref(), task.since) => {
                     if survey.is_none() && !std::mem::replace(&mut self.awaits_first_survey, true) {
                         log::info!("job {id} and others like it wait for slurmctld to say if they had whole nodes");
@@ -152,11 +154,12 @@ impl Scorer {
     }
 
     fn decide_one(
-        &self,
+        &mut self,
         id: u32,
         horizon: Option<Timestamp>,
         rows: &[Row],
         terms: &Terms<'_>,
+        models: &RefCell<Models<'_>>,
     ) -> anyhow::Result<Decision> {
         let Some(newest) = rows.last() else {
             return Ok(Decision { awaits_slurm: true, ..Decision::default() });
@@ -169,6 +172,9 @@ impl Scorer {
                 let mut decision = with_user_names(settle(rows, &receipts, terms), rows);
                 for (job, _) in decision.jobs.iter_mut().filter(|(job, _)| job.tags.incomplete) {
                     job.tags.incomplete = self.expects_receipts()?;
+                }
+                for (job, _) in &mut decision.jobs {
+                    self.calibrations.estimate(job, &mut models.borrow_mut(), &self.store)?;
                 }
                 decision
             }

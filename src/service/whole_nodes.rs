@@ -1,24 +1,33 @@
 //! Slurm's figure for whole nodes is a job's own only if the job held all of their CPUs, which slurmctld knows.
+//! It also knows how many of them are one core, for the model.
 
 use super::surveyor::Survey;
 use crate::domain::accounting::Attempt;
 use crate::domain::hostlist;
+use crate::domain::job::JobEnergy;
 use crate::domain::settlement::{Decision, Row, Stage};
 use crate::domain::time::Timestamp;
 
-pub fn mark_exclusive(rows: &mut [Row], survey: &Survey) {
+pub fn describe_nodes(rows: &mut [Row], survey: &Survey) {
     for attempt in rows.iter_mut().map(|row| &mut row.attempt) {
-        attempt.exclusive = cpus_of_nodes(attempt, survey).is_some_and(|cpus| u64::from(attempt.cores) >= cpus);
+        let Some(cpus) = cpus_of_nodes(attempt, survey) else { continue };
+        attempt.exclusive = u64::from(attempt.cores) >= cpus;
+        attempt.hardware.cpus = (cpus / u64::from(attempt.nodes.max(1))) as u32;
+        attempt.hardware.is_exact = true;
+        let first = hostlist::first(&attempt.node_list);
+        attempt.hardware.threads_per_core = first.and_then(|node| survey.layout.node_threads.get(&node).copied());
     }
 }
 
-/// Whether a job would be called `maybe_shared` only because slurmctld has not described its nodes yet. A node that
-/// a survey from after `queued` lacks is gone, and there is nothing to wait for.
+/// Whether a job would be called `maybe_shared`, or be modelled on a guess, only because slurmctld has not described
+/// its nodes yet. A node that a survey from after `queued` lacks is gone, and there is nothing to wait for.
 pub fn awaits_survey(decision: &Decision, rows: &[Row], survey: Option<&Survey>, queued: Timestamp) -> bool {
     let lacks_a_node = |survey: &Survey| {
         rows.iter().any(|row| row.stage == Stage::Ended && cpus_of_nodes(&row.attempt, survey).is_none())
     };
-    decision.jobs.iter().any(|(job, _)| job.energy.as_ref().is_some_and(|energy| energy.maybe_shared))
+    let needs_nodes =
+        |energy: &JobEnergy| energy.maybe_shared || energy.estimated.iter().any(|it| it.original.is_none());
+    decision.jobs.iter().any(|(job, _)| job.energy.as_ref().is_some_and(needs_nodes))
         && survey.is_none_or(|survey| survey.asked < queued && lacks_a_node(survey))
 }
 
@@ -30,7 +39,7 @@ fn cpus_of_nodes(attempt: &Attempt, survey: &Survey) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::job::{Job, JobEnergy};
+    use crate::domain::job::Job;
     use crate::slurm::libslurm::Layout;
 
     #[test]

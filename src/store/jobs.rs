@@ -126,7 +126,7 @@ impl Store {
             energy.map(|energy| energy.joules.metered),
             energy.map(|energy| energy.joules.inferred),
             energy.map(|energy| energy.joules.assigned),
-            energy.filter(is_booked).map_or(0.0, |energy| energy.joules.total() - energy.cryogenic_joules),
+            energy.filter(is_booked).map_or(0.0, JobEnergy::booked_joules),
             score.and_then(|score| score.overkill_joules).unwrap_or(0.0),
             usage::marks(job),
             energy.map_or("", |energy| energy.boundary.as_str()),

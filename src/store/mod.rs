@@ -2,6 +2,7 @@
 
 mod backup;
 mod books;
+mod calibration;
 mod cluster;
 mod factors;
 mod histories;
@@ -27,6 +28,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 pub use self::books::NodeBooks;
+pub(crate) use self::calibration::{Calibrations, MAX_PARTITIONS};
 pub use self::histories::StoredHistory;
 pub use self::identity::Stored;
 pub use self::jobs::JobKey;

@@ -6,10 +6,12 @@ use std::collections::{BTreeMap, HashMap};
 use rusqlite::{OptionalExtension, params};
 
 use super::histories::StoredHistory;
-use super::{JobKey, Result, Store, StoreError};
+use super::{Calibrations, JobKey, Result, Store, StoreError};
+use crate::config::{Config, Models};
 use crate::domain::advice::{Digest, Run};
-use crate::domain::job::Job;
+use crate::domain::job::{Job, JobEnergy};
 use crate::domain::metric::{History, MetricSettings, Reference};
+use crate::domain::model::Estimated;
 use crate::domain::record;
 use crate::domain::scoring::{self, Standing};
 use crate::stored::{self, database};
@@ -18,6 +20,8 @@ use crate::stored::{self, database};
 const RESCORED_AT_ONCE: usize = 2000;
 /// How many histories one scoring keeps in memory, at about 2 kB each.
 const MAX_MET: usize = 10_000;
+
+type Revise<'a> = &'a mut dyn FnMut(&mut Job) -> Result<()>;
 
 /// Scores many jobs, oldest first, inside one [`Store::write`].
 pub struct Scoring<'a> {
@@ -58,6 +62,30 @@ impl Store {
 
     /// Scores the stored jobs of `app`, or all, under today's settings. Counts them, and those whose score changed.
     pub fn rescore(&self, app: Option<&str>, site: &MetricSettings) -> Result<(usize, usize)> {
+        self.rescore_after(app, site, &mut |_| Ok(()))
+    }
+
+    /// [`Store::rescore`], with each estimate made anew first. Also counts the jobs whose energy changed.
+    pub(crate) fn estimate_and_rescore(&self, app: Option<&str>, config: &Config) -> Result<(usize, usize, usize)> {
+        let (mut calibrations, mut models, mut revised) = (Calibrations::default(), Models::new(config), 0);
+        let (jobs, changed) = self.rescore_after(app, &config.metric, &mut |job| {
+            let Some(before) = job.energy.clone() else { return Ok(()) };
+            // The first release did not keep a job's node, so the site may have set that node's watts.
+            if before.estimated.is_none() && !config.models_differ_by_node() {
+                job.energy = Some(JobEnergy { estimated: Estimated::recovered(job), ..before.clone() });
+            }
+            calibrations.estimate(job, &mut models, self)?;
+            if before.estimated.is_none() && job.energy.as_ref().and_then(JobEnergy::fitted).is_none() {
+                job.energy = Some(before);
+            } else {
+                revised += usize::from(job.energy.as_ref().is_some_and(|now| now.joules != before.joules));
+            }
+            Ok(())
+        })?;
+        Ok((jobs, changed, revised))
+    }
+
+    fn rescore_after(&self, app: Option<&str>, site: &MetricSettings, revise: Revise<'_>) -> Result<(usize, usize)> {
         let mut keys = Vec::new();
         self.each_job(|key, job| {
             if app.is_none_or(|app| scoring::belongs_to(&job, app, site)) {
@@ -67,16 +95,17 @@ impl Store {
         })?;
         let mut changed = 0;
         for batch in keys.chunks(RESCORED_AT_ONCE) {
-            changed += self.write(|| self.rescore_batch(batch, site))?;
+            changed += self.write(|| self.rescore_batch(batch, site, revise))?;
         }
         Ok((keys.len(), changed))
     }
 
-    fn rescore_batch(&self, keys: &[JobKey], site: &MetricSettings) -> Result<usize> {
+    fn rescore_batch(&self, keys: &[JobKey], site: &MetricSettings, revise: Revise<'_>) -> Result<usize> {
         let (mut scoring, mut before) = (self.scoring(site), Vec::new());
         for &key in keys {
             if let Some(mut job) = self.job(key)? {
                 before.push((key, record::line(&job)));
+                revise(&mut job)?;
                 scoring.put(Some(key), &mut job)?;
             }
         }

@@ -8,19 +8,28 @@ use serde::{Deserialize, Serialize};
 
 use super::{Result, Store};
 use crate::domain::energy::Sourced;
-use crate::domain::job::{Job, Outcome};
+use crate::domain::job::{Job, JobEnergy, Outcome};
+use crate::domain::model::Sample;
 use crate::domain::report::{By, Usage};
 use crate::domain::time::{HalfHour, Interval, Timestamp};
 
 const FAILED: i64 = 1;
-const PARTIAL: i64 = 2;
-const MAYBE_SHARED: i64 = 4;
+pub(super) const PARTIAL: i64 = 2;
+pub(super) const MAYBE_SHARED: i64 = 4;
+/// Metered on whole nodes, so that other jobs can be estimated from it.
+pub(super) const SAMPLE: i64 = 8;
+const CALIBRATED: i64 = 16;
 
 pub(super) fn marks(job: &Job) -> i64 {
     let (partial, maybe_shared) =
         job.energy.as_ref().map_or((false, false), |energy| (energy.partial, energy.maybe_shared));
     let failed = !matches!(job.outcome, Outcome::Completed | Outcome::Requeued);
-    FAILED * i64::from(failed) + PARTIAL * i64::from(partial) + MAYBE_SHARED * i64::from(maybe_shared)
+    let (is_sample, calibrated) =
+        (Sample::of(job).is_some(), job.energy.as_ref().and_then(JobEnergy::fitted).is_some());
+    [(FAILED, failed), (PARTIAL, partial), (MAYBE_SHARED, maybe_shared), (SAMPLE, is_sample), (CALIBRATED, calibrated)]
+        .into_iter()
+        .filter_map(|(mark, is_set)| is_set.then_some(mark))
+        .sum()
 }
 
 pub(super) fn pack(by_half_hour: &BTreeMap<HalfHour, f64>) -> Option<Vec<u8>> {
@@ -165,6 +174,7 @@ impl Store {
                 failed: marks & FAILED != 0,
                 partial: marks & PARTIAL != 0,
                 maybe_shared: marks & MAYBE_SHARED != 0,
+                calibrated: marks & CALIBRATED != 0,
                 cr: ratio.and_then(|first| Some((real(first)?, text(first + 1), text(first + 2)))),
             });
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::estimate::{Alone, Estimated};
 use super::quantities::{Boundary, Rule};
 use super::sparse::sparse_record;
 use super::{Form, choice, job_v1};
@@ -59,6 +60,8 @@ sparse_record! {
         "e" => maybe_shared: bool,
         "f" => cryogenic_joules: f64,
         "g" => by_half_hour: BTreeMap<i64, f64>,
+        "m" => estimated: Option<Estimated>,
+        "n" => alone: Option<Alone>,
         "h" => in_ledgers: bool,
         "u" => gpus: Option<GpuUse>,
     }

@@ -46,7 +46,7 @@ by_position! {
     JobEnergy = job::JobEnergy {
         joules: Joules, boundary: Boundary, rule: Rule, partial: bool, maybe_shared: bool, cryogenic_joules: f64,
         by_half_hour: BTreeMap<i64, f64>,
-    } + { in_ledgers: false, gpus: None }
+    } + { in_ledgers: false, gpus: None, estimated: None, alone: None }
     Joules = LiveJoules { metered: f64, inferred: f64, assigned: f64 }
 
     Tags = tags::Tags {

@@ -9,6 +9,7 @@
 
 mod containers;
 pub mod database;
+mod estimate;
 pub mod job;
 mod job_v1;
 pub mod ledger;

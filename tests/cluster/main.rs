@@ -13,6 +13,7 @@ mod job_shapes;
 mod launcher;
 mod lives;
 mod main_job;
+mod model;
 mod node_faults;
 mod releases;
 mod reports;

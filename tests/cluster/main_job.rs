@@ -1,6 +1,6 @@
 //! From `sbatch --comment=ra:0.98` to CR in `sacct`.
 
-use crate::harness::{Cluster, Node, RESERVED, assert_near, wait_until};
+use crate::harness::{Cluster, Job, Node, RESERVED, assert_near, wait_until};
 
 #[test]
 fn a_two_node_job_gets_the_meters_energy_and_a_cr_that_recomputes() {
@@ -81,14 +81,19 @@ fn a_node_with_no_sensor_is_modelled_on_cpu_time_and_says_so() {
     let settings = "[model]\nmemory-watts-per-gb = 0\n[[node]]\nnames = \"n1\"\nmodel.node-watts = 0\n\
         [[node]]\nnames = \"n2\"\nmodel = { core-watts = 100, consumed-energy = true }";
     let cluster = Cluster::builder().node(Node::new("n1")).node(Node::new("n2")).file("ratio.toml", settings).start();
-    let [hidden, shown] =
-        ["n1", "n2"].map(|node| cluster.sbatch(&format!("-w {node}"), "(ulimit -t 1; yes >/dev/null); true"));
+    let script = "TIMEFORMAT='cpu %U %S'; time (ulimit -t 1; yes >/dev/null); true";
+    let [hidden, shown] = ["n1", "n2"].map(|node| cluster.sbatch(&format!("-w {node}"), script));
     for job in [&hidden, &shown] {
         assert_eq!(["box", "src", "rule"].map(|key| job.record().text(key).to_owned()), ["model", "inferred", "model"]);
     }
-    // The script burns one second of CPU time, however long that takes.
-    assert_near(hidden.record().number("j"), 3.8, 0.4);
-    assert_near(shown.record().number("j"), 100.0, 0.15);
+    // The limit counts clock ticks, so on a busy machine the script burns more or less than a second.
+    let cpu_seconds = |job: &Job| -> f64 {
+        let output = job.output();
+        let times = output.lines().find_map(|line| line.strip_prefix("cpu ")).unwrap();
+        times.split(' ').map(|seconds| seconds.parse::<f64>().unwrap()).sum()
+    };
+    assert_near(hidden.record().number("j"), 3.8 * cpu_seconds(&hidden), 0.4);
+    assert_near(shown.record().number("j"), 100.0 * cpu_seconds(&shown), 0.15);
     shown.assert_agrees_with_slurm();
     assert_eq!(hidden.field("ConsumedEnergyRaw").trim_start_matches('0'), "");
 }

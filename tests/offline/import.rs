@@ -183,7 +183,7 @@ fn a_job_with_no_energy_is_modelled_with_its_nodes_settings_and_labelled() {
     assert_eq!(import(&sandbox, dump)["modelled"], 1);
     let total = total(&sandbox);
     assert_eq!((&total["boundaries"][0]["box"], &total["metered_j"]), (&json!("model"), &json!(0.0)));
-    assert_near(&total["inferred_j"], 200.0 * 3.8 + 100.0 * 300.0 + 100.0 * 8.0 * 0.3725);
+    assert_near(&total["inferred_j"], 200.0 * 3.8 + 100.0 * 40.0 * 4.0 / 16.0 + 100.0 * 300.0 + 100.0 * 8.0 * 0.3725);
 }
 
 #[test]

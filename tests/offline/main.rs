@@ -9,6 +9,7 @@ mod import;
 mod limits;
 mod manual;
 mod metric;
+mod model;
 mod read_only;
 mod replay;
 mod report;

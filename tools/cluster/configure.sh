@@ -55,7 +55,7 @@ node_port=17000
 # Lays out one node and prints its line for slurm.conf.
 configure_node() {
     local name=$1 word gpu gres=''
-    local -A node=([cores]=4 [memory]=4000 [gpus]=0 [shards]=0 [meter]=none
+    local -A node=([cores]=4 [threads]=1 [memory]=4000 [gpus]=0 [shards]=0 [meter]=none
         [watts]=100 [start-uj]=1000000000 [range-uj]=262143328850)
     for word in "${@:2}"; do
         [[ -v node[${word%%=*}] ]] || die "node $name: unknown setting '$word'"
@@ -78,7 +78,7 @@ configure_node() {
     done
     ((node[shards] == 0)) || gres+=",shard:${node[shards]}"
     echo "NodeName=$name NodeHostname=ctl Port=$((++node_port)) Sockets=1" \
-        "CoresPerSocket=${node[cores]} ThreadsPerCore=1 RealMemory=${node[memory]}$gres"
+        "CoresPerSocket=${node[cores]} ThreadsPerCore=${node[threads]} RealMemory=${node[memory]}$gres"
 }
 
 write_slurm_conf() {

@@ -1,5 +1,6 @@
 //! `sratio show`.
 
+mod estimate;
 mod footprint;
 mod nodes;
 mod score;
@@ -61,6 +62,7 @@ fn one(job: &Job, shown: &Shown, all_nodes: bool) -> String {
     parts.extend(job.score.iter().flat_map(|score| score::explain(job, score)));
     let gpus = job.energy.as_ref().and_then(|energy| energy.gpus).filter(|gpus| gpus.held_seconds > 0.0);
     parts.extend(gpus.map(|gpus| format!("GPUs: {}", nodes::gpu_use(&gpus))));
+    parts.extend(estimate::explain(job, attempts));
     for (index, attempt) in attempts.iter().enumerate() {
         parts.extend(nodes::explain(index + 1, attempt, all_nodes));
     }

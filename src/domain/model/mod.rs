@@ -1,8 +1,20 @@
 //! Estimates for jobs with no meter: the Green Algorithms model (Lannelongue, Grealey and Inouye, 2021) with a term
-//! for the node itself.
+//! for the node itself, or a fit to the metered jobs of the same partition.
+
+mod calibration;
+mod estimated;
+mod fit;
+mod load;
+mod sample;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+pub(crate) use self::calibration::Calibration;
+pub use self::estimated::{Estimated, Figure, Fitted};
+pub(crate) use self::load::SMALL_NODE_CPUS;
+pub use self::load::{Hardware, Load};
+pub use self::sample::Alone;
+pub(crate) use self::sample::{Sample, rank};
 use super::energy::Microjoules;
 
 /// Fitted to 147 servers at the wall. The test `model::servers` makes these four anew from the data.
@@ -101,6 +113,14 @@ impl Model {
         [0, 1, 2].map(|end| {
             used.node_seconds * node[end] + used.cpu_seconds * core[end] + used.gpu_seconds * gpu[end] + memory
         })
+    }
+
+    /// The site's own watts win over a calibration, unless it asks for one.
+    fn may_calibrate(&self, load: &Load) -> bool {
+        let has_own_watts = self.own_core_watts().or(self.node_watts).is_some()
+            || self.memory_watts_per_gb != MEMORY_WATTS_PER_GB
+            || (load.gpu_seconds > 0.0 && (self.gpu_watts != GPU_WATTS || self.gpu_watts_range.is_some()));
+        self.calibrate.unwrap_or(!has_own_watts)
     }
 
     /// A site that gives these has put all that its nodes draw into them, unless it says otherwise.

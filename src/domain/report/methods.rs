@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Calendar, Row, Tally, Totals, Usage, units};
 use crate::domain::energy::{Boundary, Rule};
 use crate::domain::factors::{Factor, Factors, JOULES_PER_KWH, Kind};
-use crate::domain::job::Job;
+use crate::domain::job::{Job, JobEnergy};
+use crate::domain::model::Fitted;
 use crate::domain::text::figure;
 use crate::domain::time::Interval;
 
@@ -40,11 +41,14 @@ impl Citation {
                 by_half_hour: &by_half_hour,
                 partial: energy.is_some_and(|energy| energy.partial),
                 maybe_shared: energy.is_some_and(|energy| energy.maybe_shared),
+                calibrated: energy.and_then(JobEnergy::fitted).is_some(),
                 ..Usage::default()
             });
         }
         let Totals { total, factors, currency, .. } = tally.finish(None, 0);
         let rules = jobs.iter().filter_map(|job| Some(job.energy.as_ref()?.rule)).collect();
+        let fits = jobs.iter().filter_map(|job| Some(fitted_on(job.energy.as_ref()?.fitted()?, &job.partition)));
+        let fits: BTreeSet<_> = fits.collect();
         let amount = total.amount;
         Self {
             kwh: amount.kwh,
@@ -52,7 +56,7 @@ impl Citation {
             co2e_g: amount.co2e_g,
             cost: amount.cost.filter(|_| Factor::currencies(&factors).len() < 2),
             currency,
-            methods: sentence(&total, &rules, &factors),
+            methods: sentence_with(&total, &rules, &factors, fits.first().filter(|_| fits.len() == 1)),
             factors,
         }
     }
@@ -60,6 +64,17 @@ impl Citation {
 
 /// None where no energy is known. `rules` are those by which nodes were shared, as far as they are known.
 pub fn sentence(total: &Row, rules: &BTreeSet<Rule>, factors: &[Factor]) -> Option<String> {
+    sentence_with(total, rules, factors, None)
+}
+
+/// Such as `fitted on 24 whole-node jobs of partition cpu, metered for the whole node`.
+pub(crate) fn fitted_on(fitted: &Fitted, partition: &str) -> String {
+    let partition = if partition.is_empty() { String::new() } else { format!(" of partition {partition}") };
+    format!("fitted on {} whole-node jobs{partition}, metered {}", fitted.jobs, scope(fitted.boundary.as_str()))
+}
+
+/// `fit` is what all the calibrated jobs were fitted on, if that is one thing.
+fn sentence_with(total: &Row, rules: &BTreeSet<Rule>, factors: &[Factor], fit: Option<&String>) -> Option<String> {
     let kwh = total.amount.kwh.filter(|_| total.jobs > 0)?;
     let subject = if total.jobs == 1 { "The job".into() } else { format!("The {} jobs", total.jobs) };
     let bound = match (total.unknown + total.partial > 0, total.maybe_shared_j > 0.0) {
@@ -68,7 +83,7 @@ pub fn sentence(total: &Row, rules: &BTreeSet<Rule>, factors: &[Factor]) -> Opti
         (true, true) => "roughly ",
         (false, false) => "",
     };
-    let mut how = vec![provenance(total)];
+    let mut how = vec![provenance(total, fit)];
     how.extend(rules.iter().filter_map(|rule| sharing(*rule)).map(String::from));
     how.extend((total.maybe_shared_j > 0.0).then(|| "whole nodes counted, which other jobs may have shared".into()));
     let mut text = format!(
@@ -106,17 +121,20 @@ pub fn sentence(total: &Row, rules: &BTreeSet<Rule>, factors: &[Factor]) -> Opti
 }
 
 /// Such as `99% metered for the whole node, 1% inferred for the whole node`.
-fn provenance(total: &Row) -> String {
+fn provenance(total: &Row, fit: Option<&String>) -> String {
     let all = total.amount.joules.unwrap_or(0.0);
+    // A job that was metered in part has its calibrated joules under `mixed`.
+    let in_model = total.boundaries.iter().find(|part| part.boundary == "model").map(|part| part.sources.inferred_j);
+    let calibrated_in = |boundary: &str| match boundary {
+        "model" => total.calibrated_j,
+        "mixed" => (total.calibrated_j - in_model.unwrap_or(0.0)).max(0.0),
+        _ => 0.0,
+    };
+    let fit = fit.map_or("fitted on metered whole-node jobs of the same partition", String::as_str);
+    let calibrated = ((100.0 * total.calibrated_j / all).round(), format!("estimated with a model {fit}"));
     let parts = total.boundaries.iter().flat_map(|part| {
         let measured = part.boundary.strip_suffix(Boundary::WITH_MODEL);
-        let scope = match measured.unwrap_or(&part.boundary) {
-            "node" => "for the whole node".into(),
-            "unknown" => "at an unstated boundary".into(),
-            "mixed" => "at several boundaries".into(),
-            "model" => "with the Green Algorithms model".into(),
-            parts => format!("for {} only", parts.to_uppercase().replace('+', " + ")),
-        };
+        let scope = scope(measured.unwrap_or(&part.boundary));
         let sources = part.sources;
         let inferred = match measured {
             Some(_) => "estimated, with a model for GPUs that had no meter".into(),
@@ -124,15 +142,25 @@ fn provenance(total: &Row) -> String {
         };
         [
             (sources.metered_j, format!("metered {scope}")),
-            (sources.inferred_j, inferred),
+            (sources.inferred_j - calibrated_in(&part.boundary), inferred),
             (sources.assigned_j, format!("estimated from declared values {scope}")),
         ]
         .map(|(joules, how)| ((100.0 * joules / all).round(), how))
     });
-    let parts = parts.filter(|(percent, _)| *percent >= 1.0);
+    let parts = parts.chain([calibrated]).filter(|(percent, _)| *percent >= 1.0);
     let parts: Vec<_> =
         parts.map(|(percent, how)| if percent == 100.0 { how } else { format!("{percent}% {how}") }).collect();
     if parts.is_empty() { "too little to meter".into() } else { parts.join(", ") }
+}
+
+fn scope(boundary: &str) -> String {
+    match boundary {
+        "node" => "for the whole node".into(),
+        "unknown" => "at an unstated boundary".into(),
+        "mixed" => "at several boundaries".into(),
+        "model" => "with the Green Algorithms model".into(),
+        parts => format!("for {} only", parts.to_uppercase().replace('+', " + ")),
+    }
 }
 
 fn sharing(rule: Rule) -> Option<&'static str> {

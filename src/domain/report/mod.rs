@@ -16,6 +16,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use self::calendar::{Calendar, Step};
+pub(crate) use self::methods::fitted_on;
 pub use self::methods::{Citation, sentence};
 pub(crate) use self::rows::Rows;
 pub use self::tally::{Tally, Usage};
@@ -136,6 +137,9 @@ pub struct Row {
     pub overkill_j: f64,
     /// Whole-node figures of jobs that may have shared their nodes.
     pub maybe_shared_j: f64,
+    /// The part of `inferred_j` that was estimated from the metered jobs of the same partition.
+    #[serde(default)]
+    pub calibrated_j: f64,
     /// Used at times that have no such factor.
     pub no_carbon_j: f64,
     pub no_price_j: f64,
@@ -195,7 +199,7 @@ pub struct Books {
     pub unsettled_j: f64,
     pub idle_j: f64,
     pub system_j: f64,
-    /// In the rows but on no node's books: imported, taken from Slurm's accounting, or a cryostat's.
+    /// In the rows but on no node's books: imported, taken from Slurm's accounting, a cryostat's or a calibration's.
     pub outside_j: f64,
     pub meter: Amount,
     pub idle: Amount,

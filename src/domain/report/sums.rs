@@ -16,6 +16,7 @@ pub struct JobSums {
     failed: f64,
     overkill: f64,
     maybe_shared: f64,
+    calibrated: f64,
     pub booked: f64,
     pub core_hours: f64,
     pub spread: Option<Box<Footprint>>,
@@ -36,6 +37,7 @@ impl JobSums {
         self.partial += u64::from(job.partial);
         self.failed += if job.failed { part } else { 0.0 };
         self.maybe_shared += if job.maybe_shared { part } else { 0.0 };
+        self.calibrated += if job.calibrated { joules.inferred * share.joules } else { 0.0 };
         self.overkill += job.overkill_joules * share.joules;
         self.booked += job.booked_joules * share.joules;
     }
@@ -49,6 +51,7 @@ impl JobSums {
         self.failed += other.failed;
         self.overkill += other.overkill;
         self.maybe_shared += other.maybe_shared;
+        self.calibrated += other.calibrated;
         if let Some(spread) = &other.spread {
             self.spread.get_or_insert_default().add(spread, 1.0);
         }
@@ -80,6 +83,7 @@ impl JobSums {
             failed_j: tidy(self.failed),
             overkill_j: tidy(self.overkill),
             maybe_shared_j: tidy(self.maybe_shared),
+            calibrated_j: tidy(self.calibrated),
             no_carbon_j,
             no_price_j,
             no_pue_j,

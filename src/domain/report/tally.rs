@@ -30,6 +30,8 @@ pub struct Usage<'a> {
     pub failed: bool,
     pub partial: bool,
     pub maybe_shared: bool,
+    /// Its inferred joules were fitted on other jobs.
+    pub calibrated: bool,
     /// With the owner and the unit within which it compares.
     pub cr: Option<(f64, &'a str, &'a str)>,
 }

@@ -1,6 +1,7 @@
 //! Settles a job id: from slurmdbd's rows and the nodes' receipts to whole jobs, or to a reason to wait.
 
 mod crontab;
+mod estimates;
 mod matching;
 mod nodes;
 mod run_time;
@@ -219,6 +220,7 @@ fn settle_job(runs: &[Run<'_>], is_latest: bool, terms: &Terms<'_>, decision: &m
     }
     job.seconds = parts.iter().map(|part| part.seconds).sum();
     job.energy = sum::whole(&parts);
+    job.energy.iter_mut().for_each(|energy| estimates::note(energy, &ended, &parts));
     if job.gpus == 0 {
         job.gpus = ended.last().map_or(0, |run| gpus_held(run));
     }

@@ -76,8 +76,8 @@ pub trait Cells {
         }
         let joules = scaled(self, ConsumedEnergyRaw, 1000.0)?
             .map_or_else(|| scaled(self, ConsumedEnergy, 1000.0), |raw| Ok(Some(raw)))?;
-        let suspended_seconds = duration(self, Suspended)?.unwrap_or(0.0);
-        let (start, end) = span(self, zone, suspended_seconds)?;
+        let suspended = duration(self, Suspended)?;
+        let (start, end) = span(self, zone, suspended.unwrap_or(0.0))?;
         if step.is_some() {
             let step =
                 start.zip(joules).map(|(start, joules)| Entry::ExternStep { label: label.into(), start, joules });
@@ -96,6 +96,9 @@ pub trait Cells {
             (None, Some(user)) => Some(user + duration(self, SystemCPU)?.unwrap_or(0.0)),
             (total, _) => total,
         };
+        // Elapsed leaves out the time for which the job was suspended.
+        let not_elapsed = || Some((end?.seconds_since(start?) - elapsed(self)?).max(0.0));
+        let suspended_seconds = suspended.or_else(not_elapsed).unwrap_or(0.0);
         let text = |field| table::tidy(self.cell(field)).into_owned();
         let attempt = Attempt {
             id: self.cell(JobIDRaw).parse().unwrap_or(labelled_id),
@@ -183,6 +186,13 @@ fn span(
         }
         (starts, ends) => Ok((starts.map(|[start, _]| start), ends.map(|[end, _]| end))),
     }
+}
+
+/// Only as sacct writes it, with the hours: a spreadsheet may have made `1:00` of an hour.
+fn elapsed(row: &(impl Cells + ?Sized)) -> Option<f64> {
+    let has_hours = row.cell(Field::Elapsed).matches(':').count() == 2;
+    let written = || duration(row, Field::Elapsed).ok()?.filter(|_| has_hours);
+    row.whole_number(Field::ElapsedRaw).ok().flatten().or_else(written).filter(|&seconds| seconds > 0.0)
 }
 
 /// A number that sacct may have shortened, as in `1.25K`.

@@ -5,22 +5,21 @@ use std::mem;
 
 use anyhow::ensure;
 
+use super::news::{News, job, news};
+use super::own_record::recorded_energy;
+use super::partitions::Partitions;
 use super::sharing::Nodes;
-use super::{Entry, Recorded, fuller};
-use crate::config::Config;
-use crate::domain::accounting::{self, Attempt};
-use crate::domain::energy::{Rule, Source, Sourced};
-use crate::domain::gpu_use::GpuUse;
+use super::{Entry, Recorded};
+use crate::config::Models;
+use crate::domain::accounting::Attempt;
 use crate::domain::hostlist;
-use crate::domain::job::{Job, JobEnergy, Origin};
-use crate::domain::model::Model;
-use crate::domain::record::Record;
-use crate::domain::tags::{Channels, JobNames, Tags, site_tags};
+use crate::domain::job::Job;
+use crate::domain::model::{Alone, Sample, rank};
 use crate::domain::text::printable;
-use crate::domain::time::{Interval, Timestamp};
+use crate::domain::time::Timestamp;
 use crate::import::spool::Spool;
 use crate::import::{Import, Summary};
-use crate::store::{JobKey, Store, Stored};
+use crate::store::{Calibrations, JobKey, Store};
 
 /// By label, the extern steps that did not follow their row, as in a dump that was sorted.
 type Strays = HashMap<String, Vec<(Timestamp, f64)>>;
@@ -35,10 +34,17 @@ struct Place {
     number: u32,
 }
 
+impl Place {
+    fn rank(&self) -> u64 {
+        rank(self.job.0, self.job.1.checked_sub(1).map(|task| (self.job.0, task)))
+    }
+}
+
 pub struct Dump {
     spool: Spool<Recorded>,
     places: Vec<Place>,
     nodes: Nodes,
+    partitions: Partitions,
     /// The latest allocation row, whose steps may follow.
     open: Option<Box<Recorded>>,
     strays: Strays,
@@ -47,8 +53,8 @@ pub struct Dump {
 
 impl Dump {
     pub fn new() -> anyhow::Result<Self> {
-        let (places, nodes, strays) = Default::default();
-        Ok(Self { spool: Spool::new()?, places, nodes, open: None, strays, cluster: None })
+        let (places, nodes, partitions, strays) = Default::default();
+        Ok(Self { spool: Spool::new()?, places, nodes, partitions, open: None, strays, cluster: None })
     }
 
     pub fn add(&mut self, entry: Entry, summary: &mut Summary) -> anyhow::Result<()> {
@@ -80,12 +86,17 @@ impl Dump {
     }
 
     fn close(&mut self) -> anyhow::Result<()> {
-        let Some(row) = self.open.take() else { return Ok(()) };
+        let Some(mut row) = self.open.take() else { return Ok(()) };
+        if row.attempt.nodes == 0 {
+            let runs = hostlist::runs(&row.attempt.node_list).unwrap_or_default();
+            row.attempt.nodes = runs.iter().map(hostlist::Run::len).sum::<usize>() as u32;
+        }
         let Attempt { id, start, end, ref label, .. } = row.attempt;
         let task =
             label.split_once('_').and_then(|(array, task)| Some((array.parse().ok()?, task.parse::<u32>().ok()?)));
         let job = task.map_or((id, 0), |(array, task)| (array, task.saturating_add(1)));
         self.nodes.learn_sizes(&row.attempt);
+        self.partitions.learn(&row.attempt);
         self.places.push(Place { job, start, end, number: self.spool.push(&row)? });
         Ok(())
     }
@@ -104,13 +115,15 @@ impl Dump {
         places.sort_unstable();
         let mut ids: Vec<&[Place]> = places.chunk_by(|one, other| one.job == other.job).collect();
         ids.sort_by_key(|places| places.last().map(|place| place.end));
+        let mut models = Models::new(import.config);
+        let mut calibrations = self.samples(&ids, &shared, &mut models)?;
 
         store.write_many(|| {
-            let (mut scoring, mut models) = (store.scoring(&import.config.metric), Models::new(import.config));
+            let mut scoring = store.scoring(&import.config.metric);
             let mut first_added: Option<JobKey> = None;
             for (done, places) in ids.iter().enumerate() {
                 (import.progress)(done, ids.len());
-                for (whole, attempts) in self.jobs(places, &shared, &mut models)? {
+                for Folded { job: whole, attempts, has_impossible_energy } in self.jobs(places, &shared, &mut models)? {
                     let mut stored = store.stored_parts(&whole)?;
                     // The jobs of one dump are in one time zone, so none is another with shifted times.
                     stored.retain(|stored| {
@@ -119,8 +132,11 @@ impl Dump {
                     });
                     let news = news(whole, &attempts, &stored, store, &mut models)?;
                     summary.already_stored += u64::from(news.is_empty());
-                    for News { mut job, is_update } in news {
-                        summary.impossible_energy += u64::from(attempts.iter().any(Attempt::has_impossible_energy));
+                    for News { mut job, is_update, keeps_figure } in news {
+                        if !keeps_figure {
+                            calibrations.estimate(&mut job, &mut models, store)?;
+                        }
+                        summary.impossible_energy += u64::from(has_impossible_energy);
                         summary.count_energy(&job);
                         if is_update {
                             summary.updated += 1;
@@ -136,13 +152,26 @@ impl Dump {
         })
     }
 
+    /// Draws each partition's samples before any job is stored, so that their order in the dump does not matter.
+    fn samples(&mut self, ids: &[&[Place]], shared: &[bool], models: &mut Models<'_>) -> anyhow::Result<Calibrations> {
+        let mut calibrations = Calibrations::default();
+        let single = ids.iter().map(|places| (places.len() == 1).then(|| places[0].number));
+        for (partition, mut metered) in self.partitions.metered_among(single) {
+            let calibration = calibrations.of(&partition);
+            metered.sort_unstable_by_key(|&index| ids[index as usize][0].rank());
+            for places in metered.into_iter().map(|index| ids[index as usize]) {
+                if !calibration.has_room_for(places[0].rank()) {
+                    break;
+                }
+                let jobs = self.jobs(places, shared, models)?;
+                jobs.iter().filter_map(|it| Sample::of(&it.job)).for_each(|it| calibration.add(places[0].rank(), it));
+            }
+        }
+        Ok(calibrations)
+    }
+
     /// The job of one id with its attempts; more than one where Slurm has used the id again.
-    fn jobs(
-        &mut self,
-        places: &[Place],
-        shared: &[bool],
-        models: &mut Models<'_>,
-    ) -> anyhow::Result<Vec<(Job, Vec<Attempt>)>> {
+    fn jobs(&mut self, places: &[Place], shared: &[bool], models: &mut Models<'_>) -> anyhow::Result<Vec<Folded>> {
         let mut jobs = Vec::with_capacity(1);
         let (mut attempts, mut latest_record) = (Vec::<Attempt>::with_capacity(places.len()), String::new());
         for place in places {
@@ -151,116 +180,43 @@ impl Dump {
             let stray = strays.find(|&&(start, _)| holds(&attempt, start)).map(|&(_, joules)| joules);
             attempt.extern_joules = attempt.extern_joules.or(stray);
             attempt.exclusive = !shared[place.number as usize];
+            models.describe(&mut attempt);
+            if attempt.measured_joules().is_none() {
+                let size = Some(&attempt).filter(|it| !it.node_list.is_empty()).and_then(|it| self.nodes.size(it));
+                attempt.hardware.cpus = size.unwrap_or_else(|| self.partitions.most_cpus(&attempt));
+            }
             if attempts.last().is_some_and(|earlier| !attempt.continues(earlier)) {
-                jobs.extend(job(&attempts, &latest_record, models).zip(Some(mem::take(&mut attempts))));
+                jobs.extend(self.fold(mem::take(&mut attempts), &latest_record, models));
             }
             attempts.push(attempt);
             latest_record = record;
         }
-        jobs.extend(job(&attempts, &latest_record, models).zip(Some(attempts)));
+        jobs.extend(self.fold(attempts, &latest_record, models));
         Ok(jobs)
     }
+
+    fn fold(&self, attempts: Vec<Attempt>, record: &str, models: &mut Models<'_>) -> Option<Folded> {
+        let mut job = job(&attempts, models)?;
+        let mut has_impossible_energy = attempts.iter().any(Attempt::has_impossible_energy);
+        if let Some(recorded) = recorded_energy(record, &job) {
+            let is_possible = recorded.joules.total() <= attempts.iter().map(Attempt::most_believed_joules).sum();
+            has_impossible_energy |= !is_possible;
+            job.energy = Some(recorded).filter(|_| is_possible).or(job.energy);
+        }
+        if let ([attempt], Some(energy)) = (&attempts[..], job.energy.as_mut().filter(|it| it.joules.metered > 0.0)) {
+            let presumed = self.partitions.presumes_alone(attempt);
+            energy.alone = (attempt.exclusive || presumed).then(|| Alone { presumed, ..Alone::of(attempt) });
+        }
+        Some(Folded { job, attempts, has_impossible_energy })
+    }
+}
+
+struct Folded {
+    job: Job,
+    attempts: Vec<Attempt>,
+    has_impossible_energy: bool,
 }
 
 fn holds(attempt: &Attempt, step_start: Timestamp) -> bool {
     (attempt.start..=attempt.end).contains(&step_start)
-}
-
-struct News {
-    job: Job,
-    is_update: bool,
-}
-
-/// What a job's attempts add to its `stored` parts. What the service measured always stands.
-fn news(
-    whole: Job,
-    attempts: &[Attempt],
-    stored: &[Stored],
-    store: &Store,
-    models: &mut Models<'_>,
-) -> anyhow::Result<Vec<News>> {
-    let added = |job| News { job, is_update: false };
-    let covers = |stored: &Stored| whole.start <= Some(stored.start) && whole.end >= Some(stored.end);
-    Ok(match stored {
-        [] => vec![added(whole)],
-        parts if parts.iter().any(|stored| stored.origin == Origin::Service) => Vec::new(),
-        [stored] if stored.is_shifted(&whole) || covers(stored) => {
-            let has_more_attempts = !stored.is_shifted(&whole);
-            let job = match store.job(stored.key)? {
-                Some(old) => fuller::of(old, whole, has_more_attempts),
-                None => has_more_attempts.then_some(whole),
-            };
-            job.map(|job| News { job: tagged(job, models.config), is_update: true }).into_iter().collect()
-        }
-        // Dumps that begin or end within a requeued job: the attempts outside the stored ones count on their own.
-        parts => {
-            let is_stored = |attempt: &Attempt| {
-                parts.iter().any(|stored| stored.overlaps(Interval::new(attempt.start, attempt.end)))
-            };
-            attempts.split(is_stored).filter_map(|outside| job(outside, "", models)).map(added).collect()
-        }
-    })
-}
-
-fn job(attempts: &[Attempt], record: &str, models: &mut Models<'_>) -> Option<Job> {
-    let mut job = accounting::fold(attempts, |attempt| models.of(attempt))?;
-    job.origin = Origin::Sacct;
-    job.energy = recorded_energy(record, &job).or(job.energy);
-    Some(tagged(job, models.config))
-}
-
-fn tagged(mut job: Job, config: &Config) -> Job {
-    let names = JobNames { account: &job.account, partition: &job.partition, job_name: &job.name };
-    let channels = Channels { comment: Some(job.comment.clone()), ..Channels::default() };
-    job.tags = Tags::resolve(&channels, &site_tags(&config.tags.rules, names));
-    job
-}
-
-/// Where our plugin measured the job, its record has the job's own share, with the labels that sacct's column lacks.
-fn recorded_energy(record: &str, job: &Job) -> Option<JobEnergy> {
-    fn word<T: serde::de::DeserializeOwned>(word: &str) -> Option<T> {
-        serde_json::from_value(word.into()).ok()
-    }
-    let record = Record::find(record)?;
-    let rule = word(record.get("rule")?).filter(|&rule| rule != Rule::Slurm)?;
-    let total = record.number("j").filter(|&joules| joules >= 0.0)? - record.number("cryo").unwrap_or(0.0);
-    if record.number("tries").unwrap_or(1.0) != f64::from(job.tries) {
-        return None;
-    }
-    let mut joules = Sourced::default();
-    *match word(record.get("src")?)? {
-        Source::Metered => &mut joules.metered,
-        Source::Inferred => &mut joules.inferred,
-        Source::Assigned => &mut joules.assigned,
-    } = total.max(0.0);
-    let partial = record.get("note").is_some_and(|notes| notes.contains("partial"));
-    let folded = job.energy.iter().filter(|folded| folded.joules.total() > 0.0);
-    let scaled = folded
-        .flat_map(|folded| folded.by_half_hour.iter().map(|(&at, part)| (at, part * total / folded.joules.total())));
-    Some(JobEnergy {
-        joules,
-        boundary: word(record.get("box")?)?,
-        rule,
-        partial,
-        by_half_hour: scaled.collect(),
-        gpus: record.number("gpu-model").map(|modelled_energy| GpuUse { modelled_energy, ..GpuUse::default() }),
-        ..JobEnergy::default()
-    })
-}
-
-/// The model of a job's first node.
-struct Models<'a> {
-    config: &'a Config,
-    by_node: HashMap<String, Model>,
-}
-
-impl<'a> Models<'a> {
-    fn new(config: &'a Config) -> Self {
-        Self { config, by_node: HashMap::new() }
-    }
-
-    fn of(&mut self, attempt: &Attempt) -> Model {
-        let node = hostlist::first(&attempt.node_list);
-        self.by_node.entry(node.unwrap_or_default()).or_insert_with_key(|node| self.config.node(node).model).clone()
-    }
 }

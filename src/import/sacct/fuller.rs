@@ -5,8 +5,7 @@ use crate::domain::job::{Job, JobEnergy};
 
 /// None where `new` tells nothing that `old` lacks. The tags are left to the caller.
 pub fn of(old: Job, new: Job, has_more_attempts: bool) -> Option<Job> {
-    let [before, now] = [&old, &new].map(|job| job.energy.as_ref().map(strength));
-    let is_stronger = has_more_attempts || now > before;
+    let is_stronger = has_more_attempts || is_stronger(&new, &old);
     let (mut job, other) = if is_stronger { (new, old) } else { (old, new) };
     let mut has_more_names = false;
     for (name, other) in [
@@ -23,13 +22,19 @@ pub fn of(old: Job, new: Job, has_more_attempts: bool) -> Option<Job> {
     (is_stronger || has_more_names).then_some(job)
 }
 
+pub fn is_stronger(new: &Job, old: &Job) -> bool {
+    new.energy.as_ref().map(strength) > old.energy.as_ref().map(strength)
+}
+
 /// The weightiest sign first: our own record, Slurm's figure, every attempt, CPU time, and no estimate at all.
+/// A calibration is none, since only `rescore` changes a stored figure for its sake.
 fn strength(energy: &JobEnergy) -> [bool; 5] {
+    let has_cpu_time = energy.estimated.as_ref().map(|estimated| estimated.load.used_cpu_seconds.is_some());
     [
         !matches!(energy.rule, Rule::Slurm | Rule::Model | Rule::Mixed),
         energy.joules.metered > 0.0,
         !energy.partial,
-        energy.joules.assigned <= energy.cryogenic_joules,
-        energy.joules.inferred == 0.0,
+        has_cpu_time.unwrap_or(energy.joules.assigned <= energy.cryogenic_joules),
+        energy.joules.inferred == 0.0 && energy.estimated.is_none(),
     ]
 }

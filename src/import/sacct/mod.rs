@@ -5,7 +5,10 @@ mod dump;
 mod fuller;
 mod json;
 mod layout;
+mod news;
+mod own_record;
 mod parsable;
+mod partitions;
 mod resources;
 mod sharing;
 

@@ -31,6 +31,12 @@ impl Nodes {
         }
     }
 
+    /// The most CPUs that any job held on the smallest of the attempt's nodes. None where those are not known.
+    pub fn size(&mut self, attempt: &Attempt) -> Option<u32> {
+        let (ranges, _) = self.held_by(attempt)?;
+        ranges.iter().flat_map(|nodes| self.most_cpus.overlapping(nodes)).map(|(_, &most)| most).min()
+    }
+
     /// Called in the order of starts. Sets `shared` for this attempt, and for those that it meets.
     pub fn occupy(&mut self, number: u32, attempt: &Attempt, shared: &mut [bool]) {
         let Some((ranges, cpus)) = self.held_by(attempt) else {

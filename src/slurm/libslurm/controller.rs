@@ -14,6 +14,8 @@ pub struct Layout {
     pub partitions: Vec<Partition>,
     /// The CPUs that jobs can have on each node.
     pub node_cpus: HashMap<String, u32>,
+    /// How many of those CPUs are one core.
+    pub node_threads: HashMap<String, u32>,
     /// The nodes that Slurm has switched off, or is switching off or on.
     pub powered_down: HashSet<String>,
 }
@@ -40,6 +42,7 @@ impl Libslurm {
                         powered_down: off.map(|node| text(node.name)).collect(),
                         partitions: partitions.iter().map(|each| partition(each, &shapes, &mut group)).collect(),
                         node_cpus: nodes.iter().map(|node| (text(node.name), node.cpus_efctv.into())).collect(),
+                        node_threads: nodes.iter().map(|node| (text(node.name), cpus_a_core(node))).collect(),
                     })
                 }
                 _ => Err(self.failure("slurmctld")),
@@ -75,6 +78,12 @@ unsafe fn records<'a, T>(first: *const T, count: u32) -> &'a [T] {
 unsafe fn names(list: *const c_char) -> Vec<String> {
     // SAFETY: the caller's promise.
     unsafe { text(list) }.split(',').filter(|name| !name.is_empty()).map(String::from).collect()
+}
+
+/// A site may count each core as one CPU, whatever its threads.
+fn cpus_a_core(node: &sys::node_info_t) -> u32 {
+    (u32::from(node.cpus) / (u32::from(node.sockets) * u32::from(node.cores)).max(1))
+        .clamp(1, node.threads.max(1).into())
 }
 
 fn is_usable(node: &sys::node_info_t) -> bool {

@@ -88,7 +88,7 @@ pub(super) unsafe fn read(slurm: &Libslurm, record: &sys::slurmdb_job_rec_t, gpu
         cpu_seconds: (!steps.is_empty()).then(|| cpu_seconds.sum()),
         joules: amount(TRES_ENERGY),
         extern_joules: extern_step.map(|step| step.stats.consumed_energy as f64),
-        exclusive: false,
+        ..Attempt::default()
     };
     // SAFETY: the string is null or NUL-terminated, so it has a first byte.
     let has_command_line = unsafe { record.submit_line.as_ref() }.is_some_and(|&first| first != 0);

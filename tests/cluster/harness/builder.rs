@@ -18,6 +18,10 @@ impl Node {
         self.with(format!("cores={count}"))
     }
 
+    pub fn threads(self, each_core: u32) -> Self {
+        self.with(format!("threads={each_core}"))
+    }
+
     pub fn memory_mb(self, megabytes: u32) -> Self {
         self.with(format!("memory={megabytes}"))
     }
