@@ -3,11 +3,16 @@
 //! The job's folder is the one above `step_*` in the cgroup of any of its processes. That holds for
 //! every release and setting, whether Slurm names it `job_42` or by its SLUID.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::KernelFiles;
+
+/// In v2, the part of a step's cgroup that holds its tasks, and not its slurmstepd.
+const TASKS: &str = "user";
+const EVENTS: &str = "cgroup.events";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Controller {
@@ -15,7 +20,7 @@ pub enum Controller {
     Cpu,
     /// Bytes at the peak; where the kernel keeps none, bytes now.
     Memory,
-    /// 1 while the process's own cgroup is frozen.
+    /// 1 while the tasks of the process's step are frozen.
     Freezer,
 }
 
@@ -44,9 +49,7 @@ impl Counter {
                 &[("memory.max_usage_in_bytes", Format::Number)],
                 &[("memory.peak", Format::Number), ("memory.current", Format::Number)],
             ),
-            Controller::Freezer => {
-                ("freezer", &[("freezer.state", Format::FreezerState)], &[("cgroup.events", Format::Events)])
-            }
+            Controller::Freezer => ("freezer", &[("freezer.state", Format::FreezerState)], &[(EVENTS, Format::Events)]),
         };
         membership.lines().find_map(|line| {
             let (controllers, own) = line.split_once(':')?.1.split_once(':')?;
@@ -55,11 +58,30 @@ impl Counter {
                 _ if controllers.split(',').any(|name| name == v1_name) => v1,
                 _ => return None,
             };
-            let (job, _) = own.split_once("/step_")?;
-            let cgroup = if controller == Controller::Freezer { own } else { job };
+            let (job, step) = own.split_once("/step_")?;
+            let cgroup = match (controller, controllers) {
+                // A new task starts beside its slurmstepd, in a cgroup that is never frozen.
+                (Controller::Freezer, "") => &format!("{job}/step_{}/{TASKS}", step.split('/').next()?),
+                (Controller::Freezer, _) => own,
+                _ => job,
+            };
             let folder = mount.join(controllers).join(cgroup.trim_start_matches('/'));
             let mut counters = files.iter().map(|&(file, format)| Self { path: folder.join(file), format });
             counters.find(|counter| counter.read(&mut KernelFiles::default()).is_some())
+        })
+    }
+
+    /// In v2 a job's CPU time holds that of its slurmstepds, which work on while the job is suspended.
+    pub(super) fn counts_stepds(&self) -> bool {
+        self.format == Format::CpuStat
+    }
+
+    /// For a step's freezer in v2: whether any step of its job has a task that is not frozen.
+    pub(super) fn job_has_a_thawed_task(&self) -> bool {
+        let job = self.path.ancestors().nth(3).filter(|_| self.format == Format::Events);
+        job.and_then(|job| job.read_dir().ok()).into_iter().flatten().flatten().any(|step| {
+            let events = fs::read_to_string(step.path().join(TASKS).join(EVENTS)).unwrap_or_default();
+            events.contains("populated 1") && events.contains("frozen 0")
         })
     }
 
@@ -83,8 +105,6 @@ impl Counter {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-
     use super::*;
 
     #[test]

@@ -128,7 +128,7 @@ impl Probe {
             self.find_cgroups(entry, mount, steps);
         }
         let mut used = self.read_cgroup(files).unwrap_or_else(|| self.read_trees(entry, steps));
-        if self.needs_a_look(used.cpu_micros, now, in_detail) && steps.sees_processes() {
+        if self.needs_a_look(used.cpu_micros, now, tracking, in_detail) && steps.sees_processes() {
             self.look(entry, now, tracking, files, steps);
         }
         used.suspended = self.suspended;

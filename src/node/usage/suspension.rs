@@ -8,7 +8,7 @@ use super::cgroup::{Controller, Counter};
 use super::{KernelFiles, Probe, Steps, Testimony, Tracking, process};
 use crate::domain::ledger::Entry;
 
-/// A suspended job still shows some CPU time: under cgroup v2, its slurmstepds are in its cgroup.
+/// A suspended job may still show some CPU time, that of its slurmstepds.
 const AT_WORK_MICROS: u64 = 20_000;
 /// Slurm signals a job before it suspends it, which costs the job a little CPU time. So one that has
 /// used none for this long is only asleep, and is looked at once in this time.
@@ -23,11 +23,19 @@ pub(super) enum Suspension {
 }
 
 impl Probe {
-    pub(super) fn needs_a_look(&mut self, cpu_micros: Option<u64>, now: Duration, in_detail: bool) -> bool {
+    pub(super) fn needs_a_look(
+        &mut self,
+        cpu_micros: Option<u64>,
+        now: Duration,
+        tracking: &Tracking,
+        in_detail: bool,
+    ) -> bool {
         if cpu_micros != Some(0) {
             self.ran_at = now;
         }
-        if cpu_micros.is_none_or(|micros| micros > AT_WORK_MICROS) {
+        // Many steps, or sstat, can make that any amount. The freezer then says whether a task is at work.
+        let freezer_decides = tracking.freezes && self.cpu.as_ref().is_some_and(|(cpu, _)| cpu.counts_stepds());
+        if cpu_micros.is_none_or(|micros| micros > AT_WORK_MICROS && !freezer_decides) {
             (self.suspended, self.confirmed_at) = (false, None);
             return false;
         }
@@ -67,7 +75,7 @@ impl Probe {
     fn is_stopped(&mut self, entry: &Entry, tracking: &Tracking, files: &mut KernelFiles, steps: &dyn Steps) -> bool {
         let mut read = |place: Suspension| {
             let is_stopped = match &place {
-                Suspension::Freezer(freezer) => freezer.read(files)? == 1,
+                Suspension::Freezer(freezer) => freezer.read(files)? == 1 && !freezer.job_has_a_thawed_task(),
                 Suspension::Process(pid) => process::is_stopped(*pid)?,
             };
             Some((place, is_stopped))
@@ -100,23 +108,45 @@ mod tests {
         }
     }
 
-    #[test]
-    fn under_cgroup_v2_a_frozen_job_is_suspended_if_slurm_says_so_though_its_slurmstepds_run() {
-        let mount = tempfile::tempdir().unwrap();
-        let tasks = mount.path().join("job_7/step_batch/user");
-        fs::create_dir_all(&tasks).unwrap();
-        let show = |micros: u64, frozen: u8| {
-            fs::write(mount.path().join("job_7/cpu.stat"), format!("usage_usec {micros}")).unwrap();
-            fs::write(tasks.join("cgroup.events"), format!("populated 1\nfrozen {frozen}")).unwrap();
-        };
-        show(0, 0);
-        let counter = |controller| Counter::find(mount.path(), "0::/job_7/step_batch/user", controller).unwrap();
-        let suspension = Some(Suspension::Freezer(counter(Controller::Freezer)));
-        let mut probe = Probe { cpu: Some((counter(Controller::Cpu), 0)), suspension, ..Probe::default() };
-        let tracking = Tracking { cgroup_mount: Some(mount.path().into()), freezes: true };
-        let mut ledger = Ledger::default();
-        ledger.prolog(7, Attempt::default());
+    /// Job 7 in a made-up v2 tree, first seen as its batch step's task was forked.
+    struct Job {
+        mount: tempfile::TempDir,
+        probe: Probe,
+        second: u64,
+        micros: u64,
+    }
 
+    impl Job {
+        fn new() -> Self {
+            let mut job = Self { mount: tempfile::tempdir().unwrap(), probe: Probe::default(), second: 100, micros: 0 };
+            job.show("step_batch/slurm", 1, 0);
+            job.show("step_batch/user", 0, 0);
+            fs::write(job.mount.path().join("job_7/cpu.stat"), "usage_usec 0").unwrap();
+            let counter = |kind| Counter::find(job.mount.path(), "0::/job_7/step_batch/slurm", kind).unwrap();
+            job.probe.cpu = Some((counter(Controller::Cpu), 0));
+            job.probe.suspension = Some(Suspension::Freezer(counter(Controller::Freezer)));
+            job
+        }
+
+        fn show(&self, cgroup: &str, populated: u8, frozen: u8) {
+            let folder = self.mount.path().join("job_7").join(cgroup);
+            fs::create_dir_all(&folder).unwrap();
+            fs::write(folder.join("cgroup.events"), format!("populated {populated}\nfrozen {frozen}")).unwrap();
+        }
+
+        fn is_suspended_after_a_second(&mut self, micros: u64, testimony: Testimony) -> bool {
+            (self.second, self.micros) = (self.second + 1, self.micros + micros);
+            fs::write(self.mount.path().join("job_7/cpu.stat"), format!("usage_usec {}", self.micros)).unwrap();
+            let tracking = Tracking { cgroup_mount: Some(self.mount.path().into()), freezes: true };
+            let mut ledger = Ledger::default();
+            ledger.prolog(7, Attempt::default());
+            let (now, files) = (Duration::from_secs(self.second), &mut KernelFiles::default());
+            self.probe.read(ledger.job(7).unwrap(), now, &tracking, false, files, &testimony).suspended
+        }
+    }
+
+    #[test]
+    fn under_cgroup_v2_a_frozen_job_is_suspended_if_slurm_says_so_however_much_its_slurmstepds_run() {
         let seconds = [
             (0, Testimony::Suspended, false),
             (1, Testimony::Suspended, true),
@@ -124,11 +154,22 @@ mod tests {
             (0, Testimony::Suspended, false),
             (1, Testimony::NotSuspended, false),
         ];
-        for (second, (frozen, testimony, is_suspended)) in (100..).zip(seconds) {
-            show(second * 150, frozen);
-            let (now, files) = (Duration::from_secs(second), &mut KernelFiles::default());
-            let used = probe.read(ledger.job(7).unwrap(), now, &tracking, false, files, &testimony);
-            assert_eq!(used.suspended, is_suspended, "at {second} s");
+        for micros in [150, 300_000] {
+            let mut job = Job::new();
+            for (frozen, testimony, is_suspended) in seconds {
+                job.show("step_batch/user", 1, frozen);
+                assert_eq!(job.is_suspended_after_a_second(micros, testimony), is_suspended, "at {} s", job.second);
+            }
+        }
+    }
+
+    #[test]
+    fn under_cgroup_v2_a_job_pays_while_any_of_its_steps_has_a_task_that_is_not_frozen() {
+        let mut job = Job::new();
+        job.show("step_batch/user", 1, 1);
+        for (populated, frozen, is_suspended) in [(1, 0, false), (1, 1, true), (0, 0, true), (1, 0, false)] {
+            job.show("step_0/user", populated, frozen);
+            assert_eq!(job.is_suspended_after_a_second(300_000, Testimony::Suspended), is_suspended);
         }
     }
 
