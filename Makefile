@@ -10,7 +10,7 @@ RELEASED := d8a02ac
 export RUST_TEST_THREADS ?= 4
 SCRIPTS = $(shell grep -rlE '^\#!.*\b(ba)?sh$$|^\# shellcheck shell=' .ci fuzz/run fuzz/instrument tools slurm-conf tests $(wildcard benches packaging))
 
-.PHONY: all help setup demo shell install deb rpm test test-versions test-upgrade test-workflows test-soak test-valgrind test-packages lint licences bench fuzz
+.PHONY: all help setup demo shell install deb rpm test test-versions test-upgrade test-workflows test-soak test-valgrind test-packages test-kernel lint licences bench fuzz
 
 all: ## Build target/release/libslurm_ratio.so and target/release/sratio
 	@tools/setup build
@@ -70,6 +70,10 @@ test-valgrind: setup ## Run the hooks in slurmctld, slurmd and slurmstepd under 
 test-packages: ## Follow the README and docs/install.md on clean Debian systems
 	@tools/setup versions
 	tests/packages/run
+
+test-kernel: ## Run the .deb on Debian's kernel under QEMU, with cgroup v2 and Linux's meter drivers
+	@tools/setup build versions kernel
+	tests/kernel/run bookworm trixie
 
 fuzz: ## Fuzz each parser for FUZZ_SECONDS, 15 by default; fuzz/run takes the names of targets
 	@tools/setup build fuzz

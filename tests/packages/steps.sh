@@ -9,10 +9,10 @@ fail() {
 }
 
 eventually() {
-    local deadline=$((SECONDS + 120))
+    local deadline=$((SECONDS + ${patience:-120}))
     until "$@"; do
         ((SECONDS < deadline)) || fail "never true: $*"
-        sleep 0.3
+        sleep "${pause:-0.3}"
     done
 }
 
