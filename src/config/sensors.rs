@@ -153,6 +153,7 @@ impl SensorSettings {
             extra_watts: self.extra_watts,
             loss: self.loss_percent / 100.0,
             boundary: self.boundary.clone(),
+            max_watts: self.max_node_watts,
             ..Setup::default()
         }
     }

@@ -3,7 +3,7 @@
 use super::state::{State, Told};
 use super::{Folder, NodeError, outbox, results};
 use crate::domain::ledger::Entry;
-use crate::domain::receipt::Message;
+use crate::domain::receipt::{Message, SensorFault};
 
 /// Receipts that wait in the ledger while the disk is full.
 const MAX_WAITING_RECEIPTS: usize = 200;
@@ -58,6 +58,10 @@ impl State {
         let sequence = balance.sequence;
         messages.push(Message::Balance(balance.into()));
         outbox::put(folder, sequence, &messages)?;
+        let was_told = |fault: &SensorFault| self.last_balance.as_ref().is_some_and(|told| told.faults.contains(fault));
+        for SensorFault { sensor, fault } in self.faults().into_iter().filter(|fault| !was_told(fault)) {
+            log::warn!("sensor {sensor}: {fault}");
+        }
         Ok(next)
     }
 }

@@ -204,6 +204,27 @@ fn sratio_sensors_shows_root_the_watts_and_a_user_the_mend() {
 }
 
 #[test]
+fn a_sentinel_from_the_nodes_meter_costs_the_job_only_its_label() {
+    let settings = "[[sensors.site]]\nname = 'pdu'\nboundary = 'node'\nunit = 'W'\nfile = '{dir}/etc/watts'";
+    let cluster = Cluster::builder().node(Node::new("n1")).file("ratio.toml", settings).file("watts", "300").start();
+    wait_for_sensor(&cluster, "site:pdu");
+    let job = cluster.sbatch("--exclusive", "hold");
+    job.wait_held();
+    for (reading, complaint) in [
+        ("65535", "it reads 65535 W, an absurd value for this node"),
+        ("0", "it reads zero"),
+        ("300", "it read 65535 W, which was not believed"),
+    ] {
+        cluster.run("root", &format!("echo {reading} >../etc/next && mv ../etc/next ../etc/watts")).ok();
+        cluster.wait_for_log("n1", &format!("sensor site:pdu: {complaint}"));
+    }
+    job.release();
+    job.assert_drew(300.0);
+    assert_eq!(["box", "src"].map(|key| job.record().text(key).to_owned()), ["node", "inferred"]);
+    assert!(cluster.run("root", "sratio ledger").ok().contains("n1: site:pdu: it read 65535 W"));
+}
+
+#[test]
 fn a_bmc_meters_the_node_and_no_user_can_read_its_password() {
     let cluster = Cluster::builder().node(Node::new("n1")).start();
     let keys = cluster.path("etc");

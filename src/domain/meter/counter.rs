@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::outcome::{Interval, Outcome};
 use super::sensor::Sensor;
 use super::trouble::Incident;
 use crate::domain::energy::Microjoules;
@@ -9,43 +10,17 @@ use crate::domain::energy::Microjoules;
 /// A counter that stands still for less is only between ticks, or on a busy machine.
 const STUCK_SECONDS: f64 = 10.0;
 /// Two pauses of this length in a row make a counter slow.
-const SLOW_SECONDS: f64 = 2.0;
+pub(super) const SLOW_SECONDS: f64 = 2.0;
 /// A rate taken over less would show the ticks rather than the draw.
-const RATE_SECONDS: f64 = 0.9;
+pub(super) const RATE_SECONDS: f64 = 0.9;
 /// No real counter wraps twice within this time.
 const SAFE_SECONDS: f64 = 30.0;
 
-/// The time since the previous measurement, in seconds of uptime.
+/// What a counter has gained since it last moved.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Interval {
-    pub start: f64,
-    pub end: f64,
-}
-
-impl Interval {
-    pub fn seconds(self) -> f64 {
-        self.end - self.start
-    }
-}
-
-/// What one sensor has to say about an interval.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Outcome {
-    Metered {
-        energy: Microjoules,
-        correction: Microjoules,
-    },
-    Inferred(Microjoules),
-    /// This much time is to be filled from elsewhere.
-    Missing {
-        seconds: f64,
-    },
-}
-
-impl Outcome {
-    pub fn metered(energy: Microjoules) -> Self {
-        Self::Metered { energy, correction: Microjoules::ZERO }
-    }
+pub(super) struct Rise {
+    pub joules: f64,
+    pub seconds: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,7 +28,7 @@ pub(super) struct Counter {
     pub value: u64,
     epoch: u64,
     /// When it last moved, and when it was last read.
-    moved_at: f64,
+    pub moved_at: f64,
     read_at: f64,
     /// The time up to which its energy has been handed out, and how much of that it has yet to show.
     booked_to: f64,
@@ -69,10 +44,12 @@ pub(super) struct Counter {
     /// Energy and start time for the next rate. None until its first move.
     stretch: Option<(Microjoules, f64)>,
     pub watts: Option<f64>,
+    /// The rate before that one.
+    earlier_watts: Option<f64>,
 }
 
 impl Counter {
-    pub fn starting(poll_seconds: f64, value: u64, epoch: u64, at: f64, now: f64) -> Self {
+    pub fn starting(poll_seconds: f64, (value, epoch): (u64, u64), at: f64, now: f64) -> Self {
         Self {
             value,
             epoch,
@@ -86,6 +63,7 @@ impl Counter {
             poll_seconds,
             stretch: None,
             watts: None,
+            earlier_watts: None,
         }
     }
 
@@ -97,24 +75,56 @@ impl Counter {
     }
 
     pub fn is_stuck(&self) -> bool {
-        self.read_at - self.moved_at > STUCK_SECONDS.max(3.0 * self.slow_period().unwrap_or(0.0))
+        self.is_stuck_at(self.read_at)
+    }
+
+    pub fn is_stuck_at(&self, at: f64) -> bool {
+        at - self.moved_at > STUCK_SECONDS.max(3.0 * self.slow_period().unwrap_or(0.0))
     }
 
     pub fn has_moved(&self) -> bool {
         self.stretch.is_some()
     }
 
+    /// Whether it has stood for longer than a prompt counter does.
+    pub fn is_still(&self, at: f64) -> bool {
+        at - self.moved_at >= SLOW_SECONDS
+    }
+
+    /// None if it stands, or if the reading does not follow from the one before.
+    pub fn peek(&self, sensor: &Sensor, (value, epoch): (u64, u64), at: f64) -> Option<Rise> {
+        let at = at.max(self.read_at);
+        let rise = (value != self.value && epoch == self.epoch).then(|| self.step(sensor, value, at).ok())??;
+        Some(Rise { joules: rise.joules(), seconds: at - self.moved_at })
+    }
+
+    /// Follows it while something else is booked. Gives the seconds before `interval` that it had left open.
+    pub fn pass(&mut self, sensor: &Sensor, reading: (u64, u64), at: f64, interval: Interval) -> f64 {
+        let open = (interval.start - self.booked_to).max(0.0);
+        self.read(sensor, reading, at, interval, true);
+        // Its next rise also holds the time that was booked meanwhile.
+        (self.booked_to, self.advanced, self.guessed, self.on_the_books) =
+            (interval.end, Microjoules::ZERO, true, false);
+        open
+    }
+
+    /// A rise that is not believed leaves its watts as they were, and so fills no later gap.
     pub fn read(
         &mut self,
         sensor: &Sensor,
         (value, epoch): (u64, u64),
         at: f64,
         interval: Interval,
+        is_believed: bool,
     ) -> (Outcome, Option<Incident>) {
         let at = at.max(self.read_at);
         self.poll_seconds = sensor.period;
         if value == self.value && epoch == self.epoch {
             self.read_at = at;
+            // It may have stopped part of the way through its last rate.
+            if at - self.moved_at > STUCK_SECONDS.max(1.5 * self.slow_period().unwrap_or(0.0)) {
+                self.watts = self.watts.into_iter().chain(self.earlier_watts.take()).reduce(f64::max);
+            }
             let overdue = self.guessed || self.slow_period().is_some() || self.is_stuck();
             return (if overdue { self.missing(interval) } else { self.carry(Microjoules::ZERO, interval) }, None);
         }
@@ -124,11 +134,11 @@ impl Counter {
             Ok(rise) if self.is_stuck() && rise < self.advanced.portion(1, 4) => {
                 (self.start_anew(value, epoch, at, interval), None)
             }
-            Ok(rise) => (self.rose(rise, value, at, interval), None),
+            Ok(rise) => (self.rose(rise, value, at, interval, is_believed), None),
             Err(incident @ Incident::Unwatched { .. }) => {
                 let energy = self.likeliest_rise(sensor, value, at) - self.advanced;
                 self.start_anew(value, epoch, at, interval);
-                (Outcome::Inferred(energy.max(Microjoules::ZERO)), Some(incident))
+                (Outcome::inferred(energy.max(Microjoules::ZERO)), Some(incident))
             }
             Err(incident) => (self.start_anew(value, epoch, at, interval), Some(incident)),
         }
@@ -137,7 +147,7 @@ impl Counter {
     pub fn missing(&mut self, interval: Interval) -> Outcome {
         let seconds = interval.end - std::mem::replace(&mut self.booked_to, interval.end);
         self.guessed = true;
-        Outcome::Missing { seconds: seconds.max(0.0) }
+        Outcome::missing(seconds.max(0.0))
     }
 
     /// Notes what a missing time was filled with, to be settled when the counter next moves.
@@ -186,15 +196,19 @@ impl Counter {
         let seconds = (interval.end - self.booked_to).max(0.0);
         let stretch = Some((Microjoules::ZERO, at));
         *self =
-            Self { watts: self.watts, stretch, ..Self::starting(self.poll_seconds, value, epoch, at, interval.end) };
-        Outcome::Missing { seconds }
+            Self { watts: self.watts, stretch, ..Self::starting(self.poll_seconds, (value, epoch), at, interval.end) };
+        Outcome::missing(seconds)
     }
 
-    fn rose(&mut self, rise: Microjoules, value: u64, at: f64, interval: Interval) -> Outcome {
+    fn rose(&mut self, rise: Microjoules, value: u64, at: f64, interval: Interval, is_believed: bool) -> Outcome {
         let seconds = at - self.moved_at;
         // The timer passes over a slow counter until it moves, so its pauses are not watched.
         let pause = if self.slow_period().is_some() { seconds } else { self.read_at - self.moved_at };
-        self.update_rate(rise, at);
+        if is_believed {
+            self.update_rate(rise, at);
+        } else {
+            self.stretch = Some((Microjoules::ZERO, at));
+        }
         self.pauses = [pause, self.pauses[0]];
         (self.value, self.moved_at, self.read_at) = (value, at, at);
         let outcome = if self.guessed { self.settle(rise, seconds, interval) } else { self.carry(rise, interval) };
@@ -212,7 +226,7 @@ impl Counter {
         };
         self.stretch = Some((energy, since));
         if at - since >= RATE_SECONDS {
-            self.watts = Some(energy.joules() / (at - since));
+            self.earlier_watts = self.watts.replace(energy.joules() / (at - since));
             self.stretch = Some((Microjoules::ZERO, at));
         }
     }
@@ -239,6 +253,6 @@ impl Counter {
         let energy = Microjoules::from_joules((rise + lag).joules() * part);
         let correction = if self.on_the_books { rise + lag - energy - self.advanced } else { Microjoules::ZERO };
         (self.advanced, self.guessed) = (lag, false);
-        Outcome::Metered { energy, correction }
+        Outcome { correction, ..Outcome::metered(energy) }
     }
 }

@@ -2,9 +2,11 @@
 
 use serde::Serialize;
 
+use super::counter::Counter;
+use super::history::Standing;
 use super::sensor::Zone;
 use super::track::Track;
-use super::tree::{Role, sum_watts};
+use super::tree::Role;
 use super::trouble::Trouble;
 use super::{MeterState, Setup};
 use crate::domain::energy::{Boundary, Source, Sourced};
@@ -46,12 +48,16 @@ impl MeterState {
     pub fn faults(&self) -> Vec<SensorFault> {
         let now = self.last.unwrap_or_default().uptime.as_secs_f64();
         let recent = |at: f64| now - at <= INCIDENT_SECONDS;
-        let of_track = |track: &Track| match (&track.trouble, track.incident) {
+        let past = |track: &Track| {
+            let incident = track.incident.filter(|&(_, at)| recent(at)).map(|(incident, _)| incident.to_string());
+            let disbelieved = track.disbelieved.filter(|&(_, at)| recent(at));
+            incident.or(disbelieved.map(|(watts, _)| format!("it read {} W, which was not believed", number(watts))))
+        };
+        let of_track = |track: &Track| match &track.trouble {
             // Many boards list a meter that they do not have.
-            (Some((Trouble::Zero, _)), _) if track.watts().is_none() => None,
-            (Some((trouble, _)), _) => Some(trouble.to_string()),
-            _ if track.comparison.too_small => Some(TOO_SMALL.into()),
-            (_, incident) => incident.filter(|&(_, at)| recent(at)).map(|(incident, _)| incident.to_string()),
+            Some((Trouble::Zero, _)) if track.watts().is_none() => None,
+            None if track.comparison.too_small => Some(TOO_SMALL.into()),
+            _ => complaint(track).or_else(|| past(track)),
         };
         let matters = |track: &&Track| !matches!(track.sensor.zone, Zone::CpuRail | Zone::GpuRail);
         let of_tracks = self.tracks.iter().filter(matters).map(|track| (track.sensor.id.as_str(), of_track(track)));
@@ -67,7 +73,7 @@ impl MeterState {
 
     /// Whether every counter has been watched for long enough to tell its watts.
     pub fn knows_every_rate(&self) -> bool {
-        self.tracks.iter().filter_map(|track| track.counter.as_ref()).all(|counter| counter.watts.is_some())
+        self.tracks.iter().filter_map(Track::counting).all(|counter| counter.watts.is_some())
     }
 
     pub fn explain(&self, setup: &Setup) -> Explanation {
@@ -78,11 +84,11 @@ impl MeterState {
             let (boundary, source) = (Boundary::MODEL, Source::Inferred);
             return Explanation { boundary, source, watts: None, declared_watts: None, sensors, warnings };
         }
-        let sensed = sum_watts(counted());
+        let sensed: Option<f64> = counted().map(booked_watts).sum();
         let mut shares = Sourced { assigned: self.declared(setup, sensed.unwrap_or(0.0), 1.0), ..Sourced::default() };
         for track in counted() {
-            let exact = track.is_healthy() && !track.sensor.is_blurred();
-            *(if exact { &mut shares.metered } else { &mut shares.inferred }) += track.watts().unwrap_or(0.0);
+            let exact = complaint(track).is_none() && !track.sensor.is_blurred();
+            *(if exact { &mut shares.metered } else { &mut shares.inferred }) += booked_watts(track).unwrap_or(0.0);
         }
         Explanation {
             boundary: self.boundary(setup),
@@ -106,16 +112,16 @@ impl MeterState {
         };
         let mut why = self.reason(track, setup);
         match &track.counter {
+            Some(_) if track.on_watts => why.push_str("; its watts are used in place of its counter"),
             Some(counter) if !counter.has_moved() && track.is_healthy() => why.push_str("; its counter has not moved"),
-            Some(counter) => why.extend(counter.slow_period().map(|period| format!("; it moves every {period:.0} s"))),
-            None => {}
+            _ => why.extend(track.slow_period().map(|period| format!("; it moves every {period:.0} s"))),
         }
         Verdict {
             id: track.sensor.id.clone(),
             boundary: zone.to_string(),
             depth,
             counted: track.role == Role::Counted,
-            watts: track.watts().filter(|_| track.is_healthy()),
+            watts: booked_watts(track).filter(|_| track.is_healthy()),
             counter_j: track.counter.as_ref().map(|counter| counter.value as f64 / 1e6),
             why,
         }
@@ -127,9 +133,13 @@ impl MeterState {
         let whole = self.in_role(Role::Counted).find(|counted| counted.sensor.zone.is_whole());
         let rival = self.tracks.iter().find(|other| other.role != Role::Spare && other.sensor.zone == sensor.zone);
         let failing_sibling = self.tracks.iter().find(|other| other.sensor.is_sibling(sensor) && !other.is_healthy());
-        if let Some((trouble, _)) = &track.trouble {
-            let filled = if track.role == Role::Counted { "; the gap is filled and counts as inferred" } else { "" };
-            return format!("{trouble}{filled}");
+        if let Some(complaint) = complaint(track) {
+            let effect = match track.role {
+                Role::Counted if track.is_healthy() => "; it counts as inferred",
+                Role::Counted => "; the gap is filled and counts as inferred",
+                _ => "",
+            };
+            return format!("{complaint}{effect}");
         }
         match (track.role, sensor.zone) {
             (Role::Counted, _) if pinning => "pinned by [sensors] use".into(),
@@ -151,6 +161,40 @@ impl MeterState {
             },
         }
     }
+}
+
+/// What is wrong with it now. The words do not change while it lasts, since each change is sent to the service.
+fn complaint(track: &Track) -> Option<String> {
+    let doubt = track
+        .doubt
+        .filter(|doubt| !track.is_healthy() || (track.counting().is_none() && doubt.standing == Standing::Unusual));
+    let has_stopped =
+        |counter: &Counter| counter.is_stuck() && counter.watts.is_some() && counter.slow_period().is_none();
+    Some(match (&track.trouble, doubt) {
+        (Some((Trouble::Absurd, _)), Some(doubt)) => {
+            format!("it reads {} W, an absurd value for this node", number(doubt.first))
+        }
+        (Some((trouble, _)), _) => trouble.to_string(),
+        (None, Some(doubt)) => {
+            format!("it reads {} W, which is new for this node and has not lasted yet", number(doubt.first))
+        }
+        _ if track.is_behind() && track.slow_period().is_none() => {
+            "its watts stand still while the parts inside it change".into()
+        }
+        _ if track.on_watts && track.counter.as_ref().is_some_and(has_stopped) => "its counter is stuck".into(),
+        _ => format!("its counter rises at {:.0}% of its own watts", 100.0 * track.disagreement()?),
+    })
+}
+
+/// Watts on probation are booked, though they are not kept as the sensor's draw.
+fn booked_watts(track: &Track) -> Option<f64> {
+    let on_probation = track.doubt.filter(|_| track.is_healthy() && track.counting().is_none());
+    on_probation.map(|doubt| doubt.level).or(track.watts())
+}
+
+/// Garbage can have hundreds of digits.
+fn number(watts: f64) -> String {
+    if watts.abs() < 1e9 { format!("{watts:.0}") } else { format!("{watts:.1e}") }
 }
 
 const TOO_SMALL: &str = "it reads less than the parts inside it";

@@ -1,24 +1,30 @@
 //! Turns the readings of a node's sensors into one figure: the widest meter that can be trusted,
 //! else a sum of disjoint parts, with gaps filled and labelled.
 
+mod agreement;
 mod cards;
 mod counter;
+mod doubt;
 mod explain;
+mod history;
+mod outcome;
+mod pace;
 mod sensor;
 #[cfg(test)]
 mod tests;
 mod track;
 mod tree;
 mod trouble;
+mod witness;
 
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use self::counter::{Interval, Outcome};
 pub use self::explain::{Explanation, Verdict};
+use self::outcome::{Interval, Outcome};
 pub use self::sensor::{Observation, Rank, Reading, Sensor, Zone};
 use self::track::{LONGEST_HOLD_SECONDS, Track};
-use self::tree::{Role, Tree, sum_watts, witnesses};
+use self::tree::{Role, Tree};
 use super::energy::{Boundary, Microjoules};
 use super::measurement::{GpuEnergy, Measurement};
 use super::time::Clock;
@@ -38,6 +44,8 @@ pub struct Setup {
     /// Added to what the sensors show, as a part of it.
     pub loss: f64,
     pub boundary: Option<Boundary>,
+    /// The most that the node can draw.
+    pub max_watts: Option<f64>,
     /// How long a meter is watched before it may be found smaller than its own parts.
     pub evidence_seconds: f64,
 }
@@ -45,7 +53,7 @@ pub struct Setup {
 impl Default for Setup {
     fn default() -> Self {
         let (pinned, ignored) = (Vec::new(), Vec::new());
-        Self { pinned, ignored, extra_watts: 0.0, loss: 0.0, boundary: None, evidence_seconds: 10.0 }
+        Self { pinned, ignored, extra_watts: 0.0, loss: 0.0, boundary: None, max_watts: None, evidence_seconds: 10.0 }
     }
 }
 
@@ -68,6 +76,9 @@ pub struct MeterState {
     /// The size of the wall clock's latest step, and when it was seen.
     clock_step: Option<(f64, f64)>,
     pin_failed: bool,
+    /// The recent high of the parts' watts.
+    #[serde(default)]
+    parts_lately: f64,
 }
 
 impl MeterState {
@@ -76,35 +87,28 @@ impl MeterState {
         let interval = self.tick(now);
         self.enrol(seen, setup, interval.end);
         let before: Vec<_> = self.tracks.iter().map(|track| track.watts().filter(|_| track.is_healthy())).collect();
-        let observe = |track: &mut Track| track.observe(find(seen, &track.sensor.id), interval);
-        let (outcomes, news): (Vec<_>, Vec<_>) = self.tracks.iter_mut().map(observe).unzip();
-        self.find_mirrors();
-        self.compare_with_parts(interval, setup);
+        let (mut outcomes, news, parts) = self.observe(seen, &before, setup, interval);
+        self.compare_with_parts(parts, interval, setup);
         self.choose(setup, interval.end);
-        self.follow_witnesses(&before, &news);
+        self.follow_witnesses(&before, &news, parts, &mut outcomes, interval);
         self.add_up(&outcomes, setup, interval)
     }
 
-    /// Whether a slow counter is counted, so that [`awaits`](Self::awaits) is worth asking.
+    /// Whether a slow sensor is counted, so that [`awaits`](Self::awaits) is worth asking.
     pub fn is_slow(&self) -> bool {
-        self.slow_counters().next().is_some()
+        self.slow_tracks().next().is_some()
     }
 
-    /// True while a slow counter has nothing new. A sample that can wait should: its interval will
+    /// True while a slow sensor has nothing new. A sample that can wait should: its interval will
     /// then be metered rather than extrapolated.
     pub fn awaits(&self, seen: &[Observation], now: Clock) -> bool {
         let waited = self.last.map_or(f64::INFINITY, |last| now.uptime.saturating_sub(last.uptime).as_secs_f64());
-        let stands = |(id, value)| {
-            find(seen, id).is_some_and(|seen| seen.reading.as_ref().is_ok_and(|r| r.microjoules == Some(value)))
-        };
-        waited < LONGEST_HOLD_SECONDS - 4.0 && self.is_slow() && self.slow_counters().all(stands)
+        let stands = |track: &Track| find(seen, &track.sensor.id).is_some_and(|seen| track.repeats(seen));
+        waited < LONGEST_HOLD_SECONDS - 4.0 && self.is_slow() && self.slow_tracks().all(stands)
     }
 
-    fn slow_counters(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.in_role(Role::Counted).filter(|track| track.is_healthy()).filter_map(|track| {
-            let counter = track.counter.as_ref().filter(|counter| counter.slow_period().is_some())?;
-            Some((track.sensor.id.as_str(), counter.value))
-        })
+    fn slow_tracks(&self) -> impl Iterator<Item = &Track> {
+        self.in_role(Role::Counted).filter(|track| track.is_healthy() && track.slow_period().is_some())
     }
 
     fn in_role(&self, role: Role) -> impl Iterator<Item = &Track> {
@@ -144,39 +148,6 @@ impl MeterState {
         }
     }
 
-    /// Votes, so that neither a chance meeting of two counters nor a pause between two reads decides.
-    fn find_mirrors(&mut self) {
-        for index in 0..self.tracks.len() {
-            let track = &self.tracks[index];
-            let Some(twin) = &track.sensor.twin else { continue };
-            let value = |track: &Track| track.counter.as_ref().map(|counter| counter.value);
-            let twin = self.tracks.iter().find(|other| other.sensor.id == *twin);
-            let Some((own, other)) = value(track).zip(twin.and_then(value)) else { continue };
-            let tenth_of_a_second = 0.1 * track.watts().unwrap_or(0.0).max(200.0) * 1e6;
-            let vote = if own.abs_diff(other) as f64 <= tenth_of_a_second { 1 } else { -1 };
-            self.tracks[index].likeness = (track.likeness + vote).clamp(-8, 8);
-        }
-    }
-
-    fn compare_with_parts(&mut self, interval: Interval, setup: &Setup) {
-        if !self.tracks.iter().any(|track| track.sensor.zone.is_whole()) {
-            return;
-        }
-        let parts = Tree { tracks: &self.tracks, admits: Track::is_healthy }.parts();
-        let parts_watts = parts.iter().filter_map(|&index| self.tracks[index].watts()).sum();
-        for index in 0..self.tracks.len() {
-            let sensor = &self.tracks[index].sensor;
-            let family = || self.tracks.iter().filter(|other| other.sensor.is_sibling(sensor));
-            if sensor.zone.is_whole()
-                && !sensor.is_blurred()
-                && family().all(Track::is_healthy)
-                && let Some(own) = sum_watts(family()).or(family().all(Track::is_frozen).then_some(0.0))
-            {
-                self.tracks[index].comparison.add(own, parts_watts, interval.seconds(), setup.evidence_seconds);
-            }
-        }
-    }
-
     fn choose(&mut self, setup: &Setup, now: f64) {
         let tracks = &self.tracks;
         let cover = |admits: &dyn Fn(&Track) -> bool| {
@@ -203,31 +174,11 @@ impl MeterState {
         }
     }
 
-    /// Moves each counted sensor that had no news by its share of the change that its witnesses saw.
-    fn follow_witnesses(&mut self, before: &[Option<f64>], news: &[bool]) {
-        for index in (0..self.tracks.len()).filter(|&index| !news[index]) {
-            let (tracks, track) = (&self.tracks, &self.tracks[index]);
-            if track.role != Role::Counted {
-                continue;
-            }
-            let change = |&witness: &usize| Some(tracks[witness].watts()? - before[witness]?);
-            let change: f64 = witnesses(tracks, track).iter().filter_map(change).sum();
-            let family = sum_watts(self.in_role(Role::Counted).filter(|other| other.sensor.is_sibling(&track.sensor)));
-            if let Some((own, family)) = track.watts().zip(family.filter(|&watts| watts > 0.0)) {
-                self.tracks[index].drift += change * own / family;
-            }
-        }
-    }
-
     fn add_up(&mut self, outcomes: &[Outcome], setup: &Setup, interval: Interval) -> Option<Measurement> {
         let mut sum = Measurement::default();
         for (track, &outcome) in self.tracks.iter_mut().zip(outcomes) {
-            let zero = Microjoules::ZERO;
-            let (metered, inferred, correction) = match outcome {
-                Outcome::Metered { energy, correction } => (energy, zero, correction),
-                Outcome::Inferred(energy) => (zero, energy, zero),
-                Outcome::Missing { seconds } => (zero, track.fill(seconds), zero),
-            };
+            let Outcome { metered, inferred, correction, missing } = outcome;
+            let inferred = inferred + missing.map_or(Microjoules::ZERO, |seconds| track.fill(seconds));
             if track.role == Role::Counted {
                 sum.energy.metered += metered;
                 sum.energy.inferred += inferred;

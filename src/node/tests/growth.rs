@@ -6,6 +6,7 @@ use std::time::Duration;
 use rmpv::Value;
 
 use super::{Scratch, store, stored};
+use crate::domain::meter::{Observation, Rank, Reading, Sensor, Setup, Zone};
 use crate::domain::time::Clock;
 
 const LEDGER: &str = "1/nodes/metered/ledger";
@@ -83,6 +84,32 @@ fn fields_that_version_1_has_no_place_for_outlast_the_first_releases_saves() {
     let ledger = ledger.converted();
     assert_has_later_fields(&ledger.path());
     assert!(!companion.exists());
+}
+
+#[test]
+fn a_ledger_that_the_first_release_shares_keeps_its_counters_and_our_doubts() {
+    let ledger = Scratch::of(LEDGER);
+    let start = ledger.load().ledger.now();
+    for (second, watts) in [(1, 2000.0), (2, 65_535.0), (3, 2000.0)] {
+        let now =
+            Clock { uptime: start.uptime + Duration::from_secs(second), wall: start.wall.plus_seconds(second as f64) };
+        // The sample's own counter, which goes on at 2 kW.
+        let counter =
+            Reading { epoch: 1_798_227_736_697_464, ..Reading::counter((104_249 + 2000 * second) * 1_000_000) };
+        let seen = [("cray:energy", Rank::First, counter), ("pdu:a", Rank::Last, Reading::power(watts))].map(
+            |(id, rank, reading)| Observation {
+                sensor: Sensor::new(id, Zone::Node, rank),
+                at: now.uptime,
+                reading: Ok(reading),
+            },
+        );
+        ledger.change(|state| {
+            let measured = state.sampling.as_mut().unwrap().meter.advance(&seen, &Setup::default(), now);
+            assert_eq!(measured.unwrap().energy.metered.joules(), 2000.0);
+        });
+    }
+    assert_eq!(stored(&ledger.path()).0, 1);
+    assert!(ledger.load().faults().iter().any(|fault| fault.fault == "it read 65535 W, which was not believed"));
 }
 
 #[test]

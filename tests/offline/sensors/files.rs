@@ -40,6 +40,18 @@ fn a_socket_listed_once_for_each_die_counts_once() {
 }
 
 #[test]
+fn dies_that_are_numbered_across_the_sockets_count_once_a_socket() {
+    let machine = Machine::new();
+    for die in 0..8 {
+        let (socket, microjoules) = (die / 4, 9_000_000_000 * (1 + die / 4) + 1000 * die);
+        machine.rapl(&format!(":{die}"), &format!("package-{socket}-die-{die}"), microjoules);
+        machine.rapl(&format!(":{die}:0"), "dram", microjoules / 2);
+    }
+    let counted = ["rapl:package-0-die-0", "rapl:package-1-die-4", "rapl:dram-0-die-0", "rapl:dram-1-die-4"];
+    assert_eq!(machine.survey().counted(), counted);
+}
+
+#[test]
 fn cray_counts_the_node_and_nothing_that_only_looks_like_a_counter() {
     let machine = Machine::new();
     let files = "energy=9000 J 17 us; power=500 W 17 us; cpu_energy=800 J; cpu_power=90 W; power_cap=0 W; \

@@ -134,13 +134,6 @@ fn a_short_job_between_two_refreshes_is_extrapolated_and_the_truth_settles_it() 
     assert_eq!(bench.sample(150.0, &seen(150.0)).unwrap().energy.metered.joules(), 12_000.0);
 }
 
-/// As the process of a sensor with `poll-seconds = period` leaves it at `t`.
-fn polled_every(period: f64, t: f64, read: impl Fn(f64) -> Observation) -> Vec<Observation> {
-    let at = (t / period).floor() * period;
-    let seen = read(at);
-    vec![Observation { at: uptime(at), sensor: Sensor { period, ..seen.sensor }, ..seen }]
-}
-
 #[test]
 fn a_counter_that_is_seldom_polled_is_slow_and_no_later_job_pays_back_its_guess() {
     // 1000 W until 60 s, and 100 W after.
@@ -159,7 +152,7 @@ fn a_counter_that_is_seldom_polled_is_slow_and_no_later_job_pays_back_its_guess(
 fn watts_that_were_read_minutes_ago_are_inferred() {
     let mut bench = Bench::default();
     bench.run(0..300, |t| polled_every(300.0, t, |_| gauge("site:pdu", Zone::Node, 100.0)));
-    assert_eq!(bench.joules(), [6500.0, 23_400.0, 0.0]);
+    assert_eq!(bench.joules(), [0.0, 29_900.0, 0.0]);
 }
 
 #[test]

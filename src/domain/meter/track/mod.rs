@@ -1,8 +1,16 @@
 //! One sensor over time: its health, its draw, and what to put in its place when it fails.
 
+mod counting;
+mod gauge;
+
 use serde::{Deserialize, Serialize};
 
-use super::counter::{Counter, Interval, Outcome};
+use super::agreement::Agreement;
+use super::counter::Counter;
+use super::doubt::Doubt;
+use super::history::{Context, History};
+use super::outcome::{Interval, Outcome};
+use super::pace::Pace;
 use super::sensor::{Observation, Reading, Sensor};
 use super::tree::Role;
 use super::trouble::{Incident, Trouble};
@@ -12,15 +20,14 @@ use crate::domain::energy::Microjoules;
 const GRACE_SECONDS: f64 = 600.0;
 /// One reading in watts speaks for an interval of at most this length.
 pub(super) const LONGEST_HOLD_SECONDS: f64 = 65.0;
-/// Watts are stuck when they stand for this long while other sensors see the draw change by this part.
-const STUCK_WATTS: (f64, f64) = (120.0, 0.25);
 
+/// The first release knows the fields up to `comparison`, and no other variant of any enum in them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Track {
     pub sensor: Sensor,
     pub role: Role,
     pub counter: Option<Counter>,
-    /// The watts that it last showed, and since when.
+    /// The latest watts that were believed, and since when.
     shown: Option<(f64, f64)>,
     /// When its latest good reading was taken.
     read_at: f64,
@@ -32,6 +39,16 @@ pub(super) struct Track {
     /// Above zero while its counter keeps step with its twin's.
     pub likeness: i8,
     pub comparison: Comparison,
+    #[serde(default)]
+    history: History,
+    pub doubt: Option<Doubt>,
+    /// The latest watts that proved false, and when.
+    pub disbelieved: Option<(f64, f64)>,
+    pace: Option<Pace>,
+    agreement: Option<Agreement>,
+    /// It has a counter, but its watts are what counts.
+    #[serde(default)]
+    pub on_watts: bool,
 }
 
 /// A wide meter beside the sum of its parts, as fading sums.
@@ -72,12 +89,54 @@ impl Track {
             incident: None,
             likeness: 0,
             comparison: Comparison::default(),
+            history: History::default(),
+            doubt: None,
+            disbelieved: None,
+            pace: None,
+            agreement: None,
+            on_watts: false,
         }
+    }
+
+    /// Its counter, if that is what counts.
+    pub fn counting(&self) -> Option<&Counter> {
+        self.counter.as_ref().filter(|_| !self.on_watts)
     }
 
     /// Its latest known draw.
     pub fn watts(&self) -> Option<f64> {
-        self.counter.as_ref().and_then(|counter| counter.watts).or(self.shown.map(|(watts, _)| watts))
+        self.counting().and_then(|counter| counter.watts).or(self.shown.map(|(watts, _)| watts))
+    }
+
+    /// The last known draw, moved by what other sensors have seen since.
+    pub fn likely_watts(&self) -> f64 {
+        self.watts().map_or(0.0, |watts| (watts + self.drift).max(0.0))
+    }
+
+    /// A card's own watts show a step before its counter's rate does.
+    pub fn highest_watts(&self) -> f64 {
+        self.watts().into_iter().chain(self.shown.map(|(watts, _)| watts)).fold(0.0, f64::max)
+    }
+
+    /// Seconds between refreshes, if it is slow.
+    pub fn slow_period(&self) -> Option<f64> {
+        self.counting().map_or_else(|| self.pace?.slow_period(&self.sensor), Counter::slow_period)
+    }
+
+    pub fn stands_since(&self, time: f64) -> bool {
+        let moved_at = self.counting().map(|counter| counter.moved_at).or(self.shown.map(|(_, since)| since));
+        moved_at.is_some_and(|moved_at| moved_at <= time - self.sensor.period)
+    }
+
+    /// Whether `seen` tells nothing that it has not told before.
+    pub fn repeats(&self, seen: &Observation) -> bool {
+        seen.reading.as_ref().is_ok_and(|reading| match self.counting() {
+            Some(counter) => reading.microjoules == Some(counter.value),
+            None => {
+                let is_due = self.pace.is_none_or(|pace| pace.is_due(&self.sensor, seen.at.as_secs_f64()));
+                reading.watts == self.watts() && !is_due
+            }
+        })
     }
 
     pub fn is_healthy(&self) -> bool {
@@ -99,27 +158,32 @@ impl Track {
     }
 
     /// Also says whether the sensor had anything new to tell.
-    pub fn observe(&mut self, seen: Option<&Observation>, interval: Interval) -> (Outcome, bool) {
+    pub fn observe(&mut self, seen: Option<&Observation>, interval: Interval, context: &Context) -> (Outcome, bool) {
         let before = (self.counter.as_ref().map(|counter| counter.value), self.shown);
-        let outcome = match self.judge(seen, interval) {
-            Ok(outcome) => outcome,
-            Err(trouble) => {
-                self.fail(trouble, interval);
-                let whole = Outcome::Missing { seconds: interval.seconds() };
-                self.counter.as_mut().map_or(whole, |counter| counter.missing(interval))
-            }
-        };
-        let news = self.counter.as_ref().map_or(self.shown != before.1, |counter| Some(counter.value) != before.0);
-        if news && matches!(outcome, Outcome::Metered { .. }) {
+        let outcome = self.judge(seen, interval, context).unwrap_or_else(|trouble| {
+            self.fail(trouble, interval);
+            let counter = self.counter.as_mut().map(|counter| counter.missing(interval));
+            counter.filter(|_| !self.on_watts).unwrap_or(Outcome::missing(interval.seconds()))
+        });
+        let changed = self.counting().map_or(self.shown != before.1, |counter| Some(counter.value) != before.0);
+        let news = changed && outcome.missing.is_none() && self.doubt.is_none();
+        if news {
             self.drift = 0.0;
         }
-        (outcome, news && !matches!(outcome, Outcome::Missing { .. }))
+        (outcome, news)
     }
 
-    /// The last known draw, moved by what other sensors have seen since.
+    /// Takes in a `change` of its draw that other sensors saw in `interval`.
+    pub fn follow(&mut self, change: f64, had_news: bool, interval: Interval) {
+        let pace = self.pace.as_mut().filter(|_| self.on_watts || self.counter.is_none());
+        let change = pace.map_or(change, |pace| pace.not_yet_shown(change, interval.start));
+        if !had_news {
+            self.drift += change;
+        }
+    }
+
     pub fn fill(&mut self, seconds: f64) -> Microjoules {
-        let watts = self.watts().map_or(0.0, |watts| (watts + self.drift).max(0.0));
-        let energy = Microjoules::from_joules(watts * seconds);
+        let energy = Microjoules::from_joules(self.likely_watts() * seconds);
         if let Some(counter) = &mut self.counter {
             counter.filled(energy);
         }
@@ -131,7 +195,7 @@ impl Track {
         self.trouble = Some((trouble, since));
     }
 
-    fn judge(&mut self, seen: Option<&Observation>, interval: Interval) -> Result<Outcome, Trouble> {
+    fn judge(&mut self, seen: Option<&Observation>, interval: Interval, context: &Context) -> Result<Outcome, Trouble> {
         let seen = seen.ok_or(Trouble::Silent)?;
         let reading = seen.reading.as_ref().map_err(|cause| Trouble::Unreadable(cause.clone()))?;
         let at = seen.at.as_secs_f64();
@@ -139,56 +203,14 @@ impl Track {
         if (interval.end - at).abs() > self.sensor.shelf_life() {
             return Err(Trouble::Silent);
         }
-        self.read_at = at.min(interval.end);
-        match *reading {
-            Reading { microjoules: Some(value), watts, epoch } => {
-                if let Some(watts) = watts.filter(|&watts| self.vet(watts).is_ok()) {
-                    self.shown = Some((watts, at));
-                }
-                Ok(self.count(value, epoch, interval))
-            }
-            Reading { watts, .. } => self.integrate(watts.ok_or(Trouble::Silent)?, interval),
+        let stood_to = std::mem::replace(&mut self.read_at, at.min(interval.end));
+        let Reading { microjoules, watts, epoch } = *reading;
+        if let Some(value) = microjoules {
+            return self.count((value, epoch), watts, stood_to, interval, context);
         }
-    }
-
-    fn vet(&self, watts: f64) -> Result<(), Trouble> {
-        match watts {
-            0.0 => Err(Trouble::Zero),
-            _ if (0.0..=self.sensor.zone.absurd_watts()).contains(&watts) => Ok(()),
-            _ => Err(Trouble::Absurd),
-        }
-    }
-
-    fn count(&mut self, value: u64, epoch: u64, interval: Interval) -> Outcome {
-        let Some(counter) = &mut self.counter else {
-            self.counter = Some(Counter::starting(self.sensor.period, value, epoch, self.read_at, interval.end));
-            self.trouble = None;
-            return Outcome::Missing { seconds: interval.seconds() };
-        };
-        let (outcome, incident) = counter.read(&self.sensor, (value, epoch), self.read_at, interval);
-        self.incident = incident.map(|incident| (incident, interval.end)).or(self.incident);
-        match (counter.is_stuck(), value) {
-            (true, 0) => self.fail(Trouble::Zero, interval),
-            (true, _) => self.fail(Trouble::Stuck, interval),
-            (false, _) => self.trouble = None,
-        }
-        outcome
-    }
-
-    fn integrate(&mut self, watts: f64, interval: Interval) -> Result<Outcome, Trouble> {
-        self.vet(watts)?;
+        let outcome = self.integrate(watts.ok_or(Trouble::Silent)?, stood_to, interval, context)?;
         // A sensor that has lost its counter starts a new one when it has it back.
-        self.counter = None;
-        let since = self.shown.filter(|(shown, _)| *shown == watts).map_or(self.read_at, |(_, since)| since);
-        let (patience, part) = STUCK_WATTS;
-        let stood = self.shown.is_some_and(|(shown, _)| shown == watts);
-        if stood && self.read_at - since > patience.max(3.0 * self.sensor.window) && self.drift.abs() > part * watts {
-            return Err(Trouble::Stuck);
-        }
-        (self.shown, self.trouble) = (Some((watts, since)), None);
-        let energy = Microjoules::from_joules(watts * interval.seconds());
-        let held = interval.end - interval.start.min(self.read_at);
-        let watched = held <= LONGEST_HOLD_SECONDS && !self.sensor.is_blurred();
-        Ok(if watched { Outcome::metered(energy) } else { Outcome::Inferred(energy) })
+        (self.counter, self.agreement, self.on_watts) = (None, None, false);
+        Ok(outcome)
     }
 }
