@@ -18,7 +18,7 @@ use crate::files;
 
 const JOURNAL: &str = "advice";
 const CLUSTER: &str = "partitions";
-pub const HEADER: &[u8] = b"slurm-ratio advice 1\n";
+pub const HEADER: &[u8] = b"slurm-ratio advice 2\n";
 const MODE: u32 = 0o600;
 /// A frame is its length and its CRC, then the entry.
 const FRAME_HEAD: usize = 8;

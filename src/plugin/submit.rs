@@ -35,7 +35,7 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
         lines.push(format!("only the first {MAX_TAG_BYTES} bytes of {} are read", Channels::VARIABLE));
     }
     let environment = tags.environment();
-    let verdict = if tags.is_tagged() && tags.bad.is_empty() {
+    let verdict = if config.advice.speaks_to(&tags) {
         controller.advisor.review(&job.request(submit_uid, tags), &config)
     } else {
         Verdict::default()

@@ -75,7 +75,9 @@ impl Store {
 
     pub fn catalogue_entry(&self, stored: &StoredHistory, owner: Owner, site: &MetricSettings) -> Result<Entry> {
         let History { app, unit, .. } = stored.history.clone();
-        Ok(Entry { id: stored.id, owner, app, unit, digest: Digest::of(&self.evidence(stored, site)?) })
+        let mut digest = Digest::of(&self.evidence(stored, site)?);
+        digest.failures = self.failures(&stored.history)?.map(Box::new);
+        Ok(Entry { id: stored.id, owner, app, unit, digest })
     }
 
     /// With at most `limit` runs a partition.
@@ -151,6 +153,7 @@ impl Store {
     }
 
     pub(super) fn forget_evidence(&self, key: JobKey) -> Result<()> {
+        self.forget_failure(key)?;
         let mut delete = self.db.prepare_cached("DELETE FROM evidence WHERE key = ?1 RETURNING history")?;
         delete.query_row([key.0], |row| row.get(0)).optional()?.map_or(Ok(()), |id| self.mark_changed(id))
     }
@@ -161,7 +164,7 @@ impl Store {
         Ok(())
     }
 
-    fn names(&self, sql: &str, values: impl Params) -> Result<Vec<String>> {
+    pub(super) fn names(&self, sql: &str, values: impl Params) -> Result<Vec<String>> {
         Ok(self.db.prepare_cached(sql)?.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 

@@ -5,6 +5,7 @@ mod books;
 mod calibration;
 mod cluster;
 mod factors;
+mod failures;
 mod histories;
 mod horizons;
 mod identity;

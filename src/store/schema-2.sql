@@ -30,6 +30,28 @@ CREATE TABLE job_parts (
     PRIMARY KEY (key, node)
 ) STRICT, WITHOUT ROWID;
 
+-- A user's failed runs of an app, until a later one completes on the same partition.
+CREATE TABLE failures (
+    key       INTEGER PRIMARY KEY,  -- of jobs
+    app       TEXT NOT NULL,
+    user      TEXT NOT NULL,
+    partition TEXT NOT NULL,
+    end       INTEGER NOT NULL,
+    seconds   REAL NOT NULL,
+    energy_j  REAL,
+    whole     INTEGER NOT NULL      -- energy_j is all of the job's energy
+) STRICT;
+CREATE INDEX failures_by_app ON failures (app, user, partition, end);
+
+-- A user's latest completed run of an app, on any partition.
+CREATE TABLE completions (
+    app  TEXT NOT NULL,
+    user TEXT NOT NULL,
+    end  INTEGER NOT NULL,
+    key  INTEGER NOT NULL,          -- of jobs; it orders those that ended in the same second
+    PRIMARY KEY (app, user)
+) STRICT, WITHOUT ROWID;
+
 -- The views are public: their columns are added to, and never renamed. They use only what SQLite 3.37 has.
 -- A time is cast to text so that `start >= 2025` compares as `start >= '2025'` does.
 

@@ -204,6 +204,7 @@ impl Scoring<'_> {
         let [app, first] = scoring::compare(job, &history, standing, self.site);
 
         let key = store.put_job(earlier, job)?;
+        store.note_ending(key, job, &history.app)?;
         if app.has_changed || first.has_changed {
             self.met.remove(&history);
         }

@@ -217,3 +217,18 @@ fn rescoring_rewrites_sacct_and_the_demos_training_job_stops_at_its_ra() {
     let tradeoff = cluster.run("alice", "sratio tradeoff --json train").json();
     assert_eq!((tradeoff["unit"].as_str(), tradeoff["accuracy"].as_array().map(Vec::len)), (Some("samples"), Some(2)));
 }
+
+#[test]
+fn sbatch_tells_what_three_failures_running_cost() {
+    let cluster = Cluster::builder().file("ratio.toml", "advice.untagged = true").start();
+    let failed = [(); 3].map(|()| cluster.sbatch("-J flaky -p fast", "sleep 1; false"));
+    let joules: f64 = failed.iter().map(|job| job.record().number("j")).sum();
+    wait_told(&cluster, "alice", "-J flaky", "your last 3 runs of flaky failed");
+    assert_eq!(told(&cluster, "bob", "-J flaky"), "");
+
+    let mended = cluster.sbatch("-J flaky", "true");
+    let said = mended.message.split_once("they used ").and_then(|(_, rest)| rest.split_once(" Wh"));
+    let watt_hours: f64 = said.unwrap_or_else(|| panic!("{}", mended.message)).0.parse().unwrap();
+    assert!((watt_hours * 3600.0 - joules).abs() <= 2.0 + joules * 0.002, "{joules} J: {}", mended.message);
+    wait_until("a completed run to end the warning", || told(&cluster, "alice", "-J flaky").is_empty());
+}

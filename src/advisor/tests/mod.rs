@@ -1,6 +1,7 @@
 //! From scored jobs, through the snapshot, to what a submitter is told.
 
 mod evidence;
+mod failures;
 mod partitions;
 mod snapshot;
 

@@ -66,17 +66,22 @@ impl Default for Catalogue {
 }
 
 impl Catalogue {
-    /// The history in `unit`; with None, those in the units that the app used last, the latest first.
+    /// The history in `unit`; with None, those in the units that the app used last, the latest first. After them,
+    /// one with no runs holds the owner's failures, if there are any.
     pub(super) fn find(&self, owner: Owner, app: &str, unit: Option<&str>) -> Vec<Entry> {
         let hash = hash(owner, app);
         // A shard is small and seldom in the cache, so reading through it is quicker than a binary search.
         let slots = self.shards[hash as usize % SHARDS].iter().filter(|(key, _)| key.0 == hash);
-        let wanted =
-            |entry: &Entry| entry.owner == owner && entry.app == app && unit.is_none_or(|unit| unit == entry.unit);
-        let entries = slots.filter_map(|(_, bytes)| Entry::decode(bytes).ok()).filter(wanted);
-        let mut found: Vec<Entry> = entries.filter(|entry| !entry.digest.places.is_empty()).collect();
+        let entries = slots.filter_map(|(_, bytes)| Entry::decode(bytes).ok());
+        let mut found: Vec<Entry> = entries.filter(|entry| entry.owner == owner && entry.app == app).collect();
+        let failed = found.iter_mut().find_map(|entry| {
+            let digest = Digest { failures: Some(entry.digest.failures.take()?), ..Digest::default() };
+            Some(Entry { digest, ..entry.clone() })
+        });
+        found.retain(|entry| !entry.digest.places.is_empty() && unit.is_none_or(|unit| unit == entry.unit));
         found.sort_by_key(|entry| std::cmp::Reverse(entry.digest.latest));
         found.truncate(MAX_UNITS);
+        found.extend(failed);
         found
     }
 

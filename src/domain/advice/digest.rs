@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::place::{Overkill, Place, overshoots};
 use super::stats::{RECENT, compact};
-use super::{ENOUGH, Run};
+use super::{ENOUGH, Failures, Run};
 use crate::domain::median::middles;
 use crate::domain::metric::{Reference, Size};
 
@@ -35,6 +35,8 @@ pub struct Digest {
     pub(super) reference: Option<Pace>,
     /// Within a partition, the one used last comes first.
     pub(super) places: Vec<Place>,
+    /// Only in a user's own history in the default unit, since a job that fails seldom gets to report its work.
+    pub(crate) failures: Option<Box<Failures>>,
 }
 
 /// The part of a [`Reference`] that a predicted `a` needs.
@@ -63,7 +65,7 @@ impl Digest {
         if let Some(lender) = lenders.max_by_key(|place| place.runs).cloned() {
             places.iter_mut().for_each(|place| place.borrow_curves(&lender));
         }
-        Self { latest: evidence.latest, reference: evidence.reference.as_ref().map(Pace::from), places }
+        Self { latest: evidence.latest, reference: evidence.reference.as_ref().map(Pace::from), places, failures: None }
     }
 
     /// What `run` spent on accuracy beyond its RA, by the curve of its own partition or else of the best known one.

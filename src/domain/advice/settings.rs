@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use crate::domain::tags::Tags;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Objective {
@@ -35,6 +37,14 @@ pub struct AdviceSettings {
     pub exclude: Vec<String>,
     /// Groups of partitions within which `part:auto` may place a job.
     pub interchangeable: Vec<Vec<String>>,
+    /// Jobs with no tag hear advice and warnings too.
+    pub untagged: bool,
+}
+
+impl AdviceSettings {
+    pub(crate) fn speaks_to(&self, tags: &Tags) -> bool {
+        (self.untagged || tags.is_tagged()) && tags.bad.is_empty()
+    }
 }
 
 fn slowdown<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {

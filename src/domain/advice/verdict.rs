@@ -15,17 +15,23 @@ const LONGER_QUEUE: (f64, f64) = (2.0, 300.0);
 impl Question<'_> {
     pub fn verdict(self) -> Verdict {
         let tags = &self.request.tags;
-        if !tags.is_tagged() || !tags.bad.is_empty() || tags.advice_off && !tags.auto_partition {
+        if !self.advice.speaks_to(tags) || tags.advice_off && !tags.auto_partition {
             return Verdict::default();
         }
         let histories = self.histories();
-        let Some((assessment, current)) = self.assess(&histories).zip(self.current()) else {
-            return Verdict::default();
-        };
+        let mut lines: Vec<String> =
+            histories.iter().filter_map(|entry| entry.digest.failures.as_ref()?.warning(&entry.app)).collect();
+        let partition = self.assess(&histories).and_then(|assessment| self.advise(&assessment, &mut lines));
+        let lines: Vec<String> = lines.iter().map(|line| printable(line)).collect();
+        Verdict { message: (!tags.advice_off && !lines.is_empty()).then(|| lines.join("\n")), partition }
+    }
+
+    /// Gives the partition to put the job on.
+    fn advise(&self, assessment: &Assessment<'_>, lines: &mut Vec<String>) -> Option<String> {
+        let current = self.current()?;
         let movable = !self.request.pinned;
         let may_place = movable && !self.request.unchecked_needs && self.may_place(current);
         let placed = may_place.then(|| assessment.best(|there| assessment.can_place(current, there))).flatten();
-        let mut lines = Vec::new();
         if let Some(there) = placed {
             lines.push(format!("placed on {} instead of {current}{}", there.partition, assessment.reasons(there)));
         } else if let Some(there) = assessment.best(|_| true).filter(|there| movable && assessment.is_news(there)) {
@@ -41,11 +47,7 @@ impl Question<'_> {
                 .filter(|overkill| overkill.saving >= WORTH_SAYING)
                 .map(|overkill| format!("overkill: {overkill}")),
         );
-        let lines: Vec<String> = lines.iter().map(|line| printable(line)).collect();
-        Verdict {
-            message: (!tags.advice_off && !lines.is_empty()).then(|| lines.join("\n")),
-            partition: placed.map(|there| there.partition.into()),
-        }
+        placed.map(|there| there.partition.into())
     }
 
     /// A site's rule gives way to `-p`; the job's own tag does not.
@@ -120,7 +122,7 @@ pub fn comparison(here: Option<&Forecast<'_>>, there: &Forecast<'_>) -> String {
     format!("CR {cr}, energy {energy}, time {}, from {evidence}", change(there.seconds(), here.seconds()))
 }
 
-fn duration(seconds: f64) -> String {
+pub(super) fn duration(seconds: f64) -> String {
     match seconds {
         ..10.0 => format!("{seconds:.2} s"),
         ..120.0 => format!("{seconds:.0} s"),
