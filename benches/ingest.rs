@@ -22,6 +22,7 @@ use slurm_ratio::wire::{Frame, Kind};
 
 const NODES: usize = 10_000;
 const STORED: u32 = 10_000_000;
+const USERS: u32 = 1000;
 const BURSTS: u32 = 3;
 const SHOWS: usize = 1000;
 
@@ -55,6 +56,20 @@ fn main() {
         full.show / empty.show
     );
     println!("with ten million jobs: start in {:.2} s (target: at most 5), against {:.2} s", full.start, empty.start);
+    list_jobs(&cluster);
+}
+
+/// The whole command, from its start. Each run asks for another user.
+fn list_jobs(cluster: &Cluster) {
+    let median_ms = |line: &str| {
+        let timed = format!("for i in {{1..51}}; do a=$EPOCHREALTIME; {line} >listed; echo $a $EPOCHREALTIME; done");
+        let times = cluster.run("alice", &timed).ok();
+        let pairs = times.lines().filter_map(|line| line.split_once(' '));
+        quantile(pairs.map(|(from, to)| to.parse::<f64>().unwrap() - from.parse::<f64>().unwrap()).collect(), 0.5) * 1e3
+    };
+    let (sacct, ours) = (median_ms("sacct -X -j 1"), median_ms("sratio jobs --user user$i"));
+    assert_eq!(cluster.read("work/listed").matches("COMPLETED").count(), 20);
+    println!("with ten million jobs: one user's latest in {ours:.1} ms, against {sacct:.1} ms for sacct on one job");
 }
 
 fn measure(cluster: &Cluster, first_id: u32) -> Times {
@@ -154,6 +169,7 @@ fn fill(cluster: &Cluster) {
             "key" | "id" => "i".into(),
             "job" if table != "job_details" => "i".into(),
             "job" => "x''".into(),
+            "user" => format!("'user' || (i % {USERS})"),
             "body" => "''".into(),
             "start" | "end" | "opened" | "received" => format!("{column} - (11000000 - i) * 86400"),
             _ => format!("\"{column}\""),

@@ -7,6 +7,7 @@ use crate::domain::advice::Objective;
 use crate::domain::energy::Policy;
 use crate::domain::factors::Kind;
 use crate::domain::report::{By, Spread};
+use crate::store::Order;
 
 macro_rules! choices {
     ($choice:ty { $($variant:ident = $word:literal $(: $help:literal)?,)+ }) => {
@@ -34,6 +35,13 @@ choices!(By {
     Array = "array": "One total for each job array",
     Rule = "rule": "A Snakemake rule or a Nextflow process",
     Workflow = "workflow": "One run of Snakemake",
+    Project = "project": "The project tag",
+});
+
+choices!(Order {
+    End = "end": "The latest first",
+    Energy = "energy": "The most energy first",
+    Waste = "waste": "The most waste first",
 });
 
 choices!(Spread {

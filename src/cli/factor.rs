@@ -7,6 +7,7 @@ use clap::{Args, Subcommand};
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
+use super::when::When;
 use super::{Global, output};
 use crate::clock;
 use crate::domain::factors::{Effect, Factor, Kind, Span};
@@ -14,7 +15,6 @@ use crate::domain::text::printable;
 use crate::domain::time::Interval;
 use crate::import::series::{self, Basis};
 use crate::query::report::ListFactors;
-use crate::table::date::Written;
 use crate::table::{Input, number};
 
 const MAX_SOURCE_BYTES: usize = 500;
@@ -37,11 +37,11 @@ pub struct Add {
     #[arg(long, value_name = "TEXT")]
     source: Option<String>,
     /// It holds from this date on
-    #[arg(long, value_name = "DATE", value_parser = date)]
-    from: Option<Written>,
+    #[arg(long, value_name = "DATE")]
+    from: Option<When>,
     /// It holds until this date begins
-    #[arg(long, value_name = "DATE", value_parser = date)]
-    until: Option<Written>,
+    #[arg(long, value_name = "DATE")]
+    until: Option<When>,
     /// It holds for this partition only
     #[arg(long, short = 'p')]
     partition: Option<String>,
@@ -66,10 +66,6 @@ struct Added {
     added: Option<Factor>,
     /// Carbon or cost that reports may have given before is now another.
     changes_reports: bool,
-}
-
-pub fn date(text: &str) -> Result<Written, String> {
-    Written::parse(text, None).map_err(|problem| format!("it {problem}"))
 }
 
 impl FactorCommand {
@@ -156,7 +152,7 @@ impl Add {
     fn read(&self) -> anyhow::Result<(String, Vec<Span>)> {
         // As in a report, so that a factor `--from 2025` covers one `--since 2025`.
         let zone = self.time_zone.clone().unwrap_or_else(TimeZone::system);
-        let [from, until] = [self.from, self.until].map(|written| Some(written?.instant(&zone)));
+        let [from, until] = [self.from, self.until].map(|when| Some(when?.instant(&zone)));
         ensure!(from.zip(until).is_none_or(|(from, until)| from < until), "--from must be before --until");
         let window = Interval::between(from, until);
         let mark = (!self.value.contains(',')).then_some(number::DecimalMark::Point);

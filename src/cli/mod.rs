@@ -8,6 +8,7 @@ mod doctor;
 mod factor;
 mod generate;
 mod import;
+mod jobs;
 mod ledger;
 mod options;
 pub mod output;
@@ -21,6 +22,7 @@ mod status;
 mod tag;
 mod tradeoff;
 mod upkeep;
+mod when;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -49,7 +51,9 @@ pub struct Global {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Explain a job's score: each input with its source, and each node's share
+    /// List jobs with their energy, power, use and waste; by default your latest
+    Jobs(Box<jobs::Jobs>),
+    /// Show a job's energy, power, use and score, and how they were worked out; or compare two jobs
     Show(show::Show),
     /// Balance each node's meter against its jobs, idle time and system
     Ledger(ledger::Ledger),
@@ -100,6 +104,7 @@ impl Command {
     fn run(self, global: &Global) -> anyhow::Result<()> {
         match self {
             Self::Show(command) => command.run(global),
+            Self::Jobs(command) => command.run(global),
             Self::Ledger(command) => command.run(global),
             Self::Serve(command) => command.run(global),
             Self::Status(command) => command.run(global),

@@ -62,3 +62,12 @@ pub fn local_time(at: Timestamp, decimals: usize) -> String {
     let Ok(instant) = jiff::Timestamp::from_microsecond(at.0) else { return "unknown".into() };
     format!("{:.decimals$}", jiff::tz::TimeZone::system().to_datetime(instant))
 }
+
+/// Text that a spreadsheet will not run as a formula, even one that cuts rows at semicolons.
+pub(super) fn inert(text: &str) -> String {
+    let defused = |part: &str| {
+        let is_formula = part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+        format!("{}{part}", if is_formula { "'" } else { "" })
+    };
+    printable(text).split(';').map(defused).collect::<Vec<_>>().join(";")
+}

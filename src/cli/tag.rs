@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 
 use crate::domain::tags::{Channel, Tags};
 use crate::node::results;
@@ -20,7 +20,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let text = self.tags.join(" ");
-        let tags = Tags::parse_strictly(&text, Channel::Reported)?;
+        let tags = Tags::parse_strictly(&text, Channel::Reported).map_err(|error| anyhow!(error.for_results()))?;
         if let Some(key) = tags.channels.keys().find(|key| !key.is_result()) {
             bail!("{key} is final once a job starts, so give it at submit; a job can report acc, work and latency");
         }

@@ -9,12 +9,11 @@ use nix::unistd::AccessFlags;
 use serde_json::json;
 
 use super::Global;
-use super::factor::date;
 use super::output::spinner;
+use super::when::When;
 use crate::clock;
 use crate::config::MIN_DETAIL_DAYS;
 use crate::store::{self, Pruning, Store};
-use crate::table::date::Written;
 
 #[derive(Debug, Args)]
 pub struct Backup {
@@ -66,8 +65,8 @@ impl Restore {
 #[derive(Debug, Args)]
 pub struct Prune {
     /// Drop the detail of what ended before this date
-    #[arg(long, value_name = "DATE", value_parser = date)]
-    before: Written,
+    #[arg(long, value_name = "DATE")]
+    before: When,
 }
 
 impl Prune {

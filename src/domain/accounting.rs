@@ -9,6 +9,7 @@ use super::hostlist;
 use super::job::{Job, JobEnergy, Outcome};
 use super::model::{Alone, Estimated, Hardware, Load, Model};
 use super::time::{Interval, Timestamp};
+use super::utilisation::Utilisation;
 
 /// Well above the 15 kW of the largest GPU servers.
 const MAX_NODE_WATTS: f64 = 25e3;
@@ -170,6 +171,7 @@ pub fn fold(attempts: &[Attempt], model_for: impl FnMut(&Attempt) -> Model) -> O
         cores: last.cores,
         gpus: last.gpus,
         energy: energy(attempts, model_for),
+        utilisation: Utilisation::of_attempts(attempts),
         ..Job::default()
     })
 }

@@ -10,6 +10,7 @@ use super::metric::Score;
 use super::model::{Alone, Estimated};
 use super::tags::Tags;
 use super::time::{HalfHour, Interval, Timestamp};
+use super::utilisation::Utilisation;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -40,6 +41,9 @@ pub struct Job {
     pub energy: Option<JobEnergy>,
     pub tags: Tags,
     pub score: Option<Score>,
+    /// None where its CPU time is unknown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub utilisation: Option<Utilisation>,
 }
 
 impl Job {
@@ -51,6 +55,16 @@ impl Job {
     /// None for a run with no date.
     pub fn during(&self) -> Option<Interval> {
         Some(Interval::new(self.start?, self.end?))
+    }
+
+    /// From 0 to 1, over the time in which it was known.
+    pub(crate) fn gpu_use(&self) -> Option<f64> {
+        self.energy.as_ref()?.gpus?.mean()
+    }
+
+    /// Over its run time.
+    pub(crate) fn mean_watts(&self) -> Option<f64> {
+        Some(self.energy.as_ref()?.joules.total() / self.seconds).filter(|watts| watts.is_finite())
     }
 
     /// Its index in that array.
@@ -83,6 +97,22 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// A job that waits for another attempt may still complete.
+    pub(crate) fn is_unfinished(self) -> bool {
+        !matches!(self, Self::Completed | Self::Requeued)
+    }
+
+    /// As sacct writes it.
+    pub(crate) fn state(self) -> &'static str {
+        match self {
+            Self::Completed => "COMPLETED",
+            Self::Failed => "FAILED",
+            Self::Cancelled => "CANCELLED",
+            Self::TimedOut => "TIMEOUT",
+            Self::Requeued => "REQUEUED",
+        }
+    }
+
     /// From a state as sacct writes it. None for one in which no attempt ends.
     pub(crate) fn of_state(state: &str) -> Option<Self> {
         Some(match state {

@@ -113,6 +113,11 @@ impl Interval {
         Self { start: self.start.plus_seconds(-3600.0), end: self.end.plus_seconds(3600.0) }
     }
 
+    /// From the earlier start to the later end.
+    pub(crate) fn with(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
     pub fn overlap(self, other: Self) -> Option<Self> {
         Some(Self { start: self.start.max(other.start), end: self.end.min(other.end) })
             .filter(|both| both.start < both.end)

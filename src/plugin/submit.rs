@@ -34,6 +34,7 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
     if channels.variable.len() > MAX_TAG_BYTES {
         lines.push(format!("only the first {MAX_TAG_BYTES} bytes of {} are read", Channels::VARIABLE));
     }
+    lines.extend(tags::did_you_mean(&channels, &tags));
     let environment = tags.environment();
     let verdict = if config.advice.speaks_to(&tags) {
         controller.advisor.review(&job.request(submit_uid, tags), &config)

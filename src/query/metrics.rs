@@ -7,6 +7,7 @@ use super::Context;
 use super::status::{Health, NodeHealth};
 use crate::domain::text::printable;
 use crate::domain::time::Interval;
+use crate::domain::waste::Waste;
 
 /// Samples by their labels. Those with the same labels add up, since a series may appear only once.
 #[derive(Default)]
@@ -92,7 +93,7 @@ fn service(page: &mut Page, health: &Health) {
 
 /// Gauges, since a late receipt can lower a sum, and Prometheus would take that for a counter's reset.
 fn jobs(page: &mut Page, context: &Context<'_>) -> anyhow::Result<()> {
-    let [mut energy, mut jobs, mut unknown] = <[Family; 3]>::default();
+    let [mut energy, mut jobs, mut unknown, mut wasted] = <[Family; 4]>::default();
     for total in context.store.job_totals()? {
         let labels = [("partition", total.partition.as_str()), ("account", &total.account)];
         jobs.add(&labels, total.jobs as f64);
@@ -105,8 +106,12 @@ fn jobs(page: &mut Page, context: &Context<'_>) -> anyhow::Result<()> {
         for (source, joules) in sources {
             energy.add(&[labels[0], labels[1], ("source", source)], joules.max(0.0));
         }
+        for ((kind, _), joules) in Waste::NAMES.into_iter().zip(total.waste.kinds()) {
+            wasted.add(&[labels[0], labels[1], ("kind", kind)], joules.max(0.0));
+        }
     }
     page.put("job_energy_joules", "Energy of all finished jobs in the database, without PUE.", energy);
+    page.put("wasted_joules", "The part of that energy that was wasted, in kinds that do not overlap.", wasted);
     page.put("jobs", "Finished jobs in the database.", jobs);
     page.put("jobs_without_energy", "Finished jobs whose energy is unknown.", unknown);
     Ok(())

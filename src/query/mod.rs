@@ -1,6 +1,8 @@
 //! The questions that `sratio` asks, of the service or of a database file.
 
 pub mod advice;
+pub mod insight;
+pub(crate) mod jobs;
 pub mod ledger;
 pub mod metrics;
 pub mod report;
@@ -54,6 +56,8 @@ const QUERIES: &[Served] = &[
     Served::lookup::<advice::Advise>(),
     Served::lookup::<advice::Tradeoff>(),
     Served::scan::<advice::Backtest>(),
+    Served::scan::<jobs::Jobs>(),
+    Served::lookup::<jobs::LatestJobs>(),
     Served::lookup::<ledger::Ledger>(),
     Served::lookup::<show::Show>(),
     Served::lookup::<report::ListFactors>(),

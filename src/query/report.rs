@@ -122,7 +122,7 @@ impl Report {
         };
         store.each_usage(&selection, |usage| tally.add_job(usage))?;
         let has_all_jobs =
-            self.filter == Filter::default() && !matches!(key, Some(By::Array | By::Rule | By::Workflow));
+            self.filter == Filter::default() && !matches!(key, Some(By::Array | By::Rule | By::Workflow | By::Project));
         if has_all_jobs && !viewer.jobs_hidden && !viewer.nodes_hidden {
             store
                 .cluster_periods(window)?

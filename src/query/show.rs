@@ -3,6 +3,7 @@
 use anyhow::{Context as _, bail};
 use serde::{Deserialize, Serialize};
 
+use super::insight::Insight;
 use super::{Context, Query};
 use crate::domain::gpu_use;
 use crate::domain::job::Job;
@@ -30,6 +31,8 @@ pub struct Shown {
     pub members: Vec<Summary>,
     #[serde(flatten)]
     pub citation: Citation,
+    #[serde(flatten)]
+    pub insight: Insight,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -129,6 +132,7 @@ impl Query for Show {
             .map(|settled| ExplainedAttempt { nodes: settled.receipts.iter().filter_map(part).collect(), settled });
         Ok(Shown {
             citation: cite(&[&job], store)?,
+            insight: Insight::of(key, &job, store)?,
             summary: summary(&job),
             attempts: attempts.collect(),
             job: Some(job),
@@ -145,6 +149,7 @@ fn whole(id: u32, mut family: Vec<(JobKey, Job)>, store: &Store) -> anyhow::Resu
         gpu_use::sum(family.iter().filter_map(|(_, job)| job.energy.as_ref()?.gpus)).and_then(|all| all.mean());
     Ok(Shown {
         citation: cite(&family.iter().map(|(_, job)| job).collect::<Vec<_>>(), store)?,
+        insight: Insight::of_all(family.iter().map(|(_, job)| job)),
         summary: Summary { id: id.to_string(), cr: None, joules, gpu_use, record: None },
         job: None,
         attempts: Vec::new(),
@@ -154,8 +159,7 @@ fn whole(id: u32, mut family: Vec<(JobKey, Job)>, store: &Store) -> anyhow::Resu
 
 fn cite(jobs: &[&Job], store: &Store) -> anyhow::Result<Citation> {
     let times = jobs.iter().map(|job| job.during().map_or(Interval::ALWAYS, Interval::with_margin));
-    let all = times.reduce(|one, other| Interval::new(one.start.min(other.start), one.end.max(other.end)));
-    Ok(Citation::of(jobs, &store.factors(all.unwrap_or(Interval::ALWAYS))?))
+    Ok(Citation::of(jobs, &store.factors(times.reduce(Interval::with).unwrap_or(Interval::ALWAYS))?))
 }
 
 fn summary(job: &Job) -> Summary {
@@ -163,7 +167,7 @@ fn summary(job: &Job) -> Summary {
         id: job.label.clone(),
         cr: job.score.as_ref().and_then(|score| score.cr),
         joules: job.energy.as_ref().map(|energy| energy.joules.total()),
-        gpu_use: job.energy.as_ref().and_then(|energy| energy.gpus?.mean()),
+        gpu_use: job.gpu_use(),
         record: record::line(job),
     }
 }

@@ -6,20 +6,26 @@ use serde::{Deserialize, Serialize};
 use super::{Result, Store, StoreError, usage};
 use crate::domain::energy::Rule;
 use crate::domain::job::{Job, JobEnergy, Origin};
+use crate::domain::waste::Waste;
 use crate::domain::workflow;
 use crate::stored;
 
 const ADD_TO_TOTALS: &str = "
-    INSERT INTO job_totals VALUES (?1, ?2, 1, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE SET
+    INSERT INTO job_totals VALUES (?1, ?2, 1, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) ON CONFLICT DO UPDATE SET
         jobs = jobs + 1, unknown = unknown + ?3, metered_j = metered_j + ?4, inferred_j = inferred_j + ?5,
-        assigned_j = assigned_j + ?6, longest = max(longest, ?7)";
+        assigned_j = assigned_j + ?6, longest = max(longest, ?7), failed_j = failed_j + ?8,
+        idle_cores_j = idle_cores_j + ?9, idle_gpus_j = idle_gpus_j + ?10, overkill_j = overkill_j + ?11";
 const TAKE_FROM_TOTALS: &str = "
     UPDATE job_totals AS sum SET
         jobs = sum.jobs - 1,
         unknown = sum.unknown - (old.metered_j IS NULL),
         metered_j = sum.metered_j - ifnull(old.metered_j, 0),
         inferred_j = sum.inferred_j - ifnull(old.inferred_j, 0),
-        assigned_j = sum.assigned_j - ifnull(old.assigned_j, 0)
+        assigned_j = sum.assigned_j - ifnull(old.assigned_j, 0),
+        failed_j = sum.failed_j - (old.marks & 1) * ifnull(old.metered_j + old.inferred_j + old.assigned_j, 0),
+        idle_cores_j = sum.idle_cores_j - old.idle_cores_j,
+        idle_gpus_j = sum.idle_gpus_j - old.idle_gpus_j,
+        overkill_j = sum.overkill_j - old.overkill_j
     FROM jobs AS old WHERE old.key = ?1 AND (sum.partition, sum.account) = (old.partition, old.account)";
 
 /// A stored job's own number, which stays the same when the job is saved again.
@@ -90,7 +96,8 @@ impl Store {
         }
         // A REPLACE first copies each page that it touches to a journal of its own.
         let verb = if key.is_some() { "REPLACE" } else { "INSERT" };
-        let key = self.put_figures(verb, key, job)?;
+        let waste = Waste::of(job).unwrap_or_default();
+        let key = self.put_figures(verb, key, job, &waste)?;
         let joules = job.energy.as_ref().map(|energy| energy.joules).unwrap_or_default();
         self.db.prepare_cached(ADD_TO_TOTALS)?.execute(params![
             job.partition,
@@ -100,6 +107,10 @@ impl Store {
             joules.inferred,
             joules.assigned,
             job.start.zip(job.end).map_or(0, |(start, end)| end.0.saturating_sub(start.0)),
+            waste.failed_j,
+            waste.idle_cores_j,
+            waste.idle_gpus_j,
+            waste.overkill_j,
         ])?;
         let mut details = self.db.prepare_cached(&[verb, " INTO job_details VALUES (?, ?)"].concat())?;
         details.execute(params![key.0, stored::job::pack(job).map_err(|cause| StoreError::Job(cause.to_string()))?])?;
@@ -107,7 +118,7 @@ impl Store {
         Ok(key)
     }
 
-    fn put_figures(&self, verb: &str, key: Option<JobKey>, job: &Job) -> Result<JobKey> {
+    fn put_figures(&self, verb: &str, key: Option<JobKey>, job: &Job, waste: &Waste) -> Result<JobKey> {
         let origin = match job.origin {
             Origin::Service => "service",
             Origin::Sacct => "sacct",
@@ -117,7 +128,8 @@ impl Store {
         let history = score.and_then(|score| score.history.as_ref());
         let is_booked =
             |energy: &&JobEnergy| job.origin == Origin::Service && (energy.rule != Rule::Slurm || energy.in_ledgers);
-        let into = " INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let into =
+            " INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         let mut figures = self.db.prepare_cached(&[verb, into].concat())?;
         figures.execute(params![
             key.map(|key| key.0),
@@ -127,7 +139,7 @@ impl Store {
             energy.map(|energy| energy.joules.inferred),
             energy.map(|energy| energy.joules.assigned),
             energy.filter(is_booked).map_or(0.0, JobEnergy::booked_joules),
-            score.and_then(|score| score.overkill_joules).unwrap_or(0.0),
+            waste.overkill_j,
             usage::marks(job),
             energy.map_or("", |energy| energy.boundary.as_str()),
             energy.and_then(|energy| usage::pack(&energy.by_half_hour)),
@@ -145,6 +157,9 @@ impl Store {
             (job.id != 0).then_some(job.id),
             job.label.split_once(['_', '+']).and_then(|(parent, _)| parent.parse::<u32>().ok()),
             job.task(),
+            waste.idle_cores_j,
+            waste.idle_gpus_j,
+            job.tags.project,
         ])?;
         Ok(JobKey(self.db.last_insert_rowid()))
     }

@@ -6,10 +6,12 @@ mod calibration;
 mod cluster;
 mod factors;
 mod failures;
+mod filter;
 mod histories;
 mod horizons;
 mod identity;
 mod jobs;
+mod listing;
 mod paths;
 mod read_only;
 mod receipts;
@@ -30,15 +32,17 @@ use rusqlite::{Connection, OpenFlags};
 
 pub use self::books::NodeBooks;
 pub(crate) use self::calibration::{Calibrations, MAX_PARTITIONS};
+pub use self::filter::Filter;
 pub use self::histories::StoredHistory;
 pub use self::identity::Stored;
 pub use self::jobs::JobKey;
+pub(crate) use self::listing::{Listing, Order};
 pub use self::retention::Pruning;
 pub use self::schema::explain;
 pub use self::scoring::Scoring;
 pub use self::tasks::{Queue, Task};
 pub(crate) use self::upgrade::Progress;
-pub use self::usage::{Filter, JobTotal, Key, Selection};
+pub use self::usage::{JobTotal, Key, Selection};
 
 /// The service's database, within its `state-dir`.
 pub const FILE_NAME: &str = "ratio.db";
@@ -62,6 +66,8 @@ pub enum StoreError {
     Json(serde_json::Error),
     #[error("a stored job cannot be read: {0}")]
     Job(String),
+    #[error("--{0} takes at most {most} names", most = filter::MAX_NAMES)]
+    LongList(&'static str),
 }
 
 // By hand, since `#[from]` would print each cause twice: once in the message and once as its source.

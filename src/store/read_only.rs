@@ -61,6 +61,12 @@ impl Access {
     }
 }
 
+/// Temporary views hide the file's own names, and live only in this connection's memory.
+const VERSION_1_AS_TODAY: &str = "
+    PRAGMA temp_store = MEMORY;
+    CREATE TEMP VIEW jobs AS SELECT *, 0.0 AS idle_cores_j, 0.0 AS idle_gpus_j, NULL AS project FROM main.jobs;
+    CREATE TEMP TABLE job_labels (key INTEGER PRIMARY KEY, job, name, state, seconds, cr, cpu_use, gpu_use, memory_use)";
+
 impl Store {
     /// Runs `work` on the database at `path`, which it cannot change. An empty file reads as an empty database.
     pub(crate) fn inspect<T, E: From<StoreError>>(
@@ -74,8 +80,13 @@ impl Store {
         let access = Access::to(&real);
         let open = || {
             let store = Self::over(access.open(&real)?)?;
+            match store.read(|| store.version(path))? {
+                0 => return Self::in_memory(),
+                1 => store.db.execute_batch(VERSION_1_AS_TODAY)?,
+                _ => {}
+            }
             store.db.pragma_update(None, "query_only", true)?;
-            if store.read(|| store.version(path))? == 0 { Self::in_memory() } else { Ok(store) }
+            Ok::<_, StoreError>(store)
         };
         let outcome = work(&open().map_err(|error| schema::explain(error, path))?);
         if matches!(access, Access::Unlocked { .. }) && last_change(&real) != before {

@@ -1,3 +1,18 @@
+ALTER TABLE jobs ADD COLUMN idle_cores_j REAL NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD COLUMN idle_gpus_j  REAL NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD COLUMN project      TEXT;
+CREATE INDEX jobs_by_user ON jobs (user, end);
+
+ALTER TABLE job_totals ADD COLUMN failed_j     REAL NOT NULL DEFAULT 0;
+ALTER TABLE job_totals ADD COLUMN idle_cores_j REAL NOT NULL DEFAULT 0;
+ALTER TABLE job_totals ADD COLUMN idle_gpus_j  REAL NOT NULL DEFAULT 0;
+ALTER TABLE job_totals ADD COLUMN overkill_j   REAL NOT NULL DEFAULT 0;
+UPDATE job_totals SET failed_j = old.failed_j, overkill_j = old.overkill_j FROM (
+    SELECT partition, account, total((marks & 1) * (metered_j + inferred_j + assigned_j)) AS failed_j,
+        total(overkill_j) AS overkill_j
+    FROM jobs GROUP BY partition, account
+) AS old WHERE (job_totals.partition, job_totals.account) = (old.partition, old.account);
+
 -- What job_records needs beyond `jobs`, which stays narrow for the sake of reports. It is kept for good.
 CREATE TABLE job_labels (
     key     INTEGER PRIMARY KEY,    -- of jobs
@@ -10,7 +25,10 @@ CREATE TABLE job_labels (
     ra      REAL,
     cf      REAL,
     src     TEXT,
-    rule    TEXT                    -- of attribution
+    rule    TEXT,                   -- of attribution
+    cpu_use    REAL,
+    gpu_use    REAL,
+    memory_use REAL
 ) STRICT;
 
 -- A job's receipts summed by node, over all attempts. Retention deletes from here.
@@ -81,7 +99,13 @@ CREATE VIEW job_records AS SELECT
     labels.tries,
     jobs.origin,
     jobs.id AS raw_id,
-    jobs.key
+    jobs.key,
+    jobs.project,
+    labels.cpu_use,
+    labels.gpu_use,
+    labels.memory_use,
+    (jobs.marks & 1) * (jobs.metered_j + jobs.inferred_j + jobs.assigned_j)
+        + jobs.overkill_j + jobs.idle_cores_j + jobs.idle_gpus_j AS wasted_j
 FROM jobs LEFT JOIN job_labels AS labels USING (key);
 
 CREATE VIEW job_nodes AS SELECT

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Row, params_from_iter};
-use serde::{Deserialize, Serialize};
 
-use super::{Result, Store};
+use super::{Filter, Result, Store};
 use crate::domain::energy::Sourced;
-use crate::domain::job::{Job, JobEnergy, Outcome};
+use crate::domain::job::{Job, JobEnergy};
 use crate::domain::model::Sample;
 use crate::domain::report::{By, Usage};
 use crate::domain::time::{HalfHour, Interval, Timestamp};
+use crate::domain::waste::Waste;
 
 const FAILED: i64 = 1;
 pub(super) const PARTIAL: i64 = 2;
@@ -23,7 +23,7 @@ const CALIBRATED: i64 = 16;
 pub(super) fn marks(job: &Job) -> i64 {
     let (partial, maybe_shared) =
         job.energy.as_ref().map_or((false, false), |energy| (energy.partial, energy.maybe_shared));
-    let failed = !matches!(job.outcome, Outcome::Completed | Outcome::Requeued);
+    let failed = job.outcome.is_unfinished();
     let (is_sample, calibrated) =
         (Sample::of(job).is_some(), job.energy.as_ref().and_then(JobEnergy::fitted).is_some());
     [(FAILED, failed), (PARTIAL, partial), (MAYBE_SHARED, maybe_shared), (SAMPLE, is_sample), (CALIBRATED, calibrated)]
@@ -45,29 +45,45 @@ fn unpack(bytes: &[u8]) -> impl Iterator<Item = (HalfHour, f64)> {
     })
 }
 
-/// Only jobs that match all that is given.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Filter {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub user: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub account: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub partition: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub app: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub workflow: Option<String>,
-}
+/// The columns that every reader of usage begins with.
+pub(super) const FIGURES: [&str; 12] = [
+    "start",
+    "end",
+    "metered_j",
+    "inferred_j",
+    "assigned_j",
+    "booked_j",
+    "overkill_j",
+    "marks",
+    "boundary",
+    "half_hours",
+    "idle_cores_j",
+    "idle_gpus_j",
+];
 
-impl Filter {
-    /// Each column that it names, with the value wanted.
-    pub fn given(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let Self { user, account, partition, app, workflow } = self;
-        let all =
-            [("user", user), ("account", account), ("partition", partition), ("app", app), ("workflow", workflow)];
-        all.into_iter().filter_map(|(column, value)| Some((column, value.as_deref()?)))
+/// Of a row that begins with [`FIGURES`]. `by_half_hour` is only room, which is kept between rows.
+#[inline]
+pub(super) fn figures<'a>(row: &'a Row<'_>, by_half_hour: &'a mut Vec<(HalfHour, f64)>) -> Usage<'a> {
+    let cell = |column| row.get_ref(column).unwrap_or(ValueRef::Null);
+    let joules = |column| cell(column).as_f64().unwrap_or(0.0);
+    let time = |column| cell(column).as_i64().ok().map(Timestamp);
+    by_half_hour.clear();
+    by_half_hour.extend(unpack(cell(9).as_blob().unwrap_or_default()));
+    let marks = cell(7).as_i64().unwrap_or(0);
+    Usage {
+        during: time(0).zip(time(1)).map(|(start, end)| Interval::new(start, end)),
+        joules: cell(2).as_f64().ok().map(|metered| Sourced { metered, inferred: joules(3), assigned: joules(4) }),
+        boundary: cell(8).as_str().unwrap_or_default(),
+        by_half_hour,
+        booked_joules: joules(5),
+        overkill_joules: joules(6),
+        idle_core_joules: joules(10),
+        idle_gpu_joules: joules(11),
+        failed: marks & FAILED != 0,
+        partial: marks & PARTIAL != 0,
+        maybe_shared: marks & MAYBE_SHARED != 0,
+        calibrated: marks & CALIBRATED != 0,
+        ..Usage::default()
     }
 }
 
@@ -101,6 +117,7 @@ pub struct JobTotal {
     pub jobs: i64,
     pub unknown: i64,
     pub joules: Sourced<f64>,
+    pub waste: Waste,
 }
 
 impl Store {
@@ -110,6 +127,7 @@ impl Store {
             Key::By(By::Array) => ("CAST(parent AS TEXT)", Some("task IS NOT NULL")),
             Key::By(By::Rule) => ("rule", Some("rule IS NOT NULL")),
             Key::By(By::Workflow) => ("workflow", Some("workflow IS NOT NULL")),
+            Key::By(By::Project) => ("project", Some("project IS NOT NULL")),
             Key::By(By::Account) => ("account", None),
             Key::By(By::User) => ("user", None),
             Key::By(By::App) => ("app", None),
@@ -117,19 +135,8 @@ impl Store {
             Key::History => ("ifnull(owner, user) || char(10) || ifnull(app, '')", None),
             Key::By(By::Month | By::Day) | Key::Nothing => ("NULL", None),
         };
-        let mut columns = vec![
-            "start",
-            "end",
-            "metered_j",
-            "inferred_j",
-            "assigned_j",
-            "booked_j",
-            "overkill_j",
-            "marks",
-            "boundary",
-            "half_hours",
-            key,
-        ];
+        let mut columns = Vec::from(FIGURES);
+        columns.push(key);
         let mut also = |is_wanted: bool, names: &[&'static str]| {
             is_wanted.then_some(columns.len()).inspect(|_| columns.extend(names))
         };
@@ -138,51 +145,32 @@ impl Store {
         let ratio = also(selection.key == Key::By(By::App), &["cr", "owner", "unit"]);
         let viewed = also(selection.is_visible.is_some(), &["user", "account"]).zip(selection.is_visible);
 
-        let matches = selection.filter.given().map(|(column, _)| format!("{column} = ?"));
-        let conditions: Vec<_> =
-            matches.chain(only.map(String::from)).chain([self.within(selection.window)?]).collect();
+        let (mut conditions, names) = selection.filter.conditions()?;
+        conditions.extend(only.map(String::from).into_iter().chain([self.within(selection.window)?]));
         let mut jobs =
             self.db.prepare(&format!("SELECT {} FROM jobs WHERE {}", columns.join(", "), conditions.join(" AND ")))?;
-        let mut rows = jobs.query(params_from_iter(selection.filter.given().map(|(_, value)| value)))?;
+        let mut rows = jobs.query(params_from_iter(names))?;
         let mut by_half_hour = Vec::new();
         while let Some(row) = rows.next()? {
             let cell = |column| row.get_ref(column).unwrap_or(ValueRef::Null);
             let text = |column| cell(column).as_str().unwrap_or_default();
             let real = |column| cell(column).as_f64().ok();
-            let time = |column| cell(column).as_i64().ok().map(Timestamp);
             if viewed.is_some_and(|(first, is_visible)| !is_visible(text(first), text(first + 1))) {
                 continue;
             }
-            by_half_hour.clear();
-            by_half_hour.extend(unpack(cell(9).as_blob().unwrap_or_default()));
-            let marks = cell(7).as_i64().unwrap_or(0);
-            let others = || (real(3).unwrap_or(0.0), real(4).unwrap_or(0.0));
             visit(&Usage {
-                key: text(10),
+                key: text(FIGURES.len()),
                 partition: partition.map_or("", text),
-                during: time(0).zip(time(1)).map(|(start, end)| Interval::new(start, end)),
-                joules: real(2).zip(Some(others())).map(|(metered, (inferred, assigned))| Sourced {
-                    metered,
-                    inferred,
-                    assigned,
-                }),
-                boundary: text(8),
-                by_half_hour: &by_half_hour,
-                booked_joules: real(5).unwrap_or(0.0),
-                overkill_joules: real(6).unwrap_or(0.0),
                 core_hours: core_hours.and_then(real).unwrap_or(0.0),
-                failed: marks & FAILED != 0,
-                partial: marks & PARTIAL != 0,
-                maybe_shared: marks & MAYBE_SHARED != 0,
-                calibrated: marks & CALIBRATED != 0,
                 cr: ratio.and_then(|first| Some((real(first)?, text(first + 1), text(first + 2)))),
+                ..figures(row, &mut by_half_hour)
             });
         }
         Ok(())
     }
 
     /// A condition that the index on `end` can serve from both sides.
-    fn within(&self, window: Interval) -> Result<String> {
+    pub(super) fn within(&self, window: Interval) -> Result<String> {
         if window == Interval::ALWAYS {
             return Ok("true".into());
         }
@@ -201,6 +189,12 @@ impl Store {
                 jobs: row.get(2)?,
                 unknown: row.get(3)?,
                 joules,
+                waste: Waste {
+                    failed_j: row.get("failed_j")?,
+                    overkill_j: row.get("overkill_j")?,
+                    idle_cores_j: row.get("idle_cores_j")?,
+                    idle_gpus_j: row.get("idle_gpus_j")?,
+                },
             })
         };
         totals.query_and_then([], total)?.collect()

@@ -4,21 +4,21 @@ use rusqlite::{Row, params};
 
 use super::{JobKey, Result, Store, StoreError};
 use crate::domain::energy::{Rule, Source, Sourced};
-use crate::domain::job::{Job, Outcome};
+use crate::domain::job::Job;
 use crate::domain::settlement::Settlement;
 use crate::stored::{self, database};
 
 impl Store {
     /// `verb` is INSERT or REPLACE.
     pub(super) fn put_labels(&self, verb: &str, key: JobKey, job: &Job) -> Result<()> {
-        let into = " INTO job_labels (key, job, name, state, seconds, tries, cr, ra, cf, src, rule)
-            VALUES (?, nullif(?, ''), nullif(?, ''), ?, ?, ?, ?, ?, ?, ?, ?)";
+        let into = " INTO job_labels (key, job, name, state, seconds, tries, cr, ra, cf, src, rule, cpu_use, gpu_use,
+            memory_use) VALUES (?, nullif(?, ''), nullif(?, ''), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         let (energy, score) = (job.energy.as_ref(), job.score.as_ref());
         self.db.prepare_cached(&[verb, into].concat())?.execute(params![
             key.0,
             job.label,
             job.name,
-            state(job.outcome),
+            job.outcome.state(),
             job.seconds,
             job.tries,
             score.and_then(|score| score.cr),
@@ -26,6 +26,9 @@ impl Store {
             score.map(|score| score.cf.value),
             energy.map(|energy| source(energy.joules)),
             energy.map(|energy| rule(energy.rule)),
+            job.utilisation.map(|used| used.cpu_use()),
+            job.gpu_use(),
+            job.utilisation.and_then(|used| Some(used.memory?.part())),
         ])?;
         Ok(())
     }
@@ -101,16 +104,6 @@ impl Store {
             SELECT key, coalesce(parent || '_' || task, id), cr, ?2 FROM jobs WHERE key = ?1";
         self.db.prepare_cached(sql)?.execute(params![key.0, joules.map(source)])?;
         Ok(())
-    }
-}
-
-fn state(outcome: Outcome) -> &'static str {
-    match outcome {
-        Outcome::Completed => "COMPLETED",
-        Outcome::Failed => "FAILED",
-        Outcome::Cancelled => "CANCELLED",
-        Outcome::TimedOut => "TIMEOUT",
-        Outcome::Requeued => "REQUEUED",
     }
 }
 

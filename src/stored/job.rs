@@ -8,7 +8,7 @@ use super::estimate::{Alone, Estimated};
 use super::quantities::{Boundary, Rule};
 use super::sparse::sparse_record;
 use super::{Form, choice, job_v1};
-use crate::domain::{energy, gpu_use, job, metric, tags};
+use crate::domain::{energy, gpu_use, job, metric, tags, utilisation};
 
 pub(super) type LiveJoules = energy::Sourced<f64>;
 type LiveGpuUse = gpu_use::GpuUse<f64>;
@@ -50,6 +50,19 @@ sparse_record! {
         "r" => energy: Option<JobEnergy>,
         "s" => tags: Tags,
         "t" => score: Option<Score>,
+        "u" => utilisation: Option<Utilisation>,
+    }
+
+    Utilisation = utilisation::Utilisation {
+        "a" => core_seconds: f64,
+        "b" => cpu_seconds: f64,
+        "c" => idle_core_part: Option<f64>,
+        "d" => memory: Option<MemoryUse>,
+    }
+
+    MemoryUse = utilisation::MemoryUse {
+        "a" => peak_mb: f64,
+        "b" => held_mb: f64,
     }
 
     JobEnergy = job::JobEnergy {
@@ -99,6 +112,7 @@ sparse_record! {
         "n" => channels: BTreeMap<Key, Channel>,
         "o" => bad: Vec<BadTag>,
         "p" => incomplete: bool,
+        "q" => project: Option<String>,
     }
 
     Work = tags::Work {
@@ -209,6 +223,7 @@ choice! {
         "q-t1" => QT1,
         "q-depth" => QDepth,
         "q-qubits" => QQubits,
+        "project" => Project,
     }
 
     Channel = tags::Channel {

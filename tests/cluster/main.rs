@@ -26,3 +26,4 @@ mod stand_ins;
 mod submit_neighbours;
 mod tags;
 mod upgrade;
+mod waste;

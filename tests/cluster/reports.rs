@@ -117,9 +117,13 @@ fn metrics(cluster: &Cluster) -> String {
 
 fn metrics_pass_promtool(cluster: &Cluster, joules: f64) {
     let page = metrics(cluster);
-    let energies = page.lines().filter(|line| line.starts_with("sratio_job_energy_joules{"));
-    let sum: f64 = energies.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum();
-    assert!(is_about(&sum.into(), joules), "{page}");
+    let sum = |name: &str| -> f64 {
+        let samples = page.lines().filter(|line| line.starts_with(name));
+        samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    };
+    assert!(is_about(&sum("sratio_job_energy_joules{").into(), joules), "{page}");
+    let wasted = cluster.run("root", "sratio report --json").json()["total"]["wasted_j"].take();
+    assert!(sum("sratio_wasted_joules{") > 0.0 && is_about(&wasted, sum("sratio_wasted_joules{")), "{page}");
     for sample in ["sratio_jobs{partition=\"all\",account=\"physics\"} 7\n", "sratio_nodes{box=\"node\"} 2\n"] {
         assert!(page.contains(sample), "{page}");
     }
@@ -161,7 +165,7 @@ fn private_data_holds(cluster: &Cluster, bobs_job: &str) {
     assert!(cluster.run("alice", &format!("sratio show {bobs_job}")).err().contains("no job"));
 
     let groupings = ["account", "user", "app", "array", "rule", "workflow"].map(|by| format!("report --by {by}"));
-    let others = ["report --html page; cat page", "advise", "backtest", "status", "ledger", "factor list"];
+    let others = ["report --html page; cat page", "advise", "backtest", "status", "ledger", "factor list", "jobs -a"];
     for line in groupings.iter().map(String::as_str).chain(others) {
         let output = cluster.run("bob", &format!("sratio --json {line}")).ok();
         assert!(["alice", "physics", "sweep"].iter().all(|word| !output.contains(word)), "{line}: {output}");
@@ -169,6 +173,9 @@ fn private_data_holds(cluster: &Cluster, bobs_job: &str) {
     let own = cluster.run("bob", "sratio report --by month --json").json();
     assert!(own["total"]["jobs"] == 1 && own["restricted"] == true && own["cluster"].is_null(), "{own}");
     assert_eq!(cluster.run("bob", "sratio report --user alice --json").json()["total"]["jobs"], 0);
+    for line in ["jobs --user alice", "jobs --account physics --sort waste"] {
+        assert_eq!(cluster.run("bob", &format!("sratio --json {line}")).json()["rows"], Value::Array(Vec::new()));
+    }
     for line in ["advise app:lstm --user alice", "tradeoff lstm --user alice"] {
         assert!(cluster.run("bob", &format!("sratio {line}")).err().contains("private"), "{line}");
     }

@@ -22,13 +22,17 @@ fn both_dumps_of_each_release_give_the_sum_of_the_extern_steps() {
             let sandbox = Sandbox::new();
             assert_eq!(import(&sandbox, &dump)["added"], 7, "{release}");
             assert_eq!(total(&sandbox)["metered_j"], joules, "{release}");
-            let found = [joules_by(&sandbox, &["app"]), joules_by(&sandbox, &["array"]), total(&sandbox)];
+            let mut total = total(&sandbox);
+            // Text has CPU time to a millisecond, and JSON to a microsecond.
+            let waste = ["idle_cores_j", "wasted_j"].map(|name| total[name].take().as_f64().unwrap());
+            let found = ([joules_by(&sandbox, &["app"]), joules_by(&sandbox, &["array"]), total], waste);
             // Our records, which only this dump has, add their labels.
             assert_eq!(import(&sandbox, &json)["updated"], 7, "{release}");
             assert_eq!(import(&sandbox, &dump)["already_stored"], 7, "{release}");
             found
         });
-        assert_eq!(from_text, from_json, "{release}");
+        assert_eq!(from_text.0, from_json.0, "{release}");
+        assert!(from_text.1.iter().zip(from_json.1).all(|(text, json)| (text / json - 1.0).abs() < 0.01), "{release}");
     }
 }
 

@@ -6,6 +6,7 @@ mod advice;
 mod dumps;
 mod formats;
 mod import;
+mod jobs;
 mod limits;
 mod manual;
 mod metric;

@@ -1,7 +1,7 @@
 //! A report as CSV. It has no total, so that each column can be summed; an unknown value is an empty cell.
 
+use crate::cli::output::inert;
 use crate::domain::report::{Amount, Books, Row};
-use crate::domain::text::printable;
 use crate::query::report::Answer;
 
 type Cell = fn(&Row) -> Option<f64>;
@@ -30,22 +30,30 @@ const NUMBERS: [(&str, Cell); 22] = [
     ("charged_co2e_g", |row| row.charged?.co2e_g),
     ("charged_cost", |row| row.charged?.cost),
 ];
+/// These follow the texts, since the columns before them keep their places.
+const LATER_NUMBERS: [(&str, Cell); 3] = [
+    ("idle_cores_j", |row| Some(row.idle_cores_j)),
+    ("idle_gpus_j", |row| Some(row.idle_gpus_j)),
+    ("wasted_j", |row| row.wasted_j),
+];
 /// What a row of the cluster's books has.
 const OF_BOOKS: [&str; 5] = ["joules", "kwh", "co2e_g", "cost", "facility_kwh"];
 
 pub fn rows(answer: &Answer) -> anyhow::Result<String> {
     let totals = &answer.totals;
     let mut csv = csv::Writer::from_writer(Vec::new());
-    let names = NUMBERS.iter().map(|(name, _)| *name);
-    csv.write_record(["key"].into_iter().chain(names).chain(["currency", "box", "period", "kind"]))?;
+    let [names, later] = [&NUMBERS[..], &LATER_NUMBERS].map(|columns| columns.iter().map(|(name, _)| *name));
+    csv.write_record(["key"].into_iter().chain(names).chain(["currency", "box", "period", "kind"]).chain(later))?;
     let mut write = |row: &Row, kind: &str| {
-        let number = |(name, cell): &(&str, Cell)| cell(row).filter(|_| kind == "jobs" || OF_BOOKS.contains(name));
-        let numbers = NUMBERS.iter().map(|column| number(column).map(|number| number.to_string()).unwrap_or_default());
+        let number = |(name, cell): &(&str, Cell)| {
+            let number = cell(row).filter(|_| kind == "jobs" || OF_BOOKS.contains(name));
+            number.map(|number| number.to_string()).unwrap_or_default()
+        };
+        let [numbers, later] = [&NUMBERS[..], &LATER_NUMBERS].map(|columns| columns.iter().map(number));
         let boundaries = row.boundaries.iter().map(|part| part.boundary.as_str()).collect::<Vec<_>>().join(" ");
         let texts = [totals.currency.as_deref(), Some(&boundaries), row.period.as_deref(), Some(kind)];
-        csv.write_record(
-            [inert(&row.key)].into_iter().chain(numbers).chain(texts.map(|text| inert(text.unwrap_or_default()))),
-        )
+        let texts = texts.map(|text| inert(text.unwrap_or_default()));
+        csv.write_record([inert(&row.key)].into_iter().chain(numbers).chain(texts).chain(later))
     };
     totals.rows.iter().try_for_each(|row| write(row, "jobs"))?;
     let periods = if totals.cluster_periods.is_empty() { totals.cluster.as_slice() } else { &totals.cluster_periods };
@@ -55,13 +63,4 @@ pub fn rows(answer: &Answer) -> anyhow::Result<String> {
         }
     }
     Ok(String::from_utf8(csv.into_inner()?)?)
-}
-
-/// Text that a spreadsheet will not run as a formula, even one that cuts rows at semicolons.
-fn inert(text: &str) -> String {
-    let defused = |part: &str| {
-        let is_formula = part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-        format!("{}{part}", if is_formula { "'" } else { "" })
-    };
-    printable(text).split(';').map(defused).collect::<Vec<_>>().join(";")
 }

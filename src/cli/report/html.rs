@@ -8,10 +8,13 @@ use jiff::civil::Date;
 use super::charts::{self, Series, Stack};
 use super::text::{self, Grid};
 use crate::cli::Global;
-use crate::domain::report::{By, Sources, units};
+use crate::domain::report::{By, Row, Sources, units};
 use crate::domain::text::markup;
+use crate::domain::waste::Waste;
+use crate::query::jobs::{JobRow, Jobs};
 use crate::query::report::{Answer, Report};
 use crate::query::savings::{Saving, Savings};
+use crate::store::Order;
 
 const BARS: usize = 10;
 /// Up to this many, the chart over time is by day.
@@ -21,6 +24,10 @@ const ACCOUNTS: [Series; 4] =
     [("finished jobs", "blue"), ("jobs not yet scored", "green"), ("idle", "grey"), ("system", "purple")];
 const SAVINGS: [Series; 3] =
     [("on another partition", "green"), ("accuracy overkill", "orange"), ("failed jobs", "red")];
+const WASTE_COLOURS: [&str; 4] = ["red", "purple", "sky", "orange"];
+/// Waste is looked for among this many of the largest users of energy.
+const WASTERS: usize = 1000;
+const NO_WASTE: &str = "No waste is known for this time.";
 const NO_ENERGY: &str = "No energy is known for this time.";
 
 /// `answer` is that to `query`. The charts take a few more questions of the same scope.
@@ -30,6 +37,10 @@ pub fn page(answer: &Answer, query: &Report, global: &Global) -> anyhow::Result<
     let is_short = months.totals.rows.len().max(months.totals.cluster_periods.len()) <= FEW_MONTHS;
     let over_time = if is_short { by(By::Day)? } else { months };
     let accounts = by(By::Account)?.totals.rows;
+    let waste_by = |by| {
+        let answer = global.ask(&Report { by: vec![by], top: Some(WASTERS), spread: None, ..query.clone() })?;
+        anyhow::Ok(waste_chart(answer.totals.rows))
+    };
     let savings = global.ask(&Savings { since: query.since, until: query.until, filter: query.filter.clone() })?;
 
     let total = &answer.totals.total;
@@ -44,6 +55,15 @@ pub fn page(answer: &Answer, query: &Report, global: &Global) -> anyhow::Result<
         section("over-time", "wide", "Energy over time", &time_chart(&over_time)),
         section("by-account", "", "By account", &charts::bars(&SOURCES, &accounts, NO_ENERGY)),
         section("savings", "", "The largest savings on offer", &savings_chart(&savings)),
+        section("waste-by-account", "", "Waste by account", &waste_by(By::Account)?),
+        section("waste-by-user", "", "Waste by user", &waste_by(By::User)?),
+        section(
+            "waste",
+            "",
+            "Waste by kind",
+            &text::waste(total).map_or(NO_WASTE.into(), |grid| table(grid, "summed")),
+        ),
+        section("waste-by-job", "", "The jobs that wasted most", &wasteful_jobs(query, global)?),
         section("by-source", "", "By boundary and source", &sources),
         section("balance", "", "The ledger's balance", &balance(answer)),
         section("rows", "wide", "Totals", &table(text::rows(answer), "summed")),
@@ -76,7 +96,7 @@ fn headline(answer: &Answer) -> String {
         ("Energy in the nodes", total.amount.joules.map(units::energy)),
         ("Carbon", total.amount.co2e_g.map(units::carbon)),
         ("Cost", total.amount.cost.map(|cost| format!("{} {currency}", text::money(cost)))),
-        ("In failed jobs", total.amount.joules.map(|_| units::energy(total.failed_j))),
+        ("Wasted", total.wasted_j.map(units::energy)),
     ];
     let figures = figures.map(|(name, value)| {
         format!("<div><dt>{name}</dt><dd>{}</dd></div>", markup(value.as_deref().unwrap_or("unknown")))
@@ -120,6 +140,26 @@ fn balance(answer: &Answer) -> String {
     let stack =
         Stack { name: "meters".into(), joules: vec![books.jobs_j, books.unsettled_j, books.idle_j, books.system_j] };
     charts::bars(&ACCOUNTS, &[stack], NO_ENERGY) + &table(grid, "summed")
+}
+
+fn waste_chart(mut rows: Vec<Row>) -> String {
+    rows.sort_by(|one, other| other.waste().total().total_cmp(&one.waste().total()));
+    waste_bars(rows.iter().map(|row| (text::key(row), row.waste())))
+}
+
+fn wasteful_jobs(Report { since, until, filter, .. }: &Report, global: &Global) -> anyhow::Result<String> {
+    let (since, until, filter) = (*since, *until, filter.clone());
+    let rows = global.ask(&Jobs { since, until, filter, order: Order::Waste, top: BARS })?.rows;
+    let name = |row: &JobRow| format!("{} {} {}", row.job, row.name, row.user);
+    Ok(waste_bars(rows.iter().map(|row| (name(row), row.waste.unwrap_or_default()))))
+}
+
+/// The largest come first.
+fn waste_bars(wasters: impl Iterator<Item = (String, Waste)>) -> String {
+    let series: Vec<Series> = Waste::NAMES.iter().map(|(_, words)| *words).zip(WASTE_COLOURS).collect();
+    let wasters = wasters.filter(|(_, waste)| waste.total() > 0.0).take(BARS);
+    let stacks: Vec<_> = wasters.map(|(name, waste)| Stack { name, joules: waste.kinds().into() }).collect();
+    charts::bars(&series, &stacks, NO_WASTE)
 }
 
 fn savings_chart(savings: &[Saving]) -> String {

@@ -7,32 +7,22 @@ mod text;
 
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::Args;
-use jiff::tz::TimeZone;
 
-use super::factor::date;
-use super::options::FilterOptions;
+use super::options::{FilterOptions, PeriodOptions};
 use super::{Global, output};
 use crate::domain::factors::Kind;
 use crate::domain::report::{By, Spread};
 use crate::query::report;
-use crate::table::date::Written;
 
 #[derive(Debug, Args)]
 pub struct Report {
     /// One row for each of these. Month or day can be added to another, as in account,month
     #[arg(long, value_delimiter = ',', default_value = "account", ignore_case = true)]
     by: Vec<By>,
-    /// From the start of this date, or from this time: 2025, 2025-03, 2025-03-01, 2025-03-01T12:00
-    #[arg(long, short = 'S', value_name = "DATE", value_parser = date)]
-    since: Option<Written>,
-    /// Until this date begins, as in sacct: March is --since 2025-03 --until 2025-04
-    #[arg(long, short = 'E', value_name = "DATE", value_parser = date)]
-    until: Option<Written>,
-    /// The zone of dates, days and months, such as Europe/Oslo [default: this machine's]
-    #[arg(long, value_name = "ZONE", value_parser = TimeZone::get)]
-    time_zone: Option<TimeZone>,
+    #[command(flatten)]
+    period: PeriodOptions,
     #[command(flatten)]
     filter: FilterOptions,
     /// Only the N largest, and one row for the rest [default and most: 20000]
@@ -63,13 +53,7 @@ pub struct Report {
 
 impl Report {
     pub fn run(self, global: &Global) -> anyhow::Result<()> {
-        // The service must be able to find the zone by its name.
-        let zone = self
-            .time_zone
-            .or(Some(TimeZone::system()))
-            .filter(|zone| zone.iana_name().is_some())
-            .unwrap_or(TimeZone::UTC);
-        let [since, until] = [self.since, self.until].map(|written| Some(written?.instant(&zone)));
+        let (zone, [since, until]) = (self.period.zone(), self.period.bounds());
         let constants = Kind::ALL.into_iter().zip([self.carbon, self.price, self.pue]);
         let query = report::Report {
             by: self.by,
@@ -83,6 +67,13 @@ impl Report {
             constants: constants.filter_map(|(kind, value)| Some((kind, value?))).collect(),
         };
         let answer = output::spinner("Adding up", || global.ask(&query))?;
+        // The first release would pass over a project, and take a list for one name.
+        let is_of_first_release = answer.totals.total.amount.joules.is_some() && answer.totals.total.wasted_j.is_none();
+        let has_list = query.filter.given().any(|(_, names)| names.contains(','));
+        ensure!(
+            answer.filter == query.filter && !(is_of_first_release && has_list),
+            "the service is older than this sratio, and knows neither --project nor lists"
+        );
         if let Some(path) = &self.html {
             let page = output::spinner("Drawing", || html::page(&answer, &query, global))?;
             std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;

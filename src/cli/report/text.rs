@@ -7,6 +7,7 @@ use crate::domain::energy::Boundary;
 use crate::domain::factors::JOULES_PER_KWH;
 use crate::domain::report::{Amount, Books, By, Row, units};
 use crate::domain::text::{printable, significant};
+use crate::domain::waste::Waste;
 use crate::query::report::Answer;
 use crate::store::Filter;
 
@@ -21,8 +22,8 @@ type Cell<'a> = &'a dyn Fn(&Row) -> String;
 pub fn report(answer: &Answer) -> String {
     let plain = |grid: Grid| output::table(&grid.headings.iter().map(String::as_str).collect::<Vec<_>>(), grid.rows);
     let mut parts = vec![printable(&title(answer))];
-    parts
-        .extend([Some(rows(answer)), boundaries(&answer.totals.total), books(answer)].into_iter().flatten().map(plain));
+    let total = &answer.totals.total;
+    parts.extend([Some(rows(answer)), waste(total), boundaries(total), books(answer)].into_iter().flatten().map(plain));
     parts.push(notes(answer).iter().map(|note| printable(note)).collect::<Vec<_>>().join("\n"));
     parts.join("\n\n")
 }
@@ -88,14 +89,7 @@ fn scales(total: &Amount) -> [Scale; 3] {
 }
 
 fn percent(row: &Row, joules: f64) -> String {
-    let share = row.amount.joules.filter(|&all| all > 0.0).map(|all| 100.0 * joules / all);
-    match share {
-        None => "-".into(),
-        // Neither a little of something reads as none, nor nearly all as all.
-        Some(share) if share > 0.0 && share < 0.5 => "<1%".into(),
-        Some(share) if (99.5..99.999_999).contains(&share) => ">99%".into(),
-        Some(share) => format!("{share:.0}%"),
-    }
+    row.amount.joules.filter(|&all| all > 0.0).map_or("-".into(), |all| units::percent(joules / all))
 }
 
 /// CR compares within one owner's runs in one unit and boundary, so an app with several sets has no one figure.
@@ -117,8 +111,7 @@ pub fn rows(answer: &Answer) -> Grid {
     let (is_spread, has_pue) =
         (answer.spread_by.is_some(), totals.rows.iter().any(|row| row.amount.facility_kwh > Some(0.0)));
     let [kwh, grams, money] = scales(&totals.total.amount);
-    let part = |row: &Row, joules: f64| kwh.of(row.amount.kwh.map(|_| joules / JOULES_PER_KWH));
-    let columns: [(bool, String, Cell<'_>); 17] = [
+    let columns: [(bool, String, Cell<'_>); 16] = [
         (true, heading(0), &key),
         (by.len() > 1, heading(1), &|row| row.period.clone().unwrap_or_default()),
         (true, ">Jobs".into(), &|row| row.jobs.to_string()),
@@ -127,8 +120,7 @@ pub fn rows(answer: &Answer) -> Grid {
         (has_pue, ">With PUE".into(), &|row| kwh.of(row.amount.facility_kwh)),
         (true, ">gCO2e".into(), &|row| grams.of(row.amount.co2e_g)),
         (true, cost_heading(answer, "Cost"), &|row| money.of(row.amount.cost)),
-        (true, ">Failed kWh".into(), &|row| part(row, row.failed_j)),
-        (true, ">Overkill kWh".into(), &|row| part(row, row.overkill_j)),
+        (true, ">Wasted kWh".into(), &|row| kwh.of(row.wasted_j.map(|joules| joules / JOULES_PER_KWH))),
         (true, ">Metered".into(), &|row| percent(row, row.sources.metered_j)),
         (true, ">Inferred".into(), &|row| percent(row, row.sources.inferred_j)),
         (true, ">Assigned".into(), &|row| percent(row, row.sources.assigned_j)),
@@ -143,6 +135,14 @@ pub fn rows(answer: &Answer) -> Grid {
         columns.into_iter().filter(|column| column.0).map(|(_, name, cell)| (name, cell)).unzip();
     let rows = totals.rows.iter().chain([&totals.total]).map(|row| cells.iter().map(|cell| cell(row)).collect());
     Grid { headings, rows: rows.collect() }
+}
+
+pub fn waste(total: &Row) -> Option<Grid> {
+    let wasted = total.wasted_j.filter(|&joules| joules > 0.0)?;
+    let kwh = Scale::for_kwh(total.amount.kwh);
+    let kinds = Waste::NAMES.iter().map(|(_, words)| *words).zip(total.waste().kinds()).chain([("total", wasted)]);
+    let rows = kinds.map(|(kind, joules)| vec![kind.into(), kwh.of_joules(joules), percent(total, joules)]);
+    Some(Grid { headings: ["Waste", ">kWh", ">Of all"].map(String::from).into(), rows: rows.collect() })
 }
 
 pub fn boundaries(total: &Row) -> Option<Grid> {

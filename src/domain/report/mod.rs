@@ -22,6 +22,7 @@ pub(crate) use self::rows::Rows;
 pub use self::tally::{Tally, Usage};
 use super::energy::Sourced;
 use super::factors::{Factor, Footprint, JOULES_PER_KWH, Kind};
+use super::waste::Waste;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -38,6 +39,8 @@ pub enum By {
     Rule,
     /// One run of Snakemake
     Workflow,
+    /// The `project` tag
+    Project,
 }
 
 impl By {
@@ -135,6 +138,13 @@ pub struct Row {
     pub boundaries: Vec<BoundaryPart>,
     pub failed_j: f64,
     pub overkill_j: f64,
+    #[serde(default)]
+    pub idle_cores_j: f64,
+    #[serde(default)]
+    pub idle_gpus_j: f64,
+    /// The sum of those four.
+    #[serde(default)]
+    pub wasted_j: Option<f64>,
     /// Whole-node figures of jobs that may have shared their nodes.
     pub maybe_shared_j: f64,
     /// The part of `inferred_j` that was estimated from the metered jobs of the same partition.
@@ -152,6 +162,13 @@ pub struct Row {
     pub spread: Option<Amount>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charged: Option<Amount>,
+}
+
+impl Row {
+    pub(crate) fn waste(&self) -> Waste {
+        let Self { failed_j, overkill_j, idle_cores_j, idle_gpus_j, .. } = *self;
+        Waste { failed_j, overkill_j, idle_cores_j, idle_gpus_j }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

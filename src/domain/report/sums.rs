@@ -15,6 +15,8 @@ pub struct JobSums {
     boundaries: Vec<(Name, Sourced<f64>)>,
     failed: f64,
     overkill: f64,
+    idle_cores: f64,
+    idle_gpus: f64,
     maybe_shared: f64,
     calibrated: f64,
     pub booked: f64,
@@ -39,6 +41,8 @@ impl JobSums {
         self.maybe_shared += if job.maybe_shared { part } else { 0.0 };
         self.calibrated += if job.calibrated { joules.inferred * share.joules } else { 0.0 };
         self.overkill += job.overkill_joules * share.joules;
+        self.idle_cores += job.idle_core_joules * share.joules;
+        self.idle_gpus += job.idle_gpu_joules * share.joules;
         self.booked += job.booked_joules * share.joules;
     }
 
@@ -50,6 +54,8 @@ impl JobSums {
         other.boundaries.iter().for_each(|(name, joules)| *self.boundary(*name) += *joules);
         self.failed += other.failed;
         self.overkill += other.overkill;
+        self.idle_cores += other.idle_cores;
+        self.idle_gpus += other.idle_gpus;
         self.maybe_shared += other.maybe_shared;
         self.calibrated += other.calibrated;
         if let Some(spread) = &other.spread {
@@ -82,6 +88,9 @@ impl JobSums {
                 .collect(),
             failed_j: tidy(self.failed),
             overkill_j: tidy(self.overkill),
+            idle_cores_j: tidy(self.idle_cores),
+            idle_gpus_j: tidy(self.idle_gpus),
+            wasted_j: is_known.then(|| tidy(self.failed + self.overkill + self.idle_cores + self.idle_gpus)),
             maybe_shared_j: tidy(self.maybe_shared),
             calibrated_j: tidy(self.calibrated),
             no_carbon_j,

@@ -6,11 +6,12 @@ use super::names::Names;
 use super::ratios::Ratios;
 use super::rows::{self, Cells, Position, Rows};
 use super::sums::{JobSums, NodeSums};
-use super::{Calendar, Spread, Totals};
+use super::{Amount, Calendar, Spread, Totals};
 use crate::domain::energy::Sourced;
 use crate::domain::factors::{Factor, Factors, Footprint, Rates};
 use crate::domain::receipt::Accounts;
 use crate::domain::time::{HalfHour, Interval, Timestamp};
+use crate::domain::waste::Waste;
 
 /// What a report needs of one job.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,6 +27,8 @@ pub struct Usage<'a> {
     pub by_half_hour: &'a [(HalfHour, f64)],
     pub booked_joules: f64,
     pub overkill_joules: f64,
+    pub idle_core_joules: f64,
+    pub idle_gpu_joules: f64,
     pub core_hours: f64,
     pub failed: bool,
     pub partial: bool,
@@ -37,6 +40,26 @@ pub struct Usage<'a> {
 }
 
 impl Usage<'_> {
+    pub(crate) fn waste(&self) -> Option<Waste> {
+        Some(Waste {
+            failed_j: self.joules.map(|joules| if self.failed { joules.total() } else { 0.0 })?,
+            overkill_j: self.overkill_joules,
+            idle_cores_j: self.idle_core_joules,
+            idle_gpus_j: self.idle_gpu_joules,
+        })
+    }
+
+    /// The whole job's.
+    pub(crate) fn amount(&self, factors: &Factors) -> Amount {
+        let Some(joules) = self.joules.map(|joules| joules.total()) else { return Amount::default() };
+        let (rates, mut sum) = (factors.of(self.partition), Footprint::default());
+        match self.during {
+            Some(during) => self.stretches(during).for_each(|(when, part)| rates.charge(joules * part, when, &mut sum)),
+            None => rates.charge_undated(joules, &mut sum),
+        }
+        Amount::from(&sum)
+    }
+
     /// Stretches of even power, each with its part of the job's energy.
     pub fn stretches(&self, during: Interval) -> impl Iterator<Item = (Interval, f64)> {
         let whole: f64 = self.by_half_hour.iter().map(|(_, joules)| joules).sum();

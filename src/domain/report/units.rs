@@ -1,4 +1,4 @@
-//! Energy and carbon in the unit that suits their size.
+//! Energy, carbon and time in the unit that suits their size.
 
 use crate::domain::factors::JOULES_PER_KWH;
 use crate::domain::text::figure;
@@ -9,6 +9,27 @@ pub fn energy(joules: f64) -> String {
 
 pub fn carbon(grams: f64) -> String {
     scaled(grams, &[(1e6, "tCO2e"), (1e3, "kgCO2e"), (1.0, "gCO2e")])
+}
+
+/// In Slurm's units, where a GB is 1,024 MB.
+pub(crate) fn memory(megabytes: f64) -> String {
+    scaled(megabytes.round(), &[(1024.0 * 1024.0, "TB"), (1024.0, "GB"), (1.0, "MB")])
+}
+
+/// As sacct prints it: `1-02:03:04`.
+pub(crate) fn duration(seconds: f64) -> String {
+    let seconds = seconds.round() as u64;
+    let clock = format!("{:02}:{:02}:{:02}", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
+    if seconds < 86_400 { clock } else { format!("{}-{clock}", seconds / 86_400) }
+}
+
+/// Of a part from 0 to 1. Neither a little of something reads as none, nor nearly all as all.
+pub(crate) fn percent(part: f64) -> String {
+    match 100.0 * part {
+        share if share > 0.0 && share < 0.5 => "<1%".into(),
+        share if (99.5..99.999_999).contains(&share) => ">99%".into(),
+        share => format!("{share:.0}%"),
+    }
 }
 
 /// `units` come largest first.

@@ -21,6 +21,7 @@ use super::model::Model;
 use super::receipt::{GpuClaim, Receipt};
 use super::tags::{Channels, JobNames, SiteRule, Tags, reports, site_tags};
 use super::time::Timestamp;
+use super::utilisation::Utilisation;
 
 /// One row of slurmdbd's job table.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -221,6 +222,8 @@ fn settle_job(runs: &[Run<'_>], is_latest: bool, terms: &Terms<'_>, decision: &m
     job.seconds = parts.iter().map(|part| part.seconds).sum();
     job.energy = sum::whole(&parts);
     job.energy.iter_mut().for_each(|energy| estimates::note(energy, &ended, &parts));
+    let receipts = ended.iter().flat_map(|run| &run.receipts);
+    job.utilisation = Utilisation::of_shares(receipts.filter_map(|it| it.receipt.share.as_ref())).or(job.utilisation);
     if job.gpus == 0 {
         job.gpus = ended.last().map_or(0, |run| gpus_held(run));
     }

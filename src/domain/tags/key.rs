@@ -20,11 +20,12 @@ pub enum Key {
     QT1,
     QDepth,
     QQubits,
+    Project,
 }
 
 impl Key {
-    pub(super) const COUNT: usize = 13;
-    const NAMED: [(&'static str, Self); Self::COUNT] = [
+    pub(super) const COUNT: usize = 14;
+    pub(super) const NAMED: [(&'static str, Self); Self::COUNT] = [
         ("ra", Self::Ra),
         ("cf", Self::Cf),
         ("app", Self::App),
@@ -38,10 +39,16 @@ impl Key {
         ("q-t1", Self::QT1),
         ("q-depth", Self::QDepth),
         ("q-qubits", Self::QQubits),
+        ("project", Self::Project),
     ];
 
     pub(super) fn named(word: &str) -> Option<Self> {
         Self::NAMED.iter().find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|&(_, key)| key)
+    }
+
+    /// Whether its value is any text, and not a number or a fixed word.
+    pub(super) fn takes_a_name(self) -> bool {
+        matches!(self, Self::App | Self::Project)
     }
 
     /// Whether a running job may report it. The other keys are final once the job starts.

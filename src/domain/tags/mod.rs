@@ -1,6 +1,7 @@
 //! Tags such as `ra:0.98`: their grammar, and which channel wins.
 
 mod key;
+mod near_miss;
 pub mod reports;
 mod rules;
 #[cfg(test)]
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::key::Key;
+pub(crate) use self::near_miss::did_you_mean;
 pub use self::rules::{JobNames, SiteRule, SiteTags, site_tags};
 pub use self::value::{Work, app_name};
 use super::text::{decimal, printable};
@@ -87,6 +89,8 @@ pub struct Tags {
     pub q_t1_seconds: Option<f64>,
     pub q_depth: Option<f64>,
     pub q_qubits: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
     /// The channel that won each key, bad values included.
     pub channels: BTreeMap<Key, Channel>,
     pub bad: Vec<BadTag>,
@@ -116,7 +120,7 @@ impl BadTag {
 pub enum TagsError {
     #[error(transparent)]
     Bad(#[from] BadTag),
-    #[error("{0:?} is no tag: write key:value, such as ra:0.98, app:lstm or acc:0.99")]
+    #[error("{0:?} is no tag: {advice}", advice = near_miss::advice(.0, |_| true))]
     Unknown(String),
     #[error("the tags are longer than {MAX_TAG_BYTES} bytes")]
     TooLong,
@@ -162,8 +166,9 @@ impl Tags {
         self.assign(key, value).map_err(|problem| BadTag::new(key, value, problem))
     }
 
+    /// A project alone only labels the job.
     pub fn is_tagged(&self) -> bool {
-        !self.channels.is_empty()
+        self.channels.keys().any(|&key| key != Key::Project)
     }
 
     /// What a tagged job finds in `SRATIO_RA` and `SRATIO_CF`. A bad value is left out, not replaced.
@@ -179,16 +184,18 @@ impl Tags {
     fn fill(&mut self, text: &str, channel: Channel) {
         let last = words::last(text);
         // Comments belong to other tools too, so only these three keys claim one.
-        if channel == Channel::Comment && [Key::Ra, Key::Cf, Key::App].iter().all(|&key| last[key as usize].is_none()) {
-            return;
-        }
+        let is_ours =
+            channel != Channel::Comment || [Key::Ra, Key::Cf, Key::App].iter().any(|&key| last[key as usize].is_some());
         for &(key, value) in last.iter().flatten() {
-            let allowed = channel != Channel::Reported || key.is_result();
-            if allowed
-                && !self.channels.contains_key(&key)
-                && let Err(bad) = self.set(key, value, channel)
-            {
-                self.bad.push(bad);
+            let allowed = if channel == Channel::Reported { key.is_result() } else { is_ours || key == Key::Project };
+            if !allowed || self.channels.contains_key(&key) {
+                continue;
+            }
+            match self.set(key, value, channel) {
+                Ok(()) => {}
+                // A label does not enter the score, so a bad one must not cost the job its score.
+                Err(_) if key == Key::Project => _ = self.channels.remove(&key),
+                Err(bad) => self.bad.push(bad),
             }
         }
     }
@@ -197,7 +204,8 @@ impl Tags {
         match key {
             Key::Ra => self.ra = Some(value::required_fraction(text)?),
             Key::Cf => self.cf = Some(value::complexity(text)?),
-            Key::App => self.app = Some(value::app(text)?),
+            Key::App => self.app = Some(value::name(text, "app:lstm")?),
+            Key::Project => self.project = Some(value::name(text, "project:thesis")?),
             Key::Work => self.work = Some(value::work(text)?),
             Key::Acc => self.acc = Some(value::fraction(text)?),
             Key::Latency => self.latency_seconds = Some(value::seconds(text)?),
@@ -213,10 +221,20 @@ impl Tags {
     }
 }
 
+impl TagsError {
+    /// For `sratio tag`, which takes only results.
+    pub(crate) fn for_results(&self) -> String {
+        match self {
+            Self::Unknown(word) => format!("{word:?} is no tag: {}", near_miss::advice(word, Key::is_result)),
+            other => other.to_string(),
+        }
+    }
+}
+
 /// The last word for each key in `text`: it means the same, without other tools' words.
 pub fn latest(text: &str) -> String {
     let word = |&(key, value): &(Key, &str)| {
-        let quote = if key == Key::App && value.contains(words::is_separator) { "\"" } else { "" };
+        let quote = if key.takes_a_name() && value.contains(words::is_separator) { "\"" } else { "" };
         format!("{key}:{quote}{value}{quote}")
     };
     words::last(text).iter().flatten().map(word).collect::<Vec<_>>().join(";")

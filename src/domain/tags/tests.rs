@@ -104,6 +104,33 @@ fn other_tools_comments_are_not_ours() {
 }
 
 #[test]
+fn a_project_is_read_from_any_comment_and_claims_none() {
+    for text in ["project:Paper-1", "rule_x project=paper-1 work:hard", "project: 'paper-1'", "ra:1;project:paper-1"] {
+        for tags in [comment(text), comment(&latest(text))] {
+            assert_eq!((tags.project.as_deref(), tags.is_tagged()), (Some("paper-1"), text.contains("ra:")), "{text}");
+            assert_eq!(tags.bad, []);
+        }
+    }
+    assert_eq!(comment("project:2025,42").project.as_deref(), Some("2025"));
+    assert_eq!(comment(&format!("ra:0.5 project:{}", "x".repeat(129))), comment("ra:0.5"));
+}
+
+#[test]
+fn a_near_miss_is_told_only_where_the_value_suits() {
+    let told = |text: &str| {
+        let channels = Channels { comment: Some(text.into()), ..Channels::default() };
+        did_you_mean(&channels, &comment(text)).concat()
+    };
+    assert_eq!(told("ra:0.9 wrok:5GB"), "wrok:5GB is no tag, and is ignored: did you mean work:5GB?");
+    for (typed, meant) in [("accuracy=0.99", "acc:0.99"), ("proj:x", "project:x"), ("FC:n2", "cf:n2")] {
+        assert!(told(&format!("ra:0.9 {typed}")).ends_with(&format!("mean {meant}?")), "{typed}");
+    }
+    for text in ["wrok:5GB", "project:x wrok:5GB", "app:x port:80 ram:4G acct:bio id:3", "ra:1 work:1GB wrok:5GB"] {
+        assert_eq!(told(text), "", "{text}");
+    }
+}
+
+#[test]
 fn a_bad_value_names_the_cause_and_the_mend() {
     assert_eq!(problem("ra:187.7,dec:12.3"), "ra:187.7 must be a number from 0 to 1, such as 0.98 or 98%");
     assert_eq!(problem("ra:98"), "ra:98 is above 1: for a percentage write 98%");

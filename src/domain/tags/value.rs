@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Key;
 
-const MAX_APP_BYTES: usize = 128;
+const MAX_NAME_BYTES: usize = 128;
 const MAX_UNIT_BYTES: usize = 16;
 /// Wide enough for any real figure, and narrow enough that no product of them overflows.
 const MAGNITUDES: std::ops::RangeInclusive<f64> = 1e-30..=1e30;
@@ -124,9 +124,9 @@ pub(super) fn complexity(text: &str) -> Result<f64, String> {
     }
 }
 
-pub(super) fn app(text: &str) -> Result<String, String> {
-    if text.is_empty() || text.len() > MAX_APP_BYTES || text.contains(|c: char| c.is_control() || c == '\u{fffd}') {
-        return Err(format!("must be a name of 1 to {MAX_APP_BYTES} bytes of UTF-8, such as app:lstm"));
+pub(super) fn name(text: &str, example: &str) -> Result<String, String> {
+    if text.is_empty() || text.len() > MAX_NAME_BYTES || text.contains(|c: char| c.is_control() || c == '\u{fffd}') {
+        return Err(format!("must be a name of 1 to {MAX_NAME_BYTES} bytes of UTF-8, such as {example}"));
     }
     Ok(app_name(text))
 }

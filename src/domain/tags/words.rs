@@ -72,7 +72,7 @@ fn key_at(text: &str) -> Option<(Key, &str)> {
 
 /// The value that `text` begins with, and what follows it.
 fn value_at(key: Key, text: &str) -> (&str, &str) {
-    if key == Key::App
+    if key.takes_a_name()
         && let Some(name_and_rest) = quoted(skip_blanks(text))
     {
         return name_and_rest;
@@ -85,7 +85,7 @@ fn value_at(key: Key, text: &str) -> (&str, &str) {
     let mut length = next_word.len();
     if next_word.starts_with("O(") || next_word.starts_with("o(") {
         length = value.find(')').map_or(length, |close| length.max(close + 1));
-    } else if key != Key::App && starts_with_digit(value) {
+    } else if !key.takes_a_name() && starts_with_digit(value) {
         length = with_comma_groups(value, length);
         length += detached_unit_length(key, value.split_at(length));
     }

@@ -7,7 +7,10 @@ use crate::domain::job::{Job, JobEnergy};
 pub fn of(old: Job, new: Job, has_more_attempts: bool) -> Option<Job> {
     let is_stronger = has_more_attempts || is_stronger(&new, &old);
     let (mut job, other) = if is_stronger { (new, old) } else { (old, new) };
-    let mut has_more_names = false;
+    let mut tells_more = !has_more_attempts && job.utilisation.is_none() && other.utilisation.is_some();
+    if tells_more {
+        job.utilisation = other.utilisation;
+    }
     for (name, other) in [
         (&mut job.name, other.name),
         (&mut job.user, other.user),
@@ -16,10 +19,10 @@ pub fn of(old: Job, new: Job, has_more_attempts: bool) -> Option<Job> {
         (&mut job.comment, other.comment),
     ] {
         if name.is_empty() && !other.is_empty() {
-            (*name, has_more_names) = (other, true);
+            (*name, tells_more) = (other, true);
         }
     }
-    (is_stronger || has_more_names).then_some(job)
+    (is_stronger || tells_more).then_some(job)
 }
 
 pub fn is_stronger(new: &Job, old: &Job) -> bool {

@@ -11,7 +11,7 @@ use crate::store::{Store, Stored};
 pub struct News {
     pub job: Job,
     pub is_update: bool,
-    /// The dump gives a stored job only its names.
+    /// The dump gives a stored job only its names or its CPU time.
     pub keeps_figure: bool,
 }
 

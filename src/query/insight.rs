@@ -1,0 +1,65 @@
+//! What a person first asks of a job: how well it used what it held, and how it compares with its earlier runs.
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::hints::hints;
+use crate::domain::job::Job;
+use crate::domain::median::median;
+use crate::domain::waste::Waste;
+use crate::store::{JobKey, Store};
+
+/// None is unknown.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Insight {
+    pub mean_watts: Option<f64>,
+    /// From 0 to 1.
+    pub cpu_use: Option<f64>,
+    pub memory_use: Option<f64>,
+    pub wasted_j: Option<f64>,
+    pub waste: Option<Waste>,
+    pub earlier_runs: Option<EarlierRuns>,
+    pub hints: Vec<String>,
+}
+
+/// The latest runs of the job's app before it that completed, at the same boundary.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct EarlierRuns {
+    pub count: usize,
+    pub median_cr: f64,
+    pub lowest_cr: f64,
+    pub highest_cr: f64,
+}
+
+impl Insight {
+    pub(super) fn of(key: JobKey, job: &Job, store: &Store) -> anyhow::Result<Self> {
+        let ratios = store.earlier_ratios(key, job)?;
+        let earlier_runs = median(ratios.iter().copied()).map(|median_cr| EarlierRuns {
+            count: ratios.len(),
+            median_cr,
+            lowest_cr: ratios.iter().copied().fold(median_cr, f64::min),
+            highest_cr: ratios.iter().copied().fold(median_cr, f64::max),
+        });
+        let waste = Waste::of(job);
+        Ok(Self {
+            mean_watts: job.mean_watts(),
+            cpu_use: job.utilisation.map(|used| used.cpu_use()),
+            memory_use: job.utilisation.and_then(|used| Some(used.memory?.part())),
+            wasted_j: waste.map(|waste| waste.total()),
+            waste,
+            earlier_runs,
+            hints: hints(job),
+        })
+    }
+
+    /// For an array, or a heterogeneous job.
+    pub(super) fn of_all<'a>(jobs: impl Iterator<Item = &'a Job> + Clone) -> Self {
+        let waste = jobs.clone().filter_map(Waste::of).reduce(Waste::plus);
+        let used = jobs.filter_map(|job| job.utilisation);
+        let (busy, held) = used.fold((0.0, 0.0), |(busy, held), used| {
+            (busy + used.cpu_use() * used.core_seconds, held + used.core_seconds)
+        });
+        let cpu_use = (held > 0.0).then(|| busy / held);
+        Self { cpu_use, wasted_j: waste.map(|waste| waste.total()), waste, ..Self::default() }
+    }
+}
