@@ -34,6 +34,18 @@ impl Doubt {
         }
     }
 
+    /// What is left at `now` of a doubt that has ended, when readings of the same `standing` come back. A job that
+    /// works in turns never stays at its level for long, and has to prove it a turn at a time.
+    pub fn resumed(self, standing: Standing, now: f64) -> Option<Self> {
+        let fading = match standing {
+            Standing::Unusual => 0.05,
+            Standing::Unlikely => 1.0,
+            Standing::Usual | Standing::Impossible => return None,
+        };
+        let seconds = self.seconds - fading * (now - self.at);
+        (standing == self.standing && seconds > -1.0).then_some(Self { seconds: seconds.max(0.0), ..self })
+    }
+
     /// Whether `watts`, which is believed, is much the level that was doubted.
     pub fn is_borne_out_by(&self, watts: f64) -> bool {
         if self.is_fall { 0.7 * watts <= self.level } else { watts >= 0.7 * self.level }

@@ -57,6 +57,8 @@ impl MeterState {
             // Many boards list a meter that they do not have.
             Some((Trouble::Zero, _)) if track.watts().is_none() => None,
             None if track.comparison.too_small => Some(TOO_SMALL.into()),
+            // A first heavy job is no fault.
+            None if is_on_probation(track) => past(track),
             _ => complaint(track).or_else(|| past(track)),
         };
         let matters = |track: &&Track| !matches!(track.sensor.zone, Zone::CpuRail | Zone::GpuRail);
@@ -165,9 +167,7 @@ impl MeterState {
 
 /// What is wrong with it now. The words do not change while it lasts, since each change is sent to the service.
 fn complaint(track: &Track) -> Option<String> {
-    let doubt = track
-        .doubt
-        .filter(|doubt| !track.is_healthy() || (track.counting().is_none() && doubt.standing == Standing::Unusual));
+    let doubt = track.doubt.filter(|_| !track.is_healthy() || is_on_probation(track));
     let has_stopped =
         |counter: &Counter| counter.is_stuck() && counter.watts.is_some() && counter.slow_period().is_none();
     Some(match (&track.trouble, doubt) {
@@ -184,6 +184,10 @@ fn complaint(track: &Track) -> Option<String> {
         _ if track.on_watts && track.counter.as_ref().is_some_and(has_stopped) => "its counter is stuck".into(),
         _ => format!("its counter rises at {:.0}% of its own watts", 100.0 * track.disagreement()?),
     })
+}
+
+fn is_on_probation(track: &Track) -> bool {
+    track.counting().is_none() && track.doubt.is_some_and(|doubt| doubt.standing == Standing::Unusual)
 }
 
 /// Watts on probation are booked, though they are not kept as the sensor's draw.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::sensor::Zone;
+use super::span::Span;
 
 /// A level that has held for this long is one that the node really draws.
 pub(super) const LASTING_SECONDS: f64 = 20.0;
@@ -47,8 +48,8 @@ pub(super) struct Parts {
     pub watts: f64,
     /// Since the previous sample.
     pub change: f64,
-    /// Their recent high, which a meter that lags may still show.
-    pub lately: f64,
+    /// A meter that lags may still show any of this.
+    pub lately: Span,
     /// They hold processors and GPUs. Otherwise cards that nobody can read may draw any amount.
     pub are_complete: bool,
 }
@@ -70,7 +71,7 @@ struct Levels {
 
 impl Levels {
     fn at(watts: f64, context: &Context) -> Self {
-        Self { low: watts, high: watts, rest: context.parts.map(|parts| (watts - parts.lately).max(0.0)) }
+        Self { low: watts, high: watts, rest: context.parts.map(|parts| (watts - parts.lately.high).max(0.0)) }
     }
 
     fn widest(self, other: Self) -> Self {
@@ -120,13 +121,14 @@ impl History {
         let by_itself = self.weigh_alone(zone, watts, context.ceiling);
         let Some(parts) = context.parts else { return by_itself };
         let rest = self.known().and_then(|known| known.rest);
-        let explained = HEADROOM * parts.lately + 2.0 * rest.unwrap_or(0.0) + DEAD_WATTS;
+        let explained = HEADROOM * parts.lately.high + 2.0 * rest.unwrap_or(0.0) + DEAD_WATTS;
         match rest {
             _ if watts <= explained => Standing::Usual,
             None => by_itself,
             // An APU's GPU is in none of the parts.
             Some(_) if zone == Zone::Module => by_itself,
-            Some(_) if parts.are_complete && watts > 2.0 * explained + 500.0 => Standing::Impossible,
+            Some(_) if watts <= 2.0 * explained + 500.0 => Standing::Unusual,
+            Some(_) if parts.are_complete => Standing::Impossible,
             Some(_) => by_itself.max(Standing::Unusual),
         }
     }
@@ -156,12 +158,24 @@ impl History {
     /// Whether a wide meter that has dropped to `watts` shows too little.
     pub fn weigh_fall(&self, watts: f64, context: &Context) -> Standing {
         match (context.parts, self.known()) {
-            (Some(parts), _) if watts < 0.8 * parts.watts => Standing::Impossible,
+            (Some(parts), known) => {
+                // What lies outside the parts falls no more steeply than they did.
+                let whole = known.map_or(0.0, |known| known.low).max(parts.watts);
+                let least = (whole * parts.lately.low / parts.watts).min(parts.watts);
+                if watts < 0.8 * least { Standing::Impossible } else { Standing::Usual }
+            }
             (None, Some(Levels { low, high, .. })) if watts < (low / 2.0).min(high / USUAL_SPAN) => {
                 if watts < DEAD_WATTS { Standing::Unlikely } else { Standing::Unusual }
             }
             _ => Standing::Usual,
         }
+    }
+
+    /// The node has drawn about as little before, or its parts are restless and it may not have been seen idle yet.
+    pub fn could_dip_to(&self, watts: f64, parts: &Parts) -> bool {
+        let depth = if parts.lately.is_within(1.1) { 0.7 } else { 1.0 / WIDEST_SPAN };
+        watts >= DEAD_WATTS.max(parts.watts / WIDEST_SPAN)
+            && self.known().is_some_and(|known| watts >= depth * known.low)
     }
 }
 

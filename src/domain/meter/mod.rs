@@ -10,6 +10,7 @@ mod history;
 mod outcome;
 mod pace;
 mod sensor;
+mod span;
 #[cfg(test)]
 mod tests;
 mod track;
@@ -23,6 +24,7 @@ use wildmatch::WildMatch;
 pub use self::explain::{Explanation, Verdict};
 use self::outcome::{Interval, Outcome};
 pub use self::sensor::{Observation, Rank, Reading, Sensor, Zone};
+use self::span::Lately;
 use self::track::{LONGEST_HOLD_SECONDS, Track};
 use self::tree::{Role, Tree};
 use super::energy::{Boundary, Microjoules};
@@ -76,9 +78,8 @@ pub struct MeterState {
     /// The size of the wall clock's latest step, and when it was seen.
     clock_step: Option<(f64, f64)>,
     pin_failed: bool,
-    /// The recent high of the parts' watts.
-    #[serde(default)]
-    parts_lately: f64,
+    /// The watts of the processors, the memory and the GPUs together.
+    recent_parts: Option<Lately>,
 }
 
 impl MeterState {

@@ -10,10 +10,15 @@ use crate::domain::energy::Microjoules;
 const SLOW_SCORE: i8 = 2;
 /// One quick change outweighs this many equal pauses.
 const PROMPT_SCORE: i8 = -8;
+/// Watts lag when the node's own parts have changed by this part of them, and by this many watts.
+const LAG: (f64, f64) = (0.08, 15.0);
+/// The largest steps in which a BMC counts its watts.
+const COARSEST_WATTS: f64 = 50.0;
 /// Two sensors that see the same step show it within this time of each other.
 pub(super) const SKEW_SECONDS: f64 = 2.5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Pace {
     /// None while it is not known exactly.
     pub changed_at: Option<f64>,
@@ -23,8 +28,15 @@ pub(super) struct Pace {
     renewed_at: f64,
     /// A sample has come since then.
     pub guessed: bool,
-    /// The part of its latest change that the other sensors have yet to show.
-    pub ahead: f64,
+    /// The part of its latest change that the other sensors had not shown by then, and their change since.
+    ahead: f64,
+    moved: f64,
+    /// It has been late before, so the parts' change is added as soon as it stands.
+    pub is_late: bool,
+    /// Its change over that of the parts, which do not see the fans and the supplies' losses.
+    pub gain: Option<f64>,
+    /// The smallest change that it has made.
+    grain: Option<f64>,
     /// For how long it has stood while the parts have moved away, and the energy that this has left out.
     pub lag: Option<(f64, Microjoules)>,
 }
@@ -50,8 +62,9 @@ impl Pace {
         self.renewed_at = self.learned_period().map_or(at, |period| self.renewed_at + beats(period));
     }
 
-    /// The watts have changed `at`, and were last seen unchanged at `stood_to`.
-    pub fn change(&mut self, sensor: &Sensor, at: f64, stood_to: f64) {
+    /// The watts have changed `at`, and were last seen unchanged at `stood_to`. Only a ripple shows the sensor's own
+    /// beat: a load can also step by the clock.
+    pub fn change(&mut self, sensor: &Sensor, at: f64, stood_to: f64, is_ripple: bool) {
         self.renewed_at = at;
         let Some(since) = self.changed_at.replace(at) else { return };
         let pause = at - since;
@@ -64,7 +77,8 @@ impl Pace {
             None if stood_to - since < pause / 2.0 => {}
             None => {
                 let repeats = (pause - self.pause).abs() <= blur(sensor);
-                (self.pause, self.score) = (pause, if repeats { self.score + 1 } else { self.score.min(0) });
+                self.score = if repeats { self.score + i8::from(is_ripple) } else { self.score.min(0) };
+                self.pause = pause;
             }
         }
     }
@@ -76,14 +90,26 @@ impl Pace {
         }
     }
 
-    /// What is left of a `change` that others saw by `now`, after the part that this sensor showed before them.
-    pub fn not_yet_shown(&mut self, change: f64, now: f64) -> f64 {
-        if now - self.renewed_at > SKEW_SECONDS {
-            self.ahead = 0.0;
-        }
-        let shown = change.max(self.ahead.min(0.0)).min(self.ahead.max(0.0));
-        self.ahead -= shown;
-        change - shown
+    /// The watts have changed by `step`, of which other sensors had already `seen` this much.
+    pub fn stepped(&mut self, step: f64, seen: f64) {
+        (self.ahead, self.moved) = (step - seen, 0.0);
+        self.grain = self.grain.into_iter().chain(Some(step.abs()).filter(|&step| step > 0.0)).reduce(f64::min);
+    }
+
+    /// What is left of a `change` that others saw, after the part that this sensor showed before them. A change that
+    /// is later undone leaves nothing.
+    pub fn not_yet_shown(&mut self, change: f64, had_news: bool) -> f64 {
+        let change = change * self.gain.unwrap_or(1.0);
+        let beyond = |pace: &Self| pace.moved - pace.moved.max(pace.ahead.min(0.0)).min(pace.ahead.max(0.0));
+        let before = beyond(self);
+        *(if had_news { &mut self.ahead } else { &mut self.moved }) += if had_news { -change } else { change };
+        beyond(self) - before
+    }
+
+    /// Whether a meter that shows `watts` should have moved when its parts changed by `change`.
+    pub fn would_show(&self, change: f64, watts: f64) -> bool {
+        let grain = self.grain.unwrap_or(COARSEST_WATTS).min(COARSEST_WATTS);
+        change.abs() > (LAG.0 * watts).max(LAG.1).max(grain)
     }
 }
 

@@ -3,13 +3,11 @@
 use super::history::{Context, Parts};
 use super::outcome::{Interval, Outcome};
 use super::sensor::{Observation, Zone};
+use super::span::{Lately, Span};
 use super::track::Track;
 use super::tree::{Role, Tree, sum_watts, witnesses};
 use super::trouble::Trouble;
 use super::{MeterState, Setup, find};
-
-/// How long a meter may go on showing a load that its parts have dropped.
-const LATELY_SECONDS: f64 = 30.0;
 
 impl MeterState {
     /// Reads the parts first, since the meters around them are judged by them. Gives each track's outcome and whether
@@ -44,7 +42,6 @@ impl MeterState {
 
     /// None while one of them is failing, doubted or slow: their sum then says nothing about the present.
     fn sum_parts(&mut self, before: &[Option<f64>], interval: Interval) -> Option<Parts> {
-        self.parts_lately *= (-interval.seconds() / LATELY_SECONDS).exp();
         let all = || self.tracks.iter().filter(|track| track.sensor.zone.is_part());
         let indices = Tree { tracks: &self.tracks, admits: Track::is_healthy }.parts();
         let chosen = || indices.iter().map(|&index| &self.tracks[index]);
@@ -58,8 +55,8 @@ impl MeterState {
         let has = |wanted: fn(Zone) -> bool| chosen().any(|track| wanted(track.sensor.zone));
         let are_complete =
             has(|zone| zone == Zone::Cpu) && has(|zone| matches!(zone, Zone::Gpu(_))) && all().all(Track::is_healthy);
-        let lately = self.parts_lately.max(chosen().map(Track::highest_watts).sum());
-        self.parts_lately = lately;
+        let now = Span { low: watts, high: chosen().map(Track::highest_watts).sum() };
+        let lately = self.recent_parts.insert(Lately::after(self.recent_parts, now, interval.end)).span();
         Some(Parts { watts, change: self.change(&indices, before), lately, are_complete })
     }
 
@@ -87,6 +84,8 @@ impl MeterState {
         }
         let parts = Tree { tracks: &self.tracks, admits: Track::is_healthy }.parts();
         let parts_watts = parts.iter().filter_map(|&index| self.tracks[index].watts()).sum();
+        // A survey lasts a second, and has no time to wait for a late meter.
+        let swing = sum.filter(|_| setup.evidence_seconds > 0.0).map_or(0.0, |sum| sum.lately.high - sum.lately.low);
         // Watts that are late, or on probation, are not too small for that.
         let shown = |track: &Track| match track.doubt {
             Some(doubt) if !doubt.is_fall && track.counting().is_none() => Some(doubt.level),
@@ -104,7 +103,7 @@ impl MeterState {
                 && let Some(own) =
                     family().map(shown).sum::<Option<f64>>().or(family().all(Track::is_frozen).then_some(0.0))
             {
-                self.tracks[index].comparison.add(own, parts_watts, interval.seconds(), setup.evidence_seconds);
+                self.tracks[index].comparison.add(own, parts_watts, swing, interval.seconds(), setup.evidence_seconds);
             }
         }
     }
@@ -131,7 +130,7 @@ impl MeterState {
             let family = sum_watts(self.in_role(Role::Counted).filter(|other| other.sensor.is_sibling(&track.sensor)));
             let Some((own, family)) = track.watts().zip(family.filter(|&watts| watts > 0.0)) else { continue };
             let is_watched = parts.is_some() && !self.has_siblings(track);
-            self.tracks[index].follow(change * own / family, news[index], interval);
+            self.tracks[index].follow(change * own / family, news[index]);
             if is_watched {
                 self.tracks[index].catch_up(outcome, interval);
             }

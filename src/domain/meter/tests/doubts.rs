@@ -89,6 +89,20 @@ fn a_first_full_load_that_nothing_else_shows_loses_nothing_and_comes_to_be_meter
 }
 
 #[test]
+fn a_real_load_that_passes_through_a_sentinel_loses_nothing() {
+    let load = Load(400.0, vec![(30.0, 10_001.0), (70.0, 9999.0), (71.0, 10_000.0)]);
+    let job = Bench::default().job(30.0, 130.0, |t| vec![bmc(load.watts(t))]);
+    assert_eq!(job.total().joules(), 1_000_039.0);
+}
+
+#[test]
+fn a_fall_to_the_idle_level_under_busy_parts_is_soon_labelled_and_then_a_gap() {
+    let (told, cpu) = (Load(200.0, vec![(30.0, 700.0), (130.0, 200.0)]), Load(100.0, vec![(30.0, 550.0)]));
+    let job = Bench::default().job(130.0, 230.0, |t| vec![bmc(told.watts(t)), package(cpu.joules(t))]);
+    assert_eq!(joules(job), [5.0 * 200.0, 26.0 * 200.0 + 69.0 * 700.0]);
+}
+
+#[test]
 fn a_counters_first_full_load_is_believed_within_seconds() {
     let load = Load(1000.0, vec![(30.0, 10_000.0)]);
     let job = Bench::default().job(30.0, 90.0, |t| vec![node(load.joules(t))]);

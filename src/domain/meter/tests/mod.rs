@@ -1,6 +1,7 @@
 mod choice;
 mod doubts;
 mod faults;
+mod healthy;
 mod lies;
 mod slow;
 

@@ -34,7 +34,8 @@ impl Track {
         let is_unbroken = reading.0 == counter.value || (rise.is_some() && !counter.is_stuck());
         let is_back = counter.has_moved() && rise.is_some_and(|rise| rise.seconds <= LONGEST_HOLD_SECONDS);
         let shortfall = self.compare(own, rise, is_unbroken, interval);
-        let prefers_watts = own.zip(self.agreement).is_some_and(|(watts, agreement)| agreement.prefers(watts));
+        let prefers_watts = own.is_some() && self.agreement.is_some_and(|agreement| agreement.prefers_watts);
+        let is_suspect = self.agreement.is_some_and(|agreement| agreement.is_suspect);
         let stays = self.on_watts && !is_back;
         if !(stays || prefers_watts || (own.is_some() && !is_back && self.counter_is_no_use())) {
             if std::mem::take(&mut self.on_watts) {
@@ -46,7 +47,7 @@ impl Track {
             let outcome =
                 least.map_or(outcome, |least| Outcome::inferred(least.max(outcome.metered + outcome.inferred)));
             self.keep_beside(standing);
-            return Ok(if self.disagreement().is_some() { outcome.doubted() } else { outcome });
+            return Ok(if is_suspect { outcome.doubted() } else { outcome });
         }
         if !std::mem::replace(&mut self.on_watts, true) {
             self.doubt = None;
@@ -55,7 +56,7 @@ impl Track {
             self.counter.as_mut().map_or(0.0, |counter| counter.pass(&self.sensor, reading, self.read_at, interval));
         let interval = Interval { start: interval.start - unbooked, ..interval };
         let outcome = self.integrate(watts.ok_or(Trouble::Stuck)?, stood_to, interval, context)?;
-        Ok(if self.disagreement().is_some() { outcome.doubted().making_up(shortfall) } else { outcome })
+        Ok(if is_suspect { outcome.doubted().making_up(shortfall) } else { outcome })
     }
 
     /// The counter's rise over what the sensor's own watts add up to, while the two disagree.
@@ -68,8 +69,8 @@ impl Track {
             self.agreement.iter_mut().for_each(|agreement| agreement.interrupt());
             return Microjoules::ZERO;
         };
-        let (rise, blur) = (rise.map(|rise| rise.joules), self.sensor.period + 1.0);
-        self.agreement.get_or_insert_default().note(watts, interval.seconds(), rise, self.read_at, blur)
+        let (rise, rate) = (rise.map(|rise| rise.joules), self.counter.as_ref().and_then(|counter| counter.watts));
+        self.agreement.get_or_insert_default().note(watts, interval.seconds(), rise, rate, self.read_at)
     }
 
     /// It has never run, its steps are too coarse to tell jobs apart, or it has stopped while the watts go on.

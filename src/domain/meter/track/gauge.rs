@@ -10,10 +10,11 @@ use crate::domain::meter::trouble::Trouble;
 
 /// Watts are stuck when they stand for this long while other sensors see the draw change by this part.
 const STUCK_WATTS: (f64, f64) = (120.0, 0.25);
-/// They lag when the node's own parts have changed by this part of them, and by this many watts.
-const LAG: (f64, f64) = (0.08, 15.0);
 /// For this long, a step may show in a meter and not yet in the rates of its parts.
 const EARLY_SECONDS: f64 = 1.5;
+/// The parts' rates are means, so they hide dips that a meter's glimpses catch. Such a reading is metered for the first
+/// of these seconds, and counts up to the second.
+const DIP_SECONDS: (f64, f64) = (5.0, 30.0);
 
 impl Track {
     /// `stood_to` is when it was read before.
@@ -33,9 +34,14 @@ impl Track {
         if standing != Standing::Usual {
             return self.distrust(watts, standing, is_fall, interval, context);
         }
-        let (borne_out, refuted) = (self.doubt.filter(|doubt| doubt.is_borne_out_by(watts)), self.doubt.take());
-        if let Some(doubt) = refuted.filter(|_| borne_out.is_none()) {
-            self.disbelieved = Some((doubt.first, interval.end));
+        let ended = self.doubt.take();
+        let borne_out = ended.filter(|doubt| doubt.is_borne_out_by(watts));
+        if let Some(doubt) = ended {
+            self.last_doubt =
+                Some(Doubt { owed: if borne_out.is_some() { Microjoules::ZERO } else { doubt.owed }, ..doubt });
+            if borne_out.is_none() && doubt.standing > Standing::Unusual && self.trouble.is_some() {
+                self.disbelieved = Some((doubt.first, interval.end));
+            }
         }
         let outcome = self.believe(watts, stood_to, interval, context)?;
         Ok(outcome.making_up(proven.or(borne_out).map(|doubt| doubt.owed).unwrap_or_default()))
@@ -51,7 +57,12 @@ impl Track {
             let standing = self.history.weigh_rise(zone, watts, context);
             let is_backed = context.parts.is_some() && standing == Standing::Usual;
             let is_new = self.history.weigh_rise(zone, watts, &Context::default()) != Standing::Usual;
-            let is_code = is_sentinel(watts) && !is_backed && (is_new || standing != Standing::Usual);
+            // A real load near such a number shows it now and then.
+            let is_near = |doubt: Doubt| doubt.standing != Standing::Impossible && watts < 1.1 * doubt.level;
+            let is_code = is_sentinel(watts)
+                && !is_backed
+                && (is_new || standing != Standing::Usual)
+                && !self.doubt.is_some_and(is_near);
             (if is_code { Standing::Impossible } else { standing }, false)
         } else if watts < 0.7 * believed && zone.is_whole() && !context.has_siblings {
             (self.history.weigh_fall(watts, context), true)
@@ -71,7 +82,8 @@ impl Track {
     ) -> Result<Outcome, Trouble> {
         // One reading after a long silence has not lasted.
         let seconds = interval.seconds().min(LASTING_SECONDS / 2.0);
-        let mut doubt = Doubt::after(self.doubt, watts, is_fall, standing, self.read_at, seconds);
+        let earlier = self.doubt.or_else(|| self.last_doubt.take()?.resumed(standing, interval.start));
+        let mut doubt = Doubt::after(earlier, watts, is_fall, standing, self.read_at, seconds);
         let energy = Microjoules::from_joules(watts * interval.seconds());
         let filled = Microjoules::from_joules(self.likely_watts() * interval.seconds());
         doubt.owed = if standing == Standing::Unlikely { doubt.owed + energy - filled } else { Microjoules::ZERO };
@@ -84,11 +96,15 @@ impl Track {
             let follow = step > 0.1 * (parts.watts - parts.change) && by_itself() <= Standing::Unusual;
             follow && watts > 0.0 && doubt.seconds < EARLY_SECONDS && interval.seconds() < SKEW_SECONDS
         });
-        if !is_early && standing != Standing::Unusual {
+        let is_dip = is_fall
+            && doubt.seconds <= DIP_SECONDS.1
+            && context.parts.is_some_and(|parts| self.history.could_dip_to(watts, &parts));
+        if !is_early && !is_dip && standing != Standing::Unusual {
             return Err(Trouble::Absurd);
         }
+        let is_metered = is_early || (is_dip && doubt.seconds + interval.seconds() <= DIP_SECONDS.0);
         self.trouble = None;
-        Ok(if is_early { Outcome::metered(energy) } else { Outcome::inferred(energy) })
+        Ok(if is_metered { Outcome::metered(energy) } else { Outcome::inferred(energy) })
     }
 
     fn believe(
@@ -104,7 +120,11 @@ impl Track {
         let (mut is_fresh, mut owed) = (true, 0.0);
         if let Some((_, since)) = self.shown.filter(|_| before == Some(watts)) {
             let (patience, part) = STUCK_WATTS;
-            let has_moved_away = self.drift.abs() > part * watts || pace.lag.is_some_and(|(lag, _)| lag > patience);
+            let has_moved_away = if context.parts.is_some() && !context.has_siblings {
+                pace.lag.is_some_and(|(lag, _)| lag > patience)
+            } else {
+                self.drift.abs() > part * watts
+            };
             if self.read_at - since > patience.max(3.0 * sensor.window) && has_moved_away {
                 return Err(Trouble::Stuck);
             }
@@ -113,20 +133,24 @@ impl Track {
                 pace.renew(self.read_at);
             }
         } else {
-            // The parts do not see the fans and the supplies' losses, which rose when they did.
-            if let Some((lag, _)) =
-                pace.lag.take().filter(|&(lag, _)| lag > patience(self.sensor.period, sensor.window))
-            {
-                owed = (watts - likely).min(self.drift / 2.0).max(0.0) * lag.min(LONGEST_HOLD_SECONDS);
-            }
-            pace.change(sensor, self.read_at, stood_to);
             let step = watts - before.unwrap_or(watts);
+            // The parts do not see the fans and the supplies' losses, which rose when they did.
+            let lag = pace.lag.take().filter(|&(lag, _)| lag > patience(sensor.period, sensor.window));
+            if let Some((lag, _)) = lag.filter(|_| pace.gain.is_none()) {
+                owed = (watts - likely).min(self.drift / 2.0).max(0.0) * lag.min(LONGEST_HOLD_SECONDS);
+                pace.gain = Some(step / self.drift).filter(|gain| (1.0..=1.5).contains(gain));
+                self.drift *= pace.gain.unwrap_or(1.0);
+            }
+            pace.change(sensor, self.read_at, stood_to, !pace.would_show(step, watts));
             if before.is_none() || self.trouble.is_some() {
                 pace.changed_at = None;
-            } else if parts_change / step > 0.5 && is_lag(parts_change, watts) && interval.seconds() < SKEW_SECONDS {
+            } else if parts_change / step > 0.5
+                && pace.would_show(parts_change, watts)
+                && interval.seconds() < SKEW_SECONDS
+            {
                 pace.kept_up();
             }
-            pace.ahead = step - self.drift;
+            pace.stepped(step, self.drift);
             self.shown = Some((watts, self.read_at));
         }
         self.trouble = None;
@@ -140,7 +164,7 @@ impl Track {
             Outcome::missing(interval.seconds())
         } else if is_slow && was_guessed {
             // The reading may be a mean over the whole period, of which this is only the end.
-            Outcome::inferred(energy(if is_lag(parts_change.max(0.0), watts) {
+            Outcome::inferred(energy(if pace.would_show(parts_change.max(0.0), watts) {
                 watts.max(likely + parts_change)
             } else {
                 watts
@@ -157,7 +181,7 @@ impl Track {
     pub(in crate::domain::meter) fn catch_up(&mut self, outcome: &mut Outcome, interval: Interval) {
         let is_gauge = self.counting().is_none() && self.doubt.is_none() && self.is_healthy();
         let Some(((watts, _), pace)) = self.shown.zip(self.pace.as_mut()).filter(|_| is_gauge) else { return };
-        if !is_lag(self.drift, watts) {
+        if !pace.would_show(self.drift, watts) {
             pace.lag = None;
             return;
         }
@@ -167,18 +191,17 @@ impl Track {
         if outcome.missing.is_some() {
             return;
         }
-        if *seconds <= patience {
+        pace.is_late |= *seconds > patience;
+        if !pace.is_late {
             *owed += Microjoules::from_joules(self.drift * interval.seconds());
         } else {
             *outcome = Outcome::missing(interval.seconds()).making_up(std::mem::take(owed));
         }
     }
 
-    /// Its watts have stood for longer than its polling explains, while the parts have moved.
+    /// Its watts have stood for longer than a slow BMC's do, while the parts have moved.
     pub(in crate::domain::meter) fn is_behind(&self) -> bool {
-        self.pace
-            .and_then(|pace| pace.lag)
-            .is_some_and(|(lag, _)| lag > patience(self.sensor.period, self.sensor.window))
+        self.pace.and_then(|pace| pace.lag).is_some_and(|(lag, _)| lag > LONGEST_HOLD_SECONDS + self.sensor.window)
     }
 }
 
@@ -190,10 +213,6 @@ fn has_lasted(doubt: &Doubt, period: f64) -> bool {
     };
     // However seldom it is polled, it takes several readings.
     doubt.seconds >= probation.max(2.5 * period)
-}
-
-fn is_lag(change: f64, watts: f64) -> bool {
-    change.abs() > (LAG.0 * watts).max(LAG.1)
 }
 
 /// The time within which a sensor that is read every `period` shows a change.

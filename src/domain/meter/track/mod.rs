@@ -42,6 +42,8 @@ pub(super) struct Track {
     #[serde(default)]
     history: History,
     pub doubt: Option<Doubt>,
+    /// The latest that ended with nothing proven.
+    last_doubt: Option<Doubt>,
     /// The latest watts that proved false, and when.
     pub disbelieved: Option<(f64, f64)>,
     pace: Option<Pace>,
@@ -64,15 +66,18 @@ impl Comparison {
     /// Long enough that a meter which lags its parts by seconds is not blamed for it.
     const MEMORY_SECONDS: f64 = 300.0;
 
-    pub fn add(&mut self, own_watts: f64, parts_watts: f64, seconds: f64, evidence_seconds: f64) {
+    /// By how long a meter may trail a `swing` of its parts' watts.
+    const LATE_SECONDS: f64 = 20.0;
+
+    pub fn add(&mut self, own_watts: f64, parts_watts: f64, swing: f64, seconds: f64, evidence_seconds: f64) {
         let seconds = seconds.min(LONGEST_HOLD_SECONDS);
         let kept = (-seconds / Self::MEMORY_SECONDS).exp();
         self.own = self.own * kept + own_watts * seconds;
         self.parts = self.parts * kept + parts_watts * seconds;
         self.seconds += seconds;
         // Two thresholds, so that a meter near the line does not come and go.
-        let least = if self.too_small { 0.9 } else { 0.8 };
-        self.too_small = self.seconds >= evidence_seconds && self.own < least * self.parts;
+        let least = if self.too_small { 0.9 * self.parts } else { 0.8 * (self.parts - swing * Self::LATE_SECONDS) };
+        self.too_small = self.seconds >= evidence_seconds && self.own < least;
     }
 }
 
@@ -91,6 +96,7 @@ impl Track {
             comparison: Comparison::default(),
             history: History::default(),
             doubt: None,
+            last_doubt: None,
             disbelieved: None,
             pace: None,
             agreement: None,
@@ -173,10 +179,10 @@ impl Track {
         (outcome, news)
     }
 
-    /// Takes in a `change` of its draw that other sensors saw in `interval`.
-    pub fn follow(&mut self, change: f64, had_news: bool, interval: Interval) {
+    /// Takes in a `change` of its draw that other sensors saw.
+    pub fn follow(&mut self, change: f64, had_news: bool) {
         let pace = self.pace.as_mut().filter(|_| self.on_watts || self.counter.is_none());
-        let change = pace.map_or(change, |pace| pace.not_yet_shown(change, interval.start));
+        let change = pace.map_or(change, |pace| pace.not_yet_shown(change, had_news));
         if !had_news {
             self.drift += change;
         }
