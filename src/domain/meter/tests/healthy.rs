@@ -186,7 +186,8 @@ fn what_is_added_to_slow_watts_as_the_load_rises_is_taken_off_as_it_falls() {
 #[test]
 fn a_load_that_steps_by_the_clock_does_not_make_prompt_watts_slow() {
     let machine = Machine { whole: [300.0, 700.0], ..NO_PARTS };
-    assert_eq!(Life::new(SETTLED, Work::Turns(10.0, 9.0)).check(machine, Some(COARSE), 0.005), 1.0);
+    let meter = Meter { noise: 0.0, ..PROMPT };
+    assert_eq!(Life::new(SETTLED, Work::Turns(10.0, 9.0)).check(machine, Some(meter), 0.005), 1.0);
 }
 
 #[test]
