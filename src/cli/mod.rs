@@ -20,6 +20,7 @@ mod serve;
 mod show;
 mod status;
 mod tag;
+mod top;
 mod tradeoff;
 mod upkeep;
 mod when;
@@ -55,6 +56,8 @@ enum Command {
     Jobs(Box<jobs::Jobs>),
     /// Show a job's energy, power, use and score, and how they were worked out; or compare two jobs
     Show(show::Show),
+    /// List the running jobs and the nodes by what they draw now
+    Top(top::Top),
     /// Balance each node's meter against its jobs, idle time and system
     Ledger(ledger::Ledger),
     /// Run the service: take receipts, score jobs, write their records
@@ -105,6 +108,7 @@ impl Command {
         match self {
             Self::Show(command) => command.run(global),
             Self::Jobs(command) => command.run(global),
+            Self::Top(command) => command.run(global),
             Self::Ledger(command) => command.run(global),
             Self::Serve(command) => command.run(global),
             Self::Status(command) => command.run(global),

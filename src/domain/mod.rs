@@ -3,6 +3,7 @@
 pub mod accounting;
 pub mod advice;
 pub mod attribution;
+pub mod curve;
 pub mod energy;
 pub mod factors;
 pub mod gpu_use;
@@ -10,6 +11,7 @@ pub(crate) mod hints;
 pub mod hostlist;
 pub mod job;
 pub mod ledger;
+pub mod live;
 pub mod measurement;
 pub mod median;
 pub mod meter;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::curve::{Curve, Reached};
 use super::energy::{Boundary, Microjoules, Rule, Sourced};
 use super::gpu_use::GpuUse;
 use super::tags::Channels;
@@ -58,6 +59,21 @@ pub struct Share {
     /// what the node drew meanwhile that went to no job.
     pub before: Phase,
     pub after: Phase,
+    /// None for a share that the first release began. `show` gives it as a timeline.
+    #[serde(skip)]
+    pub curve: Option<Curve>,
+}
+
+impl Share {
+    pub(crate) fn reached(&self) -> Reached {
+        Reached { seconds: self.seconds, energy: self.tally.energy.total() }
+    }
+
+    /// After a sample that began at `from`, and in which the job did not run for `paused_seconds`.
+    pub(crate) fn extend_curve(&mut self, from: Reached, paused_seconds: f64) {
+        let to = self.reached();
+        self.curve.iter_mut().for_each(|curve| curve.follow(from, to, paused_seconds));
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

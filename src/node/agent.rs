@@ -3,12 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::courier::{Courier, News};
-use super::doorbell::Doorbell;
+use super::doorbell::{self, Doorbell};
+use super::inquiry::Inquiries;
+use super::pulse::{Pacer, Tray};
 use super::{Complaint, Folder, Node, NodeError, Site, Turn, name, witness};
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::config::{Config, Watch};
@@ -35,11 +37,13 @@ pub struct NodeEnergy {
     pub mean_watts: f64,
 }
 
-/// What the two threads and slurmd's own share.
+/// What our threads and slurmd's own share.
 pub struct Agent {
     folder: Folder,
     site: Mutex<Site>,
     latest: Mutex<Option<NodeEnergy>>,
+    pacer: Mutex<Pacer>,
+    tray: Tray,
     stopped: AtomicBool,
 }
 
@@ -100,8 +104,14 @@ impl Agent {
 
         let (to_sampler, from_courier) = mpsc::channel();
         let (courier, doorbell) = (Courier::new(folder.clone()), Doorbell::open(&folder));
-        let agent =
-            Arc::new(Self { folder, site: site.into(), latest: Mutex::default(), stopped: AtomicBool::default() });
+        let agent = Arc::new(Self {
+            folder,
+            site: site.into(),
+            latest: Mutex::default(),
+            pacer: Mutex::default(),
+            tray: Tray::default(),
+            stopped: AtomicBool::default(),
+        });
         let sampler = Sampler {
             agent: Arc::clone(&agent),
             settings: Settings { slurm, slurm_watch, config, config_watch },
@@ -131,6 +141,20 @@ impl Agent {
 
     pub fn stop(&self) {
         self.stopped.store(true, Ordering::Relaxed);
+        Inquiries::wake(&self.folder);
+    }
+
+    /// Gives the work of a third thread, which answers the jobs' own questions.
+    pub(crate) fn inquiries(self: Arc<Self>) -> Result<impl FnMut() -> bool, NodeError> {
+        let inquiries = Inquiries::open(&self.folder).map_err(NodeError::at(self.folder.inquiries()))?;
+        Ok(move || {
+            inquiries.answer(|job| {
+                let mut node = Node::open(self.folder.clone(), self.site()).ok()?;
+                let progress = node.sample(Some(job), |ledger| self.pacer().gauge.progress(job, ledger));
+                Some((node.site.node, progress.ok()??))
+            });
+            !self.is_stopped()
+        })
     }
 
     /// Sends the books as they stand, since a node that is powered down may lose its spool.
@@ -142,6 +166,10 @@ impl Agent {
 
     pub fn is_stopped(&self) -> bool {
         self.stopped.load(Ordering::Relaxed)
+    }
+
+    fn pacer(&self) -> MutexGuard<'_, Pacer> {
+        self.pacer.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn site(&self) -> Site {
@@ -206,13 +234,18 @@ impl Sampler {
         };
         let shows_model = node.site.settings.model.consumed_energy;
         let is_stacked = node.site.stacked;
-        let mut is_idle = false;
+        let speaker = (node.site.measures && !node.site.is_name_guessed).then(|| node.site.node.clone());
+        let (mut is_idle, mut has_pulse) = (false, false);
         let reading = node.tick(|ledger: &mut Ledger| {
             is_idle = ledger.jobs().next().is_none();
             self.from_courier.try_iter().for_each(|news| news.enter_into(ledger));
+            has_pulse = speaker.is_some_and(|name| self.agent.pacer().note(&name, ledger, &self.agent.tray));
             (!is_stacked && (shows_model || !ledger.is_modelled()))
                 .then(|| (ledger.now(), ledger.total_for_slurm(shows_model)))
         });
+        if has_pulse {
+            doorbell::ring(&node.folder);
+        }
         supervisor.iter_mut().for_each(|supervisor| supervisor.tend_node(is_idle));
         self.publish(reading?);
         Ok(())
@@ -254,7 +287,9 @@ impl Deliverer {
     pub fn turn(&mut self) {
         let site = self.agent.site();
         let max_waiting = site.settings.spool.max_messages.get() as usize;
-        let delivered = self.courier.round(&site.client(), max_waiting, usize::MAX, &mut self.news);
+        let client = site.client();
+        self.agent.tray.send(&client);
+        let delivered = self.courier.round(&client, max_waiting, usize::MAX, &mut self.news);
         if delivered || self.last_told.elapsed() >= NEWS_WHILE_AWAY {
             let _ = self.to_sampler.send(std::mem::take(&mut self.news));
             self.last_told = Instant::now();

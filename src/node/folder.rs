@@ -20,7 +20,12 @@ impl Folder {
         Self(Path::new(&spool_dir).join("ratio"))
     }
 
-    /// Users may pass through to their own job's results, and see nothing else.
+    /// From the path of a job's results.
+    pub(super) fn of_results(file: &Path) -> Option<Self> {
+        Some(Self(file.parent()?.parent()?.into()))
+    }
+
+    /// Users may pass through to their own job's results and to the socket for inquiries, and see nothing else.
     pub fn create(&self) -> Result<(), NodeError> {
         let private =
             [self.outbox(), self.held(), self.deferred(), self.sensors(), self.steps()].map(|folder| (folder, 0o700));
@@ -65,6 +70,10 @@ impl Folder {
 
     pub(super) fn doorbell(&self) -> PathBuf {
         self.0.join("doorbell")
+    }
+
+    pub(super) fn inquiries(&self) -> PathBuf {
+        self.0.join("ask")
     }
 
     pub(super) fn deferred(&self) -> PathBuf {

@@ -61,6 +61,10 @@ pub fn start() {
         deliverer.turn();
         !delivering.is_stopped()
     });
+    match Arc::clone(&agent).inquiries() {
+        Ok(turn) => guard::spawn("ratio-inquiry", turn),
+        Err(error) => log::error!("{error}; `sratio show` inside a job has only the service's figure"),
+    }
     *running = Some(agent);
 }
 

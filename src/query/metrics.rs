@@ -1,13 +1,16 @@
 //! The text of /metrics. Nothing here reads a table that grows with the jobs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
 use super::Context;
 use super::status::{Health, NodeHealth};
+use crate::clock;
+use crate::domain::hostlist;
 use crate::domain::text::printable;
 use crate::domain::time::Interval;
 use crate::domain::waste::Waste;
+use crate::store::Board;
 
 /// Samples by their labels. Those with the same labels add up, since a series may appear only once.
 #[derive(Default)]
@@ -49,9 +52,11 @@ pub fn page(context: &Context<'_>, health: &Health) -> anyhow::Result<String> {
     service(&mut page, health);
     if !context.viewer.jobs_hidden {
         jobs(&mut page, context)?;
+        running_jobs(&mut page, context)?;
     }
     if !context.viewer.nodes_hidden {
         nodes(&mut page, &health.nodes);
+        context.store.board().into_iter().for_each(|board| watts(&mut page, board));
     }
     if !context.viewer.jobs_hidden && !context.viewer.nodes_hidden {
         let mut books = Family::default();
@@ -117,7 +122,60 @@ fn jobs(page: &mut Page, context: &Context<'_>) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A node has series of its own only while something is wrong with it.
+/// A job that slurmdbd has not named yet has an empty partition.
+fn running_jobs(page: &mut Page, context: &Context<'_>) -> anyhow::Result<()> {
+    let mut sums = BTreeMap::<_, (f64, f64)>::new();
+    let running = context.running(|_| true)?;
+    for (job, watts) in running.iter().filter_map(|job| Some((job, job.watts()?))) {
+        let sum = sums.entry((job.identity.partition.as_str(), job.boundary())).or_default();
+        *sum = (sum.0 + 1.0, sum.1 + watts);
+    }
+    let [mut count, mut drawn] = <[Family; 2]>::default();
+    for ((partition, boundary), (jobs, watts)) in sums {
+        count.add(&[("partition", partition)], jobs);
+        drawn.add(&[("partition", partition), ("box", boundary.as_str())], watts);
+    }
+    page.put("running_jobs", "Jobs for which a node has given watts within 30 s.", count);
+    page.put("job_watts", "What those jobs draw now.", drawn);
+    Ok(())
+}
+
+/// A node whose figure is not fresh has no series, and is in no sum.
+fn watts(page: &mut Page, board: &Board) {
+    let [mut by_node, mut by_partition] = <[Family; 2]>::default();
+    let (heard, cluster) = (board.nodes(clock::now().uptime), board.cluster());
+    let draws: HashMap<_, _> = heard.iter().filter_map(|now| Some((&*now.node, now.draw.as_ref()?))).collect();
+    for (node, draw) in &draws {
+        by_node.add(&[("node", node), ("box", draw.boundary.as_str())], draw.watts);
+    }
+    for (partition, nodes) in &cluster.partitions {
+        let mut sums = BTreeMap::<_, f64>::new();
+        for draw in hostlist::expand(nodes).unwrap_or_default().iter().filter_map(|node| draws.get(node.as_str())) {
+            *sums.entry(draw.boundary.as_str()).or_default() += draw.watts;
+        }
+        for (boundary, watts) in sums {
+            by_partition.add(&[("partition", partition), ("box", boundary)], watts);
+        }
+    }
+    page.put(
+        "node_watts",
+        "What a node draws now. Its box says what its meter encloses, or that it is a model.",
+        by_node,
+    );
+    page.put(
+        "partition_watts",
+        "What a partition's nodes draw now. A node counts in each of its partitions.",
+        by_partition,
+    );
+    let silent = cluster.nodes_on.saturating_sub(heard.len());
+    page.single(
+        "nodes_not_reporting",
+        "Nodes that are not powered down, and have not reported within 30 s.",
+        silent as f64,
+    );
+}
+
+/// A node has series here only while something is wrong with it.
 fn nodes(page: &mut Page, nodes: &[NodeHealth]) {
     let [mut count, mut faults, mut silent, mut dropped] = <[Family; 4]>::default();
     for node in nodes {

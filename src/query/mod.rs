@@ -6,9 +6,12 @@ pub(crate) mod jobs;
 pub mod ledger;
 pub mod metrics;
 pub mod report;
+mod running;
 pub mod savings;
 pub mod show;
+pub mod show_now;
 pub mod status;
+pub mod top;
 mod viewer;
 
 use std::io::Write;
@@ -60,9 +63,11 @@ const QUERIES: &[Served] = &[
     Served::lookup::<jobs::LatestJobs>(),
     Served::lookup::<ledger::Ledger>(),
     Served::lookup::<show::Show>(),
+    Served::lookup::<show_now::ShowNow>(),
     Served::lookup::<report::ListFactors>(),
     Served { write: write_report, ..Served::scan::<report::Report>() },
     Served::scan::<savings::Savings>(),
+    Served::lookup::<top::Top>(),
 ];
 
 struct Served {

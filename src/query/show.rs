@@ -4,7 +4,9 @@ use anyhow::{Context as _, bail};
 use serde::{Deserialize, Serialize};
 
 use super::insight::Insight;
+use super::show_now::Running;
 use super::{Context, Query};
+use crate::domain::curve::{Stretch, Timeline, Trace};
 use crate::domain::gpu_use;
 use crate::domain::job::Job;
 use crate::domain::receipt::Share;
@@ -24,9 +26,13 @@ pub struct Show {
 pub struct Shown {
     #[serde(flatten)]
     pub summary: Summary,
-    /// None for a whole array or heterogeneous job, which has `members` instead.
+    /// None for a whole array or heterogeneous job, which has `members` instead, and for a running job.
     pub job: Option<Job>,
-    /// Empty for an imported job.
+    #[serde(default)]
+    pub running: Option<Running>,
+    #[serde(flatten)]
+    pub timeline: Timeline,
+    /// Those that have ended. Empty for an imported job.
     pub attempts: Vec<ExplainedAttempt>,
     pub members: Vec<Summary>,
     #[serde(flatten)]
@@ -44,6 +50,8 @@ pub struct Summary {
     pub gpu_use: Option<f64>,
     /// The line in sacct.
     pub record: Option<String>,
+    #[serde(default)]
+    pub is_running: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,7 +70,7 @@ pub struct NodePart {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-enum Wanted {
+pub(super) enum Wanted {
     Id(u32),
     Task(u32, u32),
     Component(u32, u32),
@@ -70,13 +78,24 @@ enum Wanted {
 
 impl Wanted {
     /// A step stands for its job.
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let job = text.trim().split('.').next()?;
         Some(match (job.split_once('_'), job.split_once('+')) {
             (Some((array, task)), _) => Self::Task(array.parse().ok()?, task.parse().ok()?),
             (_, Some((leader, offset))) => Self::Component(leader.parse().ok()?, offset.parse().ok()?),
             _ => Self::Id(job.parse().ok()?),
         })
+    }
+
+    /// The job's own, or its family's.
+    pub fn first_id(&self) -> u32 {
+        let (Self::Id(id) | Self::Task(id, _) | Self::Component(id, _)) = *self;
+        id
+    }
+
+    /// Whether it means this member of its family.
+    pub fn names(&self, label: &str) -> bool {
+        matches!(self, Self::Id(_)) || Self::parse(label).as_ref() == Some(self)
     }
 }
 
@@ -104,12 +123,12 @@ impl Query for Show {
         if let Wanted::Id(id) = wanted {
             let (family, newest) = (visible(store.jobs_with_parent(id)?), found.last().map(|(_, job)| job.start));
             if family.last().is_some_and(|(_, member)| Some(member.start) >= newest) {
-                return whole(id, family, store);
+                return whole(id, family.into_iter().map(|(_, job)| (summary(&job), job)).collect(), store);
             }
         }
         // The same words for a hidden job, whose existence is private too.
         let Some((key, job)) = found.pop() else {
-            let (Wanted::Id(id) | Wanted::Task(id, _) | Wanted::Component(id, _)) = wanted;
+            let id = wanted.first_id();
             if store.pruned_job(id)?.is_some_and(|(user, account)| context.viewer.sees_job(&user, &account)) {
                 bail!(
                     "retention has dropped the detail of job {id}: it still counts in reports, and its record is in sacct"
@@ -120,55 +139,71 @@ impl Query for Show {
                 typed.escape_debug()
             );
         };
-        let mut receipts = store.receipts(job.id)?;
-        receipts.sort_by_key(|filed| filed.key);
-        let part = |key: &i64| {
-            let Filed { receipt, .. } = &receipts[receipts.binary_search_by_key(key, |filed| filed.key).ok()?];
-            let joules = receipt.share.as_ref().map(|share| share.tally.energy.total().joules());
-            Some(NodePart { node: receipt.node.clone(), joules, share: receipt.share.clone() })
-        };
-        let attempts = store.settlement(key)?.unwrap_or_default().attempts.into_iter();
-        let attempts = attempts
-            .map(|settled| ExplainedAttempt { nodes: settled.receipts.iter().filter_map(part).collect(), settled });
+        let attempts = attempts(key, &job, store)?;
+        let stretches: Vec<_> = attempts.iter().map(stretch).collect();
+        let timeline = job.energy.as_ref().map(|it| Timeline::of(&stretches, it.cryogenic_joules, it.joules.total()));
         Ok(Shown {
             citation: cite(&[&job], store)?,
             insight: Insight::of(key, &job, store)?,
             summary: summary(&job),
-            attempts: attempts.collect(),
+            timeline: timeline.unwrap_or_default(),
+            attempts,
             job: Some(job),
+            running: None,
             members: Vec::new(),
         })
     }
 }
 
-fn whole(id: u32, mut family: Vec<(JobKey, Job)>, store: &Store) -> anyhow::Result<Shown> {
+pub(super) fn attempts(key: JobKey, job: &Job, store: &Store) -> anyhow::Result<Vec<ExplainedAttempt>> {
+    let mut receipts = store.receipts(job.id)?;
+    receipts.sort_by_key(|filed| filed.key);
+    let part = |key: &i64| {
+        let Filed { receipt, .. } = &receipts[receipts.binary_search_by_key(key, |filed| filed.key).ok()?];
+        let joules = receipt.share.as_ref().map(|share| share.tally.energy.total().joules());
+        Some(NodePart { node: receipt.node.clone(), joules, share: receipt.share.clone() })
+    };
+    let explain =
+        |settled: Settled| ExplainedAttempt { nodes: settled.receipts.iter().filter_map(part).collect(), settled };
+    Ok(store.settlement(key)?.unwrap_or_default().attempts.into_iter().map(explain).collect())
+}
+
+pub(super) fn stretch(ExplainedAttempt { settled, nodes }: &ExplainedAttempt) -> Stretch<'_> {
+    let traces = nodes.iter().filter_map(|part| Trace::of(part.share.as_ref()?));
+    Stretch::new(settled.start, settled.end, settled.joules.unwrap_or(0.0), traces)
+}
+
+pub(super) fn whole(id: u32, mut family: Vec<(Summary, Job)>, store: &Store) -> anyhow::Result<Shown> {
     family.sort_by_key(|(_, job)| (job.task(), job.id));
-    let members: Vec<_> = family.iter().map(|(_, job)| summary(job)).collect();
+    let (members, jobs): (Vec<_>, Vec<_>) = family.into_iter().unzip();
     let joules = members.iter().filter_map(|member| member.joules).reduce(|sum, joules| sum + joules);
-    let gpu_use =
-        gpu_use::sum(family.iter().filter_map(|(_, job)| job.energy.as_ref()?.gpus)).and_then(|all| all.mean());
+    let gpu_use = gpu_use::sum(jobs.iter().filter_map(|job| job.energy.as_ref()?.gpus)).and_then(|all| all.mean());
+    let is_running = members.iter().any(|member| member.is_running);
     Ok(Shown {
-        citation: cite(&family.iter().map(|(_, job)| job).collect::<Vec<_>>(), store)?,
-        insight: Insight::of_all(family.iter().map(|(_, job)| job)),
-        summary: Summary { id: id.to_string(), cr: None, joules, gpu_use, record: None },
+        citation: cite(&jobs.iter().collect::<Vec<_>>(), store)?,
+        insight: Insight::of_all(jobs.iter()),
+        summary: Summary { id: id.to_string(), cr: None, joules, gpu_use, record: None, is_running },
         job: None,
+        running: None,
+        timeline: Timeline::default(),
         attempts: Vec::new(),
         members,
     })
 }
 
-fn cite(jobs: &[&Job], store: &Store) -> anyhow::Result<Citation> {
+pub(super) fn cite(jobs: &[&Job], store: &Store) -> anyhow::Result<Citation> {
     let times = jobs.iter().map(|job| job.during().map_or(Interval::ALWAYS, Interval::with_margin));
     Ok(Citation::of(jobs, &store.factors(times.reduce(Interval::with).unwrap_or(Interval::ALWAYS))?))
 }
 
-fn summary(job: &Job) -> Summary {
+pub(super) fn summary(job: &Job) -> Summary {
     Summary {
         id: job.label.clone(),
         cr: job.score.as_ref().and_then(|score| score.cr),
         joules: job.energy.as_ref().map(|energy| energy.joules.total()),
         gpu_use: job.gpu_use(),
         record: record::line(job),
+        is_running: false,
     }
 }
 

@@ -9,10 +9,10 @@ use std::sync::Mutex;
 use anyhow::{anyhow, ensure};
 
 use super::schedule::now;
-use super::threads::lock;
+use super::threads::{forever, lock};
 use crate::domain::time::Timestamp;
 use crate::files;
-use crate::store::{self, Queue, Store, StoreError};
+use crate::store::{self, Board, Queue, Store, StoreError};
 
 const BEGAN: &str = "began";
 
@@ -20,6 +20,7 @@ pub struct Database {
     pub cluster: String,
     /// When the service first ran on it.
     pub began: Timestamp,
+    pub board: &'static Board,
     /// Threads take turns at one connection, where SQLite would have them sleep and try again.
     writer: Mutex<Store>,
     path: PathBuf,
@@ -48,11 +49,11 @@ impl Database {
             Ok(began)
         });
         let began = began.map_err(|error| store::explain(error, &path))?;
-        Ok(Self { cluster, began, writer: Mutex::new(writer), path, inode })
+        Ok(Self { cluster, began, board: forever(Board::default()), writer: Mutex::new(writer), path, inode })
     }
 
     pub fn reader(&self) -> Result<Store, StoreError> {
-        Store::open(&self.path)
+        Ok(Store::open(&self.path)?.with_board(self.board))
     }
 
     /// One durable transaction.

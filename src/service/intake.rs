@@ -6,6 +6,8 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::{io, iter, slice};
 
 use anyhow::{anyhow, ensure};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::daemons::Listening;
 use super::database::Database;
@@ -18,9 +20,10 @@ use super::settings::LiveSettings;
 use super::threads::{Threads, contained, forever, lock};
 use super::vitals::MessageCounts;
 use super::worker::Bell;
+use crate::domain::live::Pulse;
 use crate::domain::receipt::Message;
 use crate::store::StoreError;
-use crate::wire::{Ack, Delivery, Frame, Kind, cluster};
+use crate::wire::{Ack, Delivery, Frame, Kind};
 
 /// They mostly wait for munged, which has two threads unless the site gives it more.
 const WORKERS: usize = 4;
@@ -44,9 +47,19 @@ enum Work {
     Acknowledge(Delivery, Caller),
 }
 
+/// What all queries have. The first release names no cluster.
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    name: String,
+    cluster: Option<String>,
+    #[serde(borrow)]
+    body: Option<&'a RawValue>,
+}
+
 enum Verified {
     Delivery(Delivery),
     Question(Question),
+    Pulse(Pulse),
 }
 
 impl Intake {
@@ -64,6 +77,10 @@ impl Intake {
                         Work::Verify(frame, caller) => match contained(|| intake.verify(frame)) {
                             Ok(Verified::Delivery(delivery)) => drop(to_writer.send((delivery, caller))),
                             Ok(Verified::Question(question)) => intake.queries.submit(question, caller),
+                            Ok(Verified::Pulse(pulse)) => {
+                                let pause = caller.sent_at().map(|at| intake.database.board.take(pulse, at));
+                                caller.answer_unsigned(&pause);
+                            }
                             Err(error) => caller.refuse(&error.to_string()),
                         },
                         Work::Acknowledge(delivery, caller) => intake.acknowledge(delivery, caller),
@@ -83,8 +100,13 @@ impl Intake {
         let seal = &self.settings.get().seal;
         let uid = seal.signer(&frame, &[])?;
         if frame.kind() == Kind::Query {
-            self.admit(cluster::of_query(frame.body())?.as_deref())?;
-            return Ok(Verified::Question(Question::read(uid, frame)?));
+            let Envelope { name, cluster, body } = serde_json::from_slice(frame.body())?;
+            self.admit(cluster.as_deref())?;
+            if name != Pulse::NAME {
+                return Ok(Verified::Question(Question::new(&name, uid, frame)));
+            }
+            ensure!(seal.trusts(uid), "only root and SlurmUser may speak for a node, not uid {uid}");
+            return Ok(Verified::Pulse(serde_json::from_str(body.map_or("", RawValue::get))?));
         }
         ensure!(seal.trusts(uid), "only root and SlurmUser may send receipts, not uid {uid}");
         let unreadable =
@@ -120,6 +142,11 @@ impl Intake {
                 match if together.is_ok() { Ok(()) } else { commit(slice::from_ref(&delivery)) } {
                     Ok(()) => {
                         self.messages.taken.fetch_add(delivery.messages.len() as u64, Relaxed);
+                        for message in &delivery.messages {
+                            if let Message::Receipt(receipt) = message {
+                                self.database.board.note_end(receipt);
+                            }
+                        }
                         drop(stored.send(Work::Acknowledge(delivery, caller)));
                     }
                     Err(error) => {

@@ -2,8 +2,10 @@
 //!
 //! ```text
 //! listener --> intake --> scorer --> recorder --> slurmdbd
-//!                |         ^   \---> snapshot --> controllers --> each slurmctld
-//!             queries   sweeper         ^-- surveyor, user_defaults
+//!              |   |       ^   \---> snapshot --> controllers --> each slurmctld
+//!        queries   |    sweeper         ^-- surveyor, user_defaults
+//!              ^   v
+//!              board <-- namer
 //! ```
 //!
 //! This file makes what threads share, and hands each what it names in its fields. All work that is left to do is in
@@ -16,6 +18,7 @@ mod directory;
 mod errands;
 mod intake;
 mod listener;
+mod namer;
 mod problems;
 mod pruner;
 mod queries;
@@ -50,6 +53,7 @@ use self::database::Database;
 use self::directory::Directory;
 use self::intake::Intake;
 use self::listener::Listener;
+use self::namer::Namer;
 use self::problems::StuckJobs;
 use self::pruner::Pruner;
 use self::queries::Answerer;
@@ -209,7 +213,9 @@ impl Service {
         let (store, span) = (database.reader()?, Default::default());
         workers.start(Sweeper { store, dbd: dbd(), span, settings, database, slurmdbd, listening, to_score })?;
         workers.start(Pruner::new(settings, database)?)?;
-        workers.start(Surveyor { slurm, slurmctld, survey, to_publish, groups: Default::default() })?;
+        let board = database.board;
+        workers.start(Namer { dbd: dbd(), slurmdbd, board, asked: Default::default() })?;
+        workers.start(Surveyor { slurm, slurmctld, survey, board, to_publish, groups: Default::default() })?;
         workers.start(DefaultsReader { dbd: dbd(), survey, to_snapshot })?;
         let (store, publisher) = (database.reader()?, Publisher::new(&settings.get().config.service.state_dir));
         Ok(workers.start_with_bell(

@@ -1,6 +1,7 @@
 //! The SQLite database. Each topic adds its own `impl Store` block in a file of its own.
 
 mod backup;
+mod board;
 mod books;
 mod calibration;
 mod cluster;
@@ -30,6 +31,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
+pub(crate) use self::board::{Board, Cluster, NodeNow, Sighting};
 pub use self::books::NodeBooks;
 pub(crate) use self::calibration::{Calibrations, MAX_PARTITIONS};
 pub use self::filter::Filter;
@@ -89,6 +91,7 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 #[derive(Debug)]
 pub struct Store {
     db: Connection,
+    board: Option<&'static Board>,
 }
 
 impl Store {
@@ -122,7 +125,7 @@ impl Store {
         // Else SQLite compiles a statement anew each time that its LIMIT is bound.
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-        Ok(Self { db })
+        Ok(Self { db, board: None })
     }
 
     /// Runs `work` as one durable transaction, undone if it fails or panics. Calls may nest.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serializer};
 use super::quantities::{Boundary, Rule, Sourced};
 use super::sparse::sparse_record;
 use super::{Form, choice, record};
-use crate::domain::{gpu_use, receipt, tags};
+use crate::domain::{curve, gpu_use, receipt, tags};
 
 #[derive(Deserialize)]
 pub enum Message {
@@ -64,6 +64,14 @@ record! {
         "tally" => tally: Tally,
         "before" => before: Phase,
         "after" => after: Phase,
+        "curve" => curve: Option<Curve>,
+    }
+
+    Curve = curve::Curve {
+        "step" => step_seconds: u32,
+        "bins" => bins: String,
+        "sum" => binned: i64,
+        "paused" => paused_seconds: f64,
     }
 
     Edge = receipt::Edge {

@@ -86,27 +86,42 @@ impl Client {
         Ok(self.query(request, limit)?.body().into())
     }
 
+    /// For a query whose short answer is not signed, and so may be anybody's.
+    pub(crate) fn tell<A: DeserializeOwned>(&self, request: &impl Serialize) -> Result<A, WireError> {
+        let (_, reply) = self.exchange(Kind::Query, &self.named(request)?, QUERY_PATIENCE, Kind::Refusal.limit())?;
+        Ok(serde_json::from_slice(reply.body())?)
+    }
+
     fn query(&self, request: &impl Serialize, limit: usize) -> Result<Frame, WireError> {
+        self.call(Kind::Query, &self.named(request)?, QUERY_PATIENCE, limit)
+    }
+
+    fn named(&self, request: &impl Serialize) -> serde_json::Result<Vec<u8>> {
         let mut json = serde_json::to_vec(request)?;
-        cluster::name_query(&mut json, &self.cluster)?;
-        self.call(Kind::Query, &json, QUERY_PATIENCE, limit)
+        cluster::name_query(&mut json, &self.cluster).map(|()| json)
     }
 
     fn call(&self, kind: Kind, body: &[u8], usual: Duration, reply_limit: usize) -> Result<Frame, WireError> {
+        let (request, reply) = self.exchange(kind, body, usual, reply_limit)?;
+        match self.seal.signer(&reply, request.credential())? {
+            uid if self.seal.trusts(uid) => Ok(reply),
+            uid => Err(WireError::Impostor(uid)),
+        }
+    }
+
+    /// The request as it was sent, and its answer, which is not verified yet.
+    fn exchange(&self, kind: Kind, body: &[u8], usual: Duration, limit: usize) -> Result<(Frame, Frame), WireError> {
         let unreachable = |cause| WireError::Unreachable { address: self.address.clone(), cause };
         let mut line = Line::open(&self.address, self.patience.unwrap_or(usual)).map_err(unreachable)?;
         let request = self.seal.sign(kind, body, &[])?;
         let mut header = [0; Header::BYTES];
         line.write_all(request.bytes()).and_then(|()| line.read_exact(&mut header)).map_err(unreachable)?;
-        let length = reply_bytes(&header, reply_limit)?;
+        let length = reply_bytes(&header, limit)?;
         let mut bytes = header.to_vec();
         line.take((length - Header::BYTES) as u64).read_to_end(&mut bytes).map_err(unreachable)?;
         let reply = Frame::parse(bytes)?;
         match reply.kind() {
-            Kind::Answer => match self.seal.signer(&reply, request.credential())? {
-                uid if self.seal.trusts(uid) => Ok(reply),
-                uid => Err(WireError::Impostor(uid)),
-            },
+            Kind::Answer => Ok((request, reply)),
             Kind::Refusal => Err(WireError::Refused(printable(&String::from_utf8_lossy(reply.body())))),
             Kind::Delivery | Kind::Query => Err(WireError::Foreign),
         }

@@ -20,11 +20,6 @@ pub(super) fn name_last_message(json: &mut Vec<u8>, cluster: &str) -> serde_json
     add_name(json, b"}}", cluster)
 }
 
-/// None from the first release, which names none.
-pub(crate) fn of_query(json: &[u8]) -> serde_json::Result<Option<String>> {
-    serde_json::from_slice(json).map(|named: Named| named.cluster)
-}
-
 pub(super) fn of_message(json: &str) -> Option<String> {
     serde_json::from_str::<BTreeMap<&str, Named>>(json).ok()?.into_values().next()?.cluster
 }

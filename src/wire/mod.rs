@@ -1,7 +1,7 @@
 //! How nodes and `sratio` talk to the service: one signed request and one signed reply on a TCP connection.
 
 mod client;
-pub(crate) mod cluster;
+mod cluster;
 mod delivery;
 mod frame;
 mod seal;
@@ -35,6 +35,13 @@ pub enum WireError {
     Refused(String),
     #[error("unreadable message: {0}")]
     Unreadable(#[from] serde_json::Error),
+}
+
+impl WireError {
+    /// The service is of an earlier release than this query.
+    pub(crate) fn is_unknown_request(&self) -> bool {
+        matches!(self, Self::Refused(why) if why.starts_with("the service does not know this request"))
+    }
 }
 
 /// Only a service that is not there needs starting.

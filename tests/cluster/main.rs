@@ -27,3 +27,4 @@ mod submit_neighbours;
 mod tags;
 mod upgrade;
 mod waste;
+mod watching;

@@ -64,8 +64,11 @@ impl Ledger {
 
     /// Moves the clock over time of which nothing is known. A job that missed more than a moment is partial.
     pub(crate) fn skip_to(&mut self, now: Clock) {
-        let is_gap = now.uptime.saturating_sub(self.now.uptime) > NEGLIGIBLE_GAP;
-        self.jobs.values_mut().for_each(|entry| entry.share.partial |= is_gap && entry.is_charged());
+        let gap = now.uptime.saturating_sub(self.now.uptime);
+        for Entry { share, .. } in self.jobs.values_mut().filter(|entry| entry.is_charged()) {
+            share.partial |= gap > NEGLIGIBLE_GAP;
+            share.extend_curve(share.reached(), gap.as_secs_f64());
+        }
         self.now = now;
     }
 
@@ -82,6 +85,7 @@ impl Ledger {
         meter.clone_into(&mut self.meter);
 
         let quiet = self.jobs.is_empty();
+        let before: Vec<_> = self.jobs.values().map(|entry| entry.share.reached()).collect();
         let charged = self.jobs.iter_mut().filter(|(_, entry)| entry.is_charged());
         let jobs = charged.map(|(job, entry)| (entry, sample.jobs.get(job).copied().unwrap_or_default()));
         let mut posting = Posting {
@@ -104,7 +108,9 @@ impl Ledger {
             }
         };
         loads.note(&mut posting);
-        for entry in self.jobs.values_mut() {
+        for (entry, before) in self.jobs.values_mut().zip(before) {
+            let is_suspended = entry.is_charged() && entry.share.seconds == before.seconds;
+            entry.share.extend_curve(before, if is_suspended { seconds } else { 0.0 });
             entry.outlive_likely_end(sample.now.uptime);
             let phase = match (entry.stage, &mut entry.likely_end) {
                 (Stage::Announced, _) => &mut entry.share.before,

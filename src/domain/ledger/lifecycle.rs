@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Ledger, Stage, Step, StepKind};
+use crate::domain::curve::Curve;
 use crate::domain::energy::Microjoules;
 use crate::domain::receipt::{Edge, EdgeEvent, GpuClaim, Share};
 use crate::domain::tags::Channels;
@@ -62,6 +63,7 @@ impl Ledger {
                 if start.kind == StepKind::Extern { EdgeEvent::ExternStepStart } else { EdgeEvent::FirstStepStart };
             let share = &mut entry.share;
             (share.start, share.end.at, share.partial) = (Edge { at, event }, at, late);
+            share.curve = Some(Curve::default());
             (share.held.cores, share.held.memory_mb, share.node_cores) =
                 (start.cores, start.memory_mb, start.node_cores);
             entry.hold_whole_node();

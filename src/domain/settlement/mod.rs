@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use self::matching::Run;
+pub(crate) use self::sum::{add as add_energies, boundary_of, from_share as energy_of};
 use super::accounting::{self, Attempt};
 use super::hostlist;
 use super::job::{Job, Outcome};

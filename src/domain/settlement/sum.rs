@@ -99,12 +99,16 @@ fn believed(run: &Run<'_>, terms: &Terms<'_>) -> Attempt {
     }
 }
 
-pub(super) fn from_share(share: &Share) -> JobEnergy {
-    let joules = share.tally.energy.map(Microjoules::joules);
-    let has_model = share.tally.modelled_gpus().joules() > joules.total() * Sourced::METERED_TOLERANCE;
+/// The meter's, unless the model's figure for GPUs is more than a trace of the energy.
+pub(crate) fn boundary_of(meter: &Boundary, modelled_gpus: Microjoules, energy: Microjoules) -> Boundary {
+    let has_model = modelled_gpus.joules() > energy.joules() * Sourced::METERED_TOLERANCE;
+    if has_model { meter.with_model() } else { meter.clone() }
+}
+
+pub(crate) fn from_share(share: &Share) -> JobEnergy {
     JobEnergy {
-        joules,
-        boundary: if has_model { share.boundary.with_model() } else { share.boundary.clone() },
+        joules: share.tally.energy.map(Microjoules::joules),
+        boundary: boundary_of(&share.boundary, share.tally.modelled_gpus(), share.tally.energy.total()),
         gpus: gpu_use::sum(share.tally.cards.values().map(GpuUse::in_joules)),
         rule: share.tally.rule(),
         partial: share.partial,
@@ -133,7 +137,7 @@ fn spread(energy: &mut JobEnergy, attempt: &Attempt, joules: f64) {
     }
 }
 
-pub(super) fn add(parts: impl Iterator<Item = JobEnergy>) -> Option<JobEnergy> {
+pub(crate) fn add(parts: impl Iterator<Item = JobEnergy>) -> Option<JobEnergy> {
     parts.reduce(|mut sum, part| {
         // A part too short to have drawn anything says nothing of how the rest was measured.
         let labels = |part: &JobEnergy| -> (Boundary, Rule) { (part.boundary.clone(), part.rule) };

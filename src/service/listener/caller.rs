@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::Sender;
+use std::time::Duration;
 
 use mio::{Token, Waker};
 use serde::Serialize;
@@ -21,6 +22,8 @@ pub struct Caller {
     credential: Option<Vec<u8>>,
     peer: IpAddr,
     hung_up: Arc<AtomicBool>,
+    /// The uptime at which the request came. None if the client had closed its side by then.
+    pub(super) arrived: Option<Duration>,
     reply: Reply,
     token: Token,
     outbox: Outbox,
@@ -45,11 +48,16 @@ impl Caller {
             Request::Frame(frame) => Some(frame.credential().into()),
             Request::Metrics => None,
         };
-        Self { credential, peer, hung_up, reply: Reply::default(), token, outbox }
+        Self { credential, peer, hung_up, arrived: None, reply: Reply::default(), token, outbox }
     }
 
     pub fn peer(&self) -> IpAddr {
         self.peer
+    }
+
+    /// None if that is not known: the request may have waited in the kernel until its sender gave up.
+    pub fn sent_at(&self) -> Option<Duration> {
+        self.arrived
     }
 
     /// Known only of one that sent a query.
@@ -59,6 +67,11 @@ impl Caller {
 
     pub fn answer(self, answer: &impl Serialize, seal: &Seal) {
         self.send_signed(|asked| Ok(seal.sign(Kind::Answer, &serde_json::to_vec(answer)?, asked)?.into_bytes().into()));
+    }
+
+    /// For what grants nothing and is not secret. It spares munged a call.
+    pub fn answer_unsigned(self, answer: &impl Serialize) {
+        self.send_signed(|_| Ok(Frame::new(Kind::Answer, &[], &serde_json::to_vec(answer)?)?.into_bytes().into()));
     }
 
     pub fn answer_bytes(self, answer: &[u8], seal: &Seal) {

@@ -28,6 +28,7 @@ use self::request::Parsed;
 pub use self::request::Request;
 use super::problems::Incidents;
 use super::settings::Settings;
+use crate::clock;
 use crate::wire::{Frame, Kind};
 
 const TICK: Duration = Duration::from_millis(200);
@@ -115,7 +116,7 @@ impl Listener {
                 knocking |= token == LISTENER;
                 match self.read(token) {
                     Parsed::Incomplete => self.write(token),
-                    Parsed::Whole(request) => self.hand_over(token, request, &outbox, route),
+                    Parsed::Whole(request) => self.hand_over(event, request, &outbox, route),
                     Parsed::Refused(cause, reply) => {
                         outbox.note_refusal(self.connections[&token].peer, &cause);
                         self.reply(token, reply.into());
@@ -132,12 +133,14 @@ impl Listener {
         }
     }
 
-    fn hand_over(&mut self, token: Token, request: Request, outbox: &Outbox, route: &impl Fn(Request, Caller)) {
+    fn hand_over(&mut self, event: &Event, request: Request, outbox: &Outbox, route: &impl Fn(Request, Caller)) {
+        let token = event.token();
         let Some(connection) = self.connections.get_mut(&token) else { return };
         let hung_up = Arc::<AtomicBool>::default();
         let is_query = matches!(&request, Request::Frame(frame) if frame.kind() == Kind::Query);
         connection.state = State::Working(is_query.then(|| hung_up.clone()));
-        let caller = Caller::new(&request, connection.peer, hung_up, token, outbox.clone());
+        let mut caller = Caller::new(&request, connection.peer, hung_up, token, outbox.clone());
+        caller.arrived = (!event.is_read_closed()).then(|| clock::now().uptime);
         route(request, caller);
     }
 

@@ -5,7 +5,6 @@ mod turns;
 
 use std::io::{BufWriter, Write};
 
-use serde::Deserialize;
 use tempfile::SpooledTempFile;
 
 pub(crate) use self::scan::scan_process;
@@ -47,17 +46,12 @@ pub enum Question {
 }
 
 impl Question {
-    pub fn read(uid: u32, frame: Frame) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Request {
-            name: String,
-        }
-        let Request { name } = serde_json::from_slice(frame.body())?;
-        Ok(match name.as_str() {
+    pub fn new(name: &str, uid: u32, frame: Frame) -> Self {
+        match name {
             Status::NAME => Self::Status { uid },
             Ask::NAME => Self::Snapshot { uid, frame },
             name => Self::Query { uid, frame, is_scan: query::is_scan(name) },
-        })
+        }
     }
 }
 

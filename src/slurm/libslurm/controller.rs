@@ -12,6 +12,8 @@ use crate::slurm::sys;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layout {
     pub partitions: Vec<Partition>,
+    /// Each partition's name and host list.
+    pub node_lists: Vec<(String, String)>,
     /// The CPUs that jobs can have on each node.
     pub node_cpus: HashMap<String, u32>,
     /// How many of those CPUs are one core.
@@ -41,6 +43,7 @@ impl Libslurm {
                     Ok(Layout {
                         powered_down: off.map(|node| text(node.name)).collect(),
                         partitions: partitions.iter().map(|each| partition(each, &shapes, &mut group)).collect(),
+                        node_lists: partitions.iter().map(|each| (text(each.name), text(each.nodes))).collect(),
                         node_cpus: nodes.iter().map(|node| (text(node.name), node.cpus_efctv.into())).collect(),
                         node_threads: nodes.iter().map(|node| (text(node.name), cpus_a_core(node))).collect(),
                     })

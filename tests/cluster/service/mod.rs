@@ -66,7 +66,7 @@ fn wait_for_problem(cluster: &Cluster, text: &str) {
 #[track_caller]
 fn wait_shown(cluster: &Cluster, id: &str) -> Value {
     let show = || Some(cluster.run("root", &format!("sratio show --json {id}"))).filter(|output| output.succeeded());
-    wait_for(&format!("job {id} to be scored"), show).json()
+    wait_for(&format!("job {id} to be scored"), || Some(show()?.json()).filter(|shown| shown["is_running"] == false))
 }
 
 /// Changes ratio.toml, and waits until the service has read it.

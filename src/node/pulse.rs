@@ -1,0 +1,118 @@
+//! Tells the service what draws power now. A pulse that is lost is not sent again, and is no fault.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::clock;
+use crate::domain::ledger::Ledger;
+use crate::domain::live::{Gauge, PULSE_SECONDS, Progress, Pulse};
+use crate::domain::time::Timestamp;
+use crate::wire::{Client, WireError};
+
+const PATIENCE: Duration = Duration::from_secs(3);
+/// A job that has run for this long is told of at once. Shorter ones need not be seen running.
+const NEW_JOB_SECONDS: f64 = 1.0;
+const LEAST_PAUSE: Duration = Duration::from_secs(2);
+/// For a service that does not know pulses, and may be upgraded.
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(60);
+/// Most nodes' jobs fit into one query. Else they go in halves.
+const JOBS_AT_ONCE: usize = 64;
+
+/// Between the sampler, which makes pulses, and the courier.
+#[derive(Default)]
+pub struct Tray(Mutex<Contents>);
+
+#[derive(Default)]
+struct Contents {
+    /// With the uptime of its sample.
+    waiting: Option<(Duration, Pulse)>,
+    pause: Duration,
+    is_refused: bool,
+}
+
+#[derive(Default)]
+pub struct Pacer {
+    pub gauge: Gauge,
+    /// Uptimes.
+    sampled: Duration,
+    pulsed: Option<Duration>,
+    /// Of the newest job that the service was told of.
+    newest_start: Timestamp,
+}
+
+impl Pacer {
+    /// After each turn at the ledger. True if it has left a pulse in the tray.
+    pub fn note(&mut self, node: &str, ledger: &Ledger, tray: &Tray) -> bool {
+        let now = ledger.now().uptime;
+        let between_samples = now.saturating_sub(std::mem::replace(&mut self.sampled, now));
+        if between_samples.is_zero() {
+            return false;
+        }
+        self.gauge.note(ledger);
+        let shares = ledger.jobs().map(|(_, entry)| &entry.share);
+        let newest_start = shares.filter(|share| share.seconds >= NEW_JOB_SECONDS).map(|share| share.start.at).max();
+        let mut tray = tray.lock();
+        let is_due = |silence: Duration| match tray.is_refused {
+            true => silence >= PAUSE_AFTER_REFUSAL,
+            false if newest_start > Some(self.newest_start) && silence >= LEAST_PAUSE => true,
+            // The next sample would come too late.
+            false => silence + between_samples > tray.pause.max(Duration::from_secs_f64(*PULSE_SECONDS.start())),
+        };
+        let is_due = self.pulsed.is_none_or(|then| is_due(now.saturating_sub(then)));
+        let Some(pulse) = is_due.then(|| self.gauge.pulse(node, ledger)).flatten() else { return false };
+        (self.pulsed, self.newest_start) = (Some(now), newest_start.unwrap_or_default());
+        tray.waiting = Some((now, pulse));
+        true
+    }
+}
+
+impl Tray {
+    pub fn send(&self, client: &Client) {
+        let Some((sampled, mut pulse)) = self.lock().waiting.take() else { return };
+        let jobs = std::mem::take(&mut pulse.jobs);
+        let outcome =
+            Sending { client: client.clone().with_patience(PATIENCE), sampled, pulse }.send(jobs, 0, u32::MAX);
+        let mut contents = self.lock();
+        contents.is_refused = outcome.as_ref().is_err_and(WireError::is_unknown_request);
+        // The reply is not signed, so it is believed only within these bounds.
+        let pause = outcome.map(|seconds| seconds.clamp(*PULSE_SECONDS.start(), *PULSE_SECONDS.end()));
+        contents.pause = pause.map_or(contents.pause, Duration::from_secs_f64);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Contents> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+struct Sending {
+    client: Client,
+    sampled: Duration,
+    pulse: Pulse,
+}
+
+impl Sending {
+    /// `jobs` are all whose ids are from `lowest` to `highest`. Gives the pause that the service asks for.
+    fn send(&mut self, mut jobs: Vec<Progress>, lowest: u32, highest: u32) -> Result<f64, WireError> {
+        #[derive(Serialize)]
+        struct Request<'a> {
+            name: &'static str,
+            body: &'a Pulse,
+        }
+        if jobs.len() <= JOBS_AT_ONCE {
+            self.pulse.age_seconds = clock::now().uptime.saturating_sub(self.sampled).as_secs_f64();
+            self.pulse.covers = Some((lowest, highest)).filter(|&ids| ids != (0, u32::MAX));
+            self.pulse.jobs = jobs;
+            let outcome = self.client.tell(&Request { name: Pulse::NAME, body: &self.pulse });
+            jobs = std::mem::take(&mut self.pulse.jobs);
+            if jobs.len() < 2 || !matches!(outcome, Err(WireError::TooLarge { .. })) {
+                return outcome;
+            }
+        }
+        let later = jobs.split_off(jobs.len() / 2);
+        let middle = later[0].job;
+        self.send(jobs, lowest, middle - 1)?;
+        self.send(later, middle, highest)
+    }
+}

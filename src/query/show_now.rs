@@ -1,0 +1,163 @@
+//! `show` for a job that may still be running.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::insight::Insight;
+use super::show::{self, Show, Shown, Summary, Wanted};
+use super::top::JobNow;
+use super::{Context, Query};
+use crate::clock;
+use crate::domain::curve::Timeline;
+use crate::domain::live::{Identity, Part, Progress, RunningJob};
+use crate::domain::report::Citation;
+use crate::domain::time::Timestamp;
+
+/// A query of its own, since the first release's `sratio` would print a running job as a finished one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShowNow {
+    /// As sacct prints it.
+    pub job: String,
+    pub inside: Option<Inside>,
+}
+
+/// What a job knows of itself. It is the caller's word, and goes into this one answer only.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Inside {
+    /// Slurm's raw id.
+    pub id: u32,
+    pub identity: Identity,
+    /// The caller's node, and what that has just said.
+    pub here: Option<(String, Progress)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Running {
+    #[serde(flatten)]
+    pub now: JobNow,
+    /// Of this attempt.
+    pub start: Timestamp,
+    /// The joules and seconds are those of all of them.
+    pub tries: u32,
+    pub by_node: Vec<OnNode>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OnNode {
+    pub node: String,
+    pub watts: Option<f64>,
+    pub joules: f64,
+    /// None once the job has left the node.
+    pub age_s: Option<f64>,
+}
+
+impl Query for ShowNow {
+    const NAME: &'static str = "show-now";
+    type Answer = Shown;
+
+    fn run(&self, context: &Context<'_>) -> anyhow::Result<Shown> {
+        let finished = || Show { job: self.job.clone() }.run(context);
+        let Some(board) = context.store.board() else { return finished() };
+        let uptime = clock::now().uptime;
+        let with_id = |id| anyhow::Ok(context.complete(board.jobs(uptime, |other| other == id), |_| true)?.pop());
+        if let Some(inside) = &self.inside {
+            let Some(mut job) = inside.join(with_id(inside.id)?, &context.viewer.user) else { return finished() };
+            context.add_earlier_attempts(&mut job)?;
+            return running(&job, context);
+        }
+        let Some(wanted) = Wanted::parse(&self.job) else { return finished() };
+        let members = board.members(wanted.first_id());
+        let mut members =
+            context.complete(board.jobs(uptime, |id| members.contains(&id)), |job| wanted.names(&job.label))?;
+        let found = match wanted {
+            Wanted::Id(id) if !members.is_empty() => return family(id, &members, context),
+            Wanted::Id(id) => with_id(id)?,
+            Wanted::Task(..) | Wanted::Component(..) => members.pop(),
+        };
+        found.map_or_else(finished, |job| running(&job, context))
+    }
+}
+
+impl Inside {
+    /// The job without the service, which knows the factors and the other nodes.
+    pub(crate) fn alone(&self) -> Option<Shown> {
+        let job = self.join(None, &self.identity.user)?;
+        let now = clock::now().wall;
+        Some(shown(&job, Timeline::of(&[job.stretch(now)], 0.0, job.joules().total()), Citation::default()))
+    }
+
+    /// `known` is what the service has, if `user` may see it.
+    fn join(&self, known: Option<RunningJob>, user: &str) -> Option<RunningJob> {
+        let own = |user: &str| Arc::new(Identity { user: user.into(), start: None, ..self.identity.clone() });
+        let Some((node, progress)) = &self.here else { return known };
+        let mut job = known.filter(|job| job.restart() == progress.restart).unwrap_or_else(|| RunningJob {
+            id: self.id,
+            identity: own(user),
+            parts: Vec::new(),
+            earlier: None,
+        });
+        if job.identity.start.is_none() {
+            job.identity = own(&job.identity.user);
+        }
+        job.parts.retain(|part| *part.node != **node);
+        job.parts.push(Part {
+            node: node.as_str().into(),
+            age: Some(Duration::ZERO),
+            progress: progress.clone().into(),
+        });
+        Some(job)
+    }
+}
+
+fn running(job: &RunningJob, context: &Context<'_>) -> anyhow::Result<Shown> {
+    let now = clock::now().wall;
+    let stored = context.store.jobs_with_id(job.id)?.pop().filter(|_| job.earlier.is_some());
+    let attempts =
+        stored.map(|(key, earlier)| show::attempts(key, &earlier, context.store)).transpose()?.unwrap_or_default();
+    let stretches: Vec<_> = attempts.iter().map(show::stretch).chain([job.stretch(now)]).collect();
+    let timeline = Timeline::of(&stretches, 0.0, job.joules().total());
+    let citation = show::cite(&[&job.job(&context.config.tags.rules, now)], context.store)?;
+    Ok(Shown { attempts: attempts.clone(), ..shown(job, timeline, citation) })
+}
+
+fn shown(job: &RunningJob, timeline: Timeline, citation: Citation) -> Shown {
+    let on_node = |part: &Part| OnNode {
+        node: part.node.to_string(),
+        watts: part.watts(),
+        joules: part.progress.energy.total().joules(),
+        age_s: part.age.map(|age| age.as_secs_f64()),
+    };
+    let mut by_node: Vec<_> = job.parts.iter().map(on_node).collect();
+    by_node.sort_by(|one, other| one.node.cmp(&other.node));
+    let tries = job.earlier.as_ref().map_or(0, |earlier| earlier.tries) + 1;
+    let now = JobNow::of(job);
+    let mean_watts = Some(now.joules / now.seconds);
+    Shown {
+        summary: summary(job),
+        insight: Insight { mean_watts, cpu_use: now.cpu_use, memory_use: now.memory_use, ..Insight::default() },
+        running: Some(Running { now, start: job.start(), tries, by_node }),
+        job: None,
+        attempts: Vec::new(),
+        members: Vec::new(),
+        timeline,
+        citation,
+    }
+}
+
+fn summary(job: &RunningJob) -> Summary {
+    let (id, joules) = (job.identity.label.clone(), Some(job.joules().total()));
+    Summary { id, cr: None, joules, gpu_use: job.gpu_use(), record: None, is_running: true }
+}
+
+/// An array or a heterogeneous job, of which some members run.
+fn family(id: u32, running: &[RunningJob], context: &Context<'_>) -> anyhow::Result<Shown> {
+    let now = clock::now().wall;
+    let is_running = |id| running.binary_search_by_key(&id, |job| job.id).is_ok();
+    let stored = context.store.jobs_with_parent(id)?.into_iter().map(|(_, job)| job);
+    let ended = stored.filter(|job| !is_running(job.id) && context.viewer.sees_job(&job.user, &job.account));
+    let ended = ended.map(|job| (show::summary(&job), job));
+    let running = running.iter().map(|job| (summary(job), job.job(&context.config.tags.rules, now)));
+    show::whole(id, ended.chain(running).collect(), context.store)
+}

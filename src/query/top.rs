@@ -1,0 +1,151 @@
+//! What draws power now.
+
+use anyhow::Context as _;
+use serde::{Deserialize, Serialize};
+
+use super::{Context, Query};
+use crate::clock;
+use crate::domain::energy::{Boundary, Source};
+use crate::domain::live::{Draw, RunningJob};
+use crate::store::NodeNow;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Top {
+    /// Of each list. None for all.
+    pub rows: Option<usize>,
+    /// Lists of names; an empty one takes any. They narrow only the jobs.
+    pub users: Vec<String>,
+    pub accounts: Vec<String>,
+    pub partitions: Vec<String>,
+}
+
+/// Both lists have the most watts first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Drawing {
+    pub jobs: Vec<JobNow>,
+    pub nodes: Vec<NodeRow>,
+    /// Also of the rows that were left off.
+    pub all_jobs: Sum,
+    /// None for a caller who may not see nodes.
+    pub all_nodes: Option<Sum>,
+    /// Nodes that are not powered down, and from which there is no fresh figure.
+    pub silent_nodes: Option<usize>,
+    /// PrivateData hid other users' jobs.
+    pub restricted: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sum {
+    pub count: usize,
+    pub watts: f64,
+    #[serde(rename = "box")]
+    pub boundary: Option<Boundary>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobNow {
+    /// As sacct prints it.
+    pub job: String,
+    pub name: String,
+    pub user: String,
+    pub account: String,
+    pub partition: String,
+    pub watts: Option<f64>,
+    pub joules: f64,
+    pub seconds: f64,
+    #[serde(rename = "box")]
+    pub boundary: Boundary,
+    pub src: Source,
+    pub cpu_use: Option<f64>,
+    pub gpu_use: Option<f64>,
+    pub memory_use: Option<f64>,
+    /// Its watts or joules may be too low.
+    pub partial: bool,
+    pub nodes_heard: u32,
+    /// None until slurmdbd has said.
+    pub nodes: Option<u32>,
+    pub age_s: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeRow {
+    pub node: String,
+    pub watts: f64,
+    #[serde(rename = "box")]
+    pub boundary: Boundary,
+    pub src: Source,
+    /// None for a caller who may not see them all.
+    pub jobs: Option<usize>,
+    pub age_s: f64,
+}
+
+impl Query for Top {
+    const NAME: &'static str = "top";
+    type Answer = Drawing;
+
+    fn run(&self, context: &Context<'_>) -> anyhow::Result<Drawing> {
+        let board = context.store.board().context("only a cluster's service knows what runs now: leave out --db")?;
+        let fits = |names: &[String], name: &String| names.is_empty() || names.contains(name);
+        let running = context.running(|job| {
+            fits(&self.users, &job.user) && fits(&self.accounts, &job.account) && fits(&self.partitions, &job.partition)
+        })?;
+        let mut jobs: Vec<_> = running.iter().filter_map(|job| Some((job.watts()?, job))).collect();
+        let all_jobs = Sum::of(jobs.iter().map(|(watts, job)| (*watts, job.boundary())));
+        jobs.sort_by(|(one, _), (other, _)| other.total_cmp(one));
+        let rows = self.rows.unwrap_or(usize::MAX);
+        let jobs = jobs.into_iter().take(rows).map(|(_, job)| JobNow::of(job)).collect();
+        let restricted = context.viewer.jobs_hidden;
+        if context.viewer.nodes_hidden {
+            return Ok(Drawing { jobs, all_jobs, restricted, ..Drawing::default() });
+        }
+
+        let heard = board.nodes(clock::now().uptime);
+        let silent_nodes = Some(board.cluster().nodes_on.saturating_sub(heard.len()));
+        let row = |NodeNow { node, age, draw, jobs }| {
+            let (Draw { watts, boundary, src }, jobs) = (draw?, (!restricted).then_some(jobs));
+            Some(NodeRow { node: node.to_string(), watts, boundary, src, jobs, age_s: age.as_secs_f64() })
+        };
+        let mut nodes: Vec<_> = heard.into_iter().filter_map(row).collect();
+        let all_nodes = Some(Sum::of(nodes.iter().map(|node| (node.watts, node.boundary.clone()))));
+        nodes.sort_by(|one, other| other.watts.total_cmp(&one.watts).then_with(|| one.node.cmp(&other.node)));
+        nodes.truncate(rows);
+        Ok(Drawing { jobs, nodes, all_jobs, all_nodes, silent_nodes, restricted })
+    }
+}
+
+impl Sum {
+    fn of(parts: impl Iterator<Item = (f64, Boundary)>) -> Self {
+        parts.fold(Self::default(), |sum, (watts, boundary)| Self {
+            count: sum.count + 1,
+            watts: sum.watts + watts,
+            boundary: Some(sum.boundary.map_or(boundary.clone(), |all| all.merge(&boundary))),
+        })
+    }
+}
+
+impl JobNow {
+    pub(super) fn of(job: &RunningJob) -> Self {
+        let (identity, joules) = (&job.identity, job.joules());
+        Self {
+            job: identity.label.clone(),
+            name: identity.name.clone(),
+            user: identity.user.clone(),
+            account: identity.account.clone(),
+            partition: identity.partition.clone(),
+            watts: job.watts(),
+            joules: joules.total(),
+            seconds: job.seconds(),
+            boundary: job.boundary(),
+            src: joules.source(),
+            cpu_use: job.cpu_use(),
+            gpu_use: job.gpu_use(),
+            memory_use: job.memory_use(),
+            partial: job.is_partial(),
+            nodes_heard: job.nodes_heard(),
+            nodes: Some(identity.nodes).filter(|&nodes| nodes > 0),
+            age_s: job.age_seconds(),
+        }
+    }
+}

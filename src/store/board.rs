@@ -1,0 +1,173 @@
+//! What runs now. The service keeps it in memory only, and nodes fill it again within seconds of a restart.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::Store;
+use crate::domain::live::{Draw, FRESH_SECONDS, Identity, PULSE_SECONDS, Part, Progress, Pulse};
+use crate::domain::receipt::Receipt;
+use crate::domain::time::Timestamp;
+
+/// A silent node's jobs keep the joules that it last told for this long.
+const MEMORY: Duration = Duration::from_secs(600);
+/// What the cluster's nodes may send together, until each sends as seldom as it can.
+const PULSES_A_SECOND: f64 = 400.0;
+const ENDED_KEPT: usize = 1024;
+
+/// Its times are the uptime of the service's host.
+#[derive(Debug, Default)]
+pub struct Board {
+    nodes: Mutex<HashMap<Arc<str>, Heard>>,
+    identities: Mutex<HashMap<u32, Named>>,
+    cluster: Mutex<Arc<Cluster>>,
+}
+
+#[derive(Debug, Default)]
+struct Heard {
+    sampled: Duration,
+    draw: Option<Draw>,
+    /// By id, each with the time of its sample.
+    jobs: Vec<(u32, Duration, Arc<Progress>)>,
+    /// Attempts whose receipt has come, and which a pulse that was on its way must not bring back.
+    ended: Vec<(u32, Timestamp)>,
+}
+
+#[derive(Debug)]
+struct Named {
+    restart: Option<u32>,
+    parent: Option<u32>,
+    identity: Arc<Identity>,
+}
+
+/// What slurmctld says of the nodes.
+#[derive(Debug, Default)]
+pub struct Cluster {
+    /// Those that are not powered down.
+    pub nodes_on: usize,
+    /// Each with its host list.
+    pub partitions: Vec<(String, String)>,
+}
+
+/// The latest attempt of a job, as its nodes have told of it.
+pub struct Sighting {
+    pub id: u32,
+    pub restart: Option<u32>,
+    pub identity: Option<Arc<Identity>>,
+    /// Never empty.
+    pub parts: Vec<Part>,
+}
+
+pub struct NodeNow {
+    pub node: Arc<str>,
+    pub age: Duration,
+    pub draw: Option<Draw>,
+    pub jobs: usize,
+}
+
+impl Store {
+    /// For the service's readers.
+    pub(crate) fn with_board(self, board: &'static Board) -> Self {
+        Self { board: Some(board), ..self }
+    }
+
+    /// None for a file, which knows nothing of the present.
+    pub(crate) fn board(&self) -> Option<&Board> {
+        self.board
+    }
+}
+
+impl Board {
+    /// Gives the seconds after which the node should send its next one.
+    pub fn take(&self, Pulse { node, age_seconds, draw, jobs, covers }: Pulse, now: Duration) -> f64 {
+        let age = Duration::try_from_secs_f64(age_seconds).unwrap_or(Duration::MAX);
+        let mut nodes = lock(&self.nodes);
+        let pause = (nodes.len() as f64 / PULSES_A_SECOND).clamp(*PULSE_SECONDS.start(), *PULSE_SECONDS.end());
+        let Some(sampled) = now.checked_sub(age) else { return pause };
+        let heard = nodes.entry(node.into()).or_default();
+        let (lowest, highest) = covers.unwrap_or((0, u32::MAX));
+        let is_kept = |id: &u32| !(lowest..=highest).contains(id);
+        heard.ended.retain(|(id, opened)| is_kept(id) || jobs.iter().any(|it| (it.job, it.opened) == (*id, *opened)));
+        heard.jobs.retain(|(id, ..)| is_kept(id));
+        let running = jobs.into_iter().filter(|it| !heard.ended.contains(&(it.job, it.opened)));
+        heard.jobs.extend(running.map(|progress| (progress.job, sampled, Arc::new(progress))));
+        (heard.sampled, heard.draw) = (sampled, draw);
+        pause
+    }
+
+    pub fn note_end(&self, Receipt { node, job, opened, .. }: &Receipt) {
+        if let Some(heard) = lock(&self.nodes).get_mut(node.as_str()) {
+            heard.jobs.retain(|(id, _, progress)| (id, &progress.opened) != (job, opened));
+            heard.ended.drain(..heard.ended.len().saturating_sub(ENDED_KEPT));
+            heard.ended.push((*job, *opened));
+        }
+    }
+
+    pub fn name(&self, id: u32, restart: Option<u32>, identity: Identity) {
+        lock(&self.identities).insert(id, Named { restart, parent: identity.parent(), identity: identity.into() });
+    }
+
+    pub fn set_cluster(&self, cluster: Cluster) {
+        *lock(&self.cluster) = cluster.into();
+    }
+
+    pub fn cluster(&self) -> Arc<Cluster> {
+        lock(&self.cluster).clone()
+    }
+
+    /// Forgets the nodes that have long been silent, and the names of jobs that are gone.
+    pub fn tidy(&self, now: Duration) {
+        let mut nodes = lock(&self.nodes);
+        nodes.retain(|_, heard| now.saturating_sub(heard.sampled) <= MEMORY);
+        let present: HashSet<_> = nodes.values().flat_map(|heard| &heard.jobs).map(|&(id, ..)| id).collect();
+        drop(nodes);
+        lock(&self.identities).retain(|id, _| present.contains(id));
+    }
+
+    /// The raw ids of the running members of an array or heterogeneous job.
+    pub fn members(&self, parent: u32) -> HashSet<u32> {
+        lock(&self.identities).iter().filter(|(_, named)| named.parent == Some(parent)).map(|(&id, _)| id).collect()
+    }
+
+    /// By id.
+    pub fn jobs(&self, now: Duration, is_wanted: impl Fn(u32) -> bool) -> Vec<Sighting> {
+        let mut parts = Vec::new();
+        for (node, heard) in lock(&self.nodes).iter() {
+            for (id, sampled, progress) in heard.jobs.iter().filter(|(id, ..)| is_wanted(*id)) {
+                let age = Some(now.saturating_sub(*sampled));
+                parts.push((*id, Part { node: node.clone(), age, progress: progress.clone() }));
+            }
+        }
+        parts.sort_unstable_by_key(|&(id, _)| id);
+        let (identities, mut sightings) = (lock(&self.identities), Vec::<Sighting>::new());
+        for (id, part) in parts {
+            match sightings.last_mut().filter(|last| last.id == id) {
+                Some(last) => last.parts.push(part),
+                None => sightings.push(Sighting { id, restart: None, identity: None, parts: vec![part] }),
+            }
+        }
+        for Sighting { id, restart, identity, parts } in &mut sightings {
+            // A node that fell silent still has the attempt before.
+            *restart = parts.iter().filter_map(|part| part.progress.restart).max();
+            parts.retain(|part| part.progress.restart.is_none_or(|own| Some(own) == *restart));
+            *identity =
+                identities.get(id).filter(|named| named.restart == *restart).map(|named| named.identity.clone());
+        }
+        sightings
+    }
+
+    /// Those whose figures are fresh.
+    pub fn nodes(&self, now: Duration) -> Vec<NodeNow> {
+        let of = |(node, heard): (&Arc<str>, &Heard)| NodeNow {
+            node: node.clone(),
+            age: now.saturating_sub(heard.sampled),
+            draw: heard.draw.clone(),
+            jobs: heard.jobs.len(),
+        };
+        lock(&self.nodes).iter().map(of).filter(|node| node.age.as_secs_f64() <= FRESH_SECONDS).collect()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
