@@ -28,7 +28,7 @@ fn an_idle_node_lets_go_of_its_gpus_until_a_job_needs_them() {
     // What `fuser -k /dev/nvidia*` does.
     cluster.wait_drawn("n1", 200.0);
     cluster.run("root", &format!("kill -KILL {process}")).ok();
-    wait_until("the second release", || cluster.log("n1").matches("released for maintenance").count() == 2);
+    wait_until("the end of the process", || holders() == 0);
     cluster.wait_drawn("n1", 400.0);
     assert_eq!(sensor_process(&cluster, "nvml"), None);
     cluster.run("root", &format!("{RELEASE} 0")).ok();
