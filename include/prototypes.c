@@ -43,3 +43,8 @@ EXPECT(slurm_load_partitions, int (*)(time_t, partition_info_msg_t **, uint16_t)
 EXPECT(slurm_free_partition_info_msg, void (*)(partition_info_msg_t *));
 EXPECT(slurm_load_node, int (*)(time_t, node_info_msg_t **, uint16_t));
 EXPECT(slurm_free_node_info_msg, void (*)(node_info_msg_t *));
+EXPECT(slurm_load_job_user, int (*)(job_info_msg_t **, uint32_t, uint16_t));
+EXPECT(slurm_free_job_info_msg, void (*)(job_info_msg_t *));
+EXPECT(slurm_init_job_desc_msg, void (*)(job_desc_msg_t *));
+EXPECT(slurm_update_job2, int (*)(job_desc_msg_t *, job_array_resp_msg_t **));
+EXPECT(slurm_free_job_array_resp, void (*)(job_array_resp_msg_t *));

@@ -9,6 +9,7 @@ use serde_bytes::ByteBuf;
 
 use super::snapshot::{self, HEADER, JournalReader, MAX_CLUSTER_BYTES, MAX_ENTRY_BYTES, Stamp};
 use crate::clock;
+use crate::domain::advice::ArrayTrial;
 
 /// A piece ends with the entry that takes it past this.
 const PIECE_BYTES: u64 = 2 << 20;
@@ -29,6 +30,8 @@ pub(crate) struct Ask<'a> {
     pub name: &'a str,
     pub body: Progress,
     pub host: &'a str,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trials: Vec<ArrayTrial>,
 }
 
 impl Ask<'_> {

@@ -17,7 +17,8 @@ pub(crate) use self::feed::{Ask, Feed};
 use self::follower::{Follower, Known, Source};
 pub use self::publisher::{Publisher, carbon_factors};
 use crate::config::Config;
-use crate::domain::advice::{Cluster, Question, Request, Verdict};
+use crate::domain::advice::{ArrayTrial, Cluster, Offers, Question, Request, Verdict};
+use crate::domain::tags::{JobNames, SiteRule, site_tags};
 use crate::wire::{Client, WireError};
 
 /// The partitions as the service last described them.
@@ -33,6 +34,9 @@ pub struct Advisor {
     known: [RwLock<Known>; 2],
     follower: Mutex<Follower>,
     files: Mutex<Feed>,
+    offers: Offers,
+    /// For the service, with the next fetch.
+    trials: Mutex<Vec<ArrayTrial>>,
 }
 
 impl Advisor {
@@ -44,7 +48,8 @@ impl Advisor {
     /// Takes in whatever is new at the service, in the name of `host`. For a thread of its own, since it may wait.
     pub(crate) fn fetch(&self, client: &Client, host: &str) {
         self.follow(&mut |body| {
-            client.ask_for_bytes(&Ask { name: Ask::NAME, body, host }, feed::MAX_BYTES).map_err(|error| {
+            let trials = std::mem::take(&mut *self.trials.lock().unwrap_or_else(PoisonError::into_inner));
+            client.ask_for_bytes(&Ask { name: Ask::NAME, body, host, trials }, feed::MAX_BYTES).map_err(|error| {
                 let is_away = matches!(error, WireError::Unreachable { .. } | WireError::Munge(_));
                 let kind = if is_away { io::ErrorKind::NotConnected } else { io::ErrorKind::Other };
                 io::Error::new(kind, error.to_string())
@@ -64,12 +69,47 @@ impl Advisor {
 
     /// Reads memory only, and never waits for [`Advisor::refresh`].
     pub fn review(&self, request: &Request, config: &Config) -> Verdict {
+        let (metric, advice) = (&config.metric, &config.advice);
+        self.with_known(|Known { catalogue, cluster }| {
+            let cluster = cluster.as_ref()?;
+            Some(Question { request, catalogue, cluster, metric, advice }.verdict_after(&self.offers))
+        })
+    }
+
+    /// The tags of the site's `rules`, with what Slurm will fill in for the names that the job of `uid` leaves empty.
+    pub(crate) fn site_tags(&self, rules: &[SiteRule], uid: u32, names: JobNames<'_>) -> String {
+        self.with_known(|known| {
+            let cluster = known.cluster.as_deref();
+            let account = || Some(cluster?.defaults.get(&uid)?.account.as_str());
+            let names = JobNames {
+                account: if names.account.is_empty() { account().unwrap_or_default() } else { names.account },
+                partition: match names.partition {
+                    "" => cluster.and_then(Cluster::default_partition).unwrap_or_default(),
+                    named => named,
+                },
+                ..names
+            };
+            Some(site_tags(rules, names))
+        })
+    }
+
+    /// Has the service move the task. Gives the time until which the array has to wait for that.
+    pub(crate) fn order_trial(&self, mut trial: ArrayTrial) -> i64 {
+        let mut trials = self.trials.lock().unwrap_or_else(PoisonError::into_inner);
+        // The time tells the arrays of one user apart.
+        let own = trials.iter().filter(|other| (other.uid, &other.name) == (trial.uid, &trial.name));
+        trial.begin = own.map(|other| other.begin + 1).fold(trial.begin, i64::max);
+        let begin = trial.begin;
+        trials.push(trial);
+        begin
+    }
+
+    fn with_known<T: Default>(&self, read: impl FnOnce(&Known) -> Option<T>) -> T {
         let free = self.known.iter().cycle().find_map(|copy| match copy.try_read() {
             Ok(known) => Some(known),
             Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
             Err(TryLockError::WouldBlock) => None,
         });
-        let Some(Known { catalogue, cluster: Some(cluster) }) = free.as_deref() else { return Verdict::default() };
-        Question { request, catalogue, cluster, metric: &config.metric, advice: &config.advice }.verdict()
+        free.as_deref().and_then(read).unwrap_or_default()
     }
 }

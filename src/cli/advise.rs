@@ -8,16 +8,20 @@ use nix::unistd::{User, getgid, getuid};
 use super::Global;
 use super::options::PreferenceOptions;
 use super::output::table;
-use crate::domain::advice::Basis;
+use crate::domain::advice::{Basis, change};
 use crate::domain::metric::{Measure, Size};
 use crate::domain::record::accuracy;
+use crate::domain::tags::{Channel, Tags};
 use crate::domain::text::{printable, significant};
 use crate::query::advice::{Advice, Advise, PartitionAdvice};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The job's tags, such as app:lstm ra:0.98 work:5000MB
+    /// The app's name and the job's tags, such as lstm ra:0.98 work:5000MB
     tags: Vec<String>,
+    /// The same as the tag ra:RA
+    #[arg(long)]
+    ra: Option<String>,
     /// Where the job would go [default: the cluster's default partition]
     #[arg(short, long)]
     partition: Option<String>,
@@ -44,7 +48,13 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, global: &Global) -> anyhow::Result<()> {
+    pub fn run(mut self, global: &Global) -> anyhow::Result<()> {
+        let is_named = Tags::parse_strictly(&self.tags.join(" "), Channel::Option).is_ok()
+            || self.tags.iter().any(|word| word.starts_with("app:"));
+        if let Some(name) = self.tags.iter_mut().find(|word| !is_named && !word.contains([':', '='])) {
+            *name = format!("app:\"{name}\"");
+        }
+        self.tags.extend(self.ra.map(|ra| format!("ra:{ra}")));
         let submitter = match (&global.db, &self.user) {
             (Some(_), _) => None,
             (None, None) => Some((getuid().as_raw(), getgid().as_raw())),
@@ -92,10 +102,40 @@ fn readable(advice: &Advice) -> String {
         (None, Some(current)) => format!("Stay on {current}: {}.", advice.reason),
         (None, None) => format!("No advice: {}.", advice.reason),
     });
+    let lines = [
+        above_idle(advice),
+        advice
+            .beyond_bound
+            .as_ref()
+            .zip(advice.beyond_bound_reason.as_ref())
+            .map(|(name, cost)| format!("Beyond the bound on energy: {name}: {cost}")),
+        advice
+            .trial
+            .as_ref()
+            .zip(advice.trial_reason.as_ref())
+            .map(|(name, cost)| format!("Worth one trial run: {name}: {cost}")),
+        advice.oversize.map(|oversize| format!("Size: {oversize}")),
+    ];
+    for line in lines.into_iter().flatten() {
+        let _ = write!(text, "\n{}.", printable(&line));
+    }
     if let Some(overkill) = advice.overkill {
         let _ = write!(text, "\nOverkill: {overkill}.");
     }
     text
+}
+
+/// What the move changes if the nodes that it leaves stay on.
+fn above_idle(advice: &Advice) -> Option<String> {
+    let on =
+        |name: &Option<String>| advice.partitions.iter().find(|row| Some(&row.name) == name.as_ref())?.above_idle_j;
+    let (here, there) = (on(&advice.current)?, on(&advice.best)?);
+    let by = if here > 0.0 { format!(" ({})", change(there, here)) } else { String::new() };
+    Some(format!(
+        "Above idle, which is what counts while idle nodes stay on: {} J against {} J{by}",
+        significant(there),
+        significant(here)
+    ))
 }
 
 fn cells(row: &PartitionAdvice, advice: &Advice) -> [String; 10] {
@@ -113,6 +153,7 @@ fn cells(row: &PartitionAdvice, advice: &Advice) -> [String; 10] {
         (advice.best.as_ref() == Some(&row.name)).then(|| "best".into()),
         row.out.map(|bar| bar.to_string()),
         measure.map(|measure| measure.count(row.size.get(measure))),
+        row.above_idle_j.map(|joules| format!("{} J above idle", significant(joules))),
         row.co2e_g.map(|grams| format!("{} g CO2e", significant(grams))),
         row.wait_seconds.filter(|&wait| wait >= 60.0).map(|wait| format!("waits {:.0} min", wait / 60.0)),
     ];

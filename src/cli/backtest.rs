@@ -23,31 +23,33 @@ impl Args {
 }
 
 fn readable(outcome: &Outcome) -> String {
-    let Outcome { objective, jobs, moved, moved_for_worse, unverified, ran, .. } = outcome;
+    let Outcome { objective, jobs, moved, moved_for_worse, unverified, unproven, ran, .. } = outcome;
     if *jobs == 0 {
         return "Nothing to replay: no completed job has an app and a known energy.".into();
     }
-    let row = |(name, totals): (&str, &Totals)| {
-        let is_base = std::ptr::eq(totals, ran);
-        let change = |value: f64, base: f64| {
-            if is_base { String::new() } else { format!("{:+.1}%", (value / base - 1.0) * 100.0) }
+    let row = |(name, totals, range): (&str, &Totals, Option<[Totals; 2]>)| {
+        let change = |of: fn(&Totals) -> f64, totals: &Totals| format!("{:+.1}%", (of(totals) / of(ran) - 1.0) * 100.0);
+        let figures = |of: fn(&Totals) -> f64, unit: f64| {
+            let middle = if std::ptr::eq(totals, ran) { String::new() } else { change(of, totals) };
+            let range = range.map(|ends| ends.map(|end| change(of, &end)).join(" to "));
+            [significant(of(totals) / unit), middle, range.unwrap_or_default()]
         };
-        [
-            name.into(),
-            significant(totals.joules / JOULES_PER_WATT_HOUR / 1000.0),
-            change(totals.joules, ran.joules),
-            significant(totals.seconds / 3600.0),
-            change(totals.seconds, ran.seconds),
-        ]
+        let energy = figures(|totals| totals.joules, JOULES_PER_WATT_HOUR * 1000.0);
+        [name.to_owned()].into_iter().chain(energy).chain(figures(|totals| totals.seconds, 3600.0))
     };
-    let rows = [("as they ran", ran), ("as advised", &outcome.advised), ("best in hindsight", &outcome.best)].map(row);
+    let rows = [
+        ("as they ran", ran, None),
+        ("as advised", &outcome.advised, outcome.advised_range),
+        ("best in hindsight", &outcome.best, outcome.best_range),
+    ];
     let mut text =
         format!("{jobs} jobs replayed with objective {objective}, each knowing only those that had ended.\n\n");
-    text += &table(&["JOBS", ">ENERGY (kWh)", ">CHANGE", ">TIME (h)", ">CHANGE"], rows);
+    text +=
+        &table(&["JOBS", ">ENERGY (kWh)", ">CHANGE", "90% RANGE", ">TIME (h)", ">CHANGE", "90% RANGE"], rows.map(row));
     let _ = write!(
         text,
-        "\n\nAdvised to move: {moved}. For the worse: {moved_for_worse}. \
-         To where the app never ran, and so counted as staying: {unverified}."
+        "\n\nAdvised to move: {moved}. For the worse: {moved_for_worse}.\n\
+         Counted as staying: {unverified} to where the app never ran, and {unproven} whose difference may be chance."
     );
     if let Some(held) = outcome.range_held {
         let _ = write!(

@@ -4,7 +4,7 @@ use clap::Args;
 use jiff::tz::TimeZone;
 
 use super::when::When;
-use crate::domain::advice::Objective;
+use crate::domain::advice::{ExtraEnergy, Objective};
 use crate::domain::tags::app_name;
 use crate::domain::time::Timestamp;
 use crate::query::advice::Preferences;
@@ -74,10 +74,13 @@ pub struct PreferenceOptions {
     /// Advise nothing that takes more than this many times as long
     #[arg(long, value_name = "FACTOR")]
     max_slowdown: Option<f64>,
+    /// Advise nothing that takes more than this many times the energy, or `none` [default: the site's, else 1.1]
+    #[arg(long, value_name = "FACTOR")]
+    max_extra_energy: Option<ExtraEnergy>,
 }
 
 impl From<PreferenceOptions> for Preferences {
-    fn from(PreferenceOptions { objective, max_slowdown }: PreferenceOptions) -> Self {
-        Self { objective, max_slowdown }
+    fn from(PreferenceOptions { objective, max_slowdown, max_extra_energy }: PreferenceOptions) -> Self {
+        Self { objective, max_slowdown, max_extra_energy, reads_every_bar: true }
     }
 }

@@ -4,8 +4,13 @@ use super::job::Job;
 
 /// Snakemake writes `rule_NAME[_wildcards_VALUES]` as the comment; Nextflow names a job `nf-PROCESS[_(TAG)]`.
 pub fn rule(job: &Job) -> Option<&str> {
-    let nextflow = || job.name.strip_prefix("nf-")?.split("_(").next();
+    let nextflow = || without_sample(&job.name).strip_prefix("nf-");
     snakemake_rule(job).or_else(nextflow).filter(|rule| !rule.is_empty())
+}
+
+/// The name that all jobs of a Nextflow process share. Any other job's name stays whole.
+pub(crate) fn without_sample(name: &str) -> &str {
+    name.strip_prefix("nf-").and_then(|_| name.split_once("_(")).map_or(name, |(process, _)| process)
 }
 
 /// Snakemake gives all jobs of a run the same name.

@@ -4,8 +4,9 @@
 
 use super::holding;
 use super::slurmctld::controller;
-use crate::domain::advice::Verdict;
-use crate::domain::tags::{self, Channels, MAX_TAG_BYTES, Tags, site_tags};
+use crate::clock;
+use crate::domain::advice::{ArrayTrial, Verdict};
+use crate::domain::tags::{self, Channels, MAX_TAG_BYTES, Tags};
 use crate::slurm::spank::option_variable;
 use crate::slurm::submission::{Submission, Variables};
 
@@ -25,7 +26,12 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
     let variable = sent.or_else(|| job.variable(Variables::Environment, Channels::VARIABLE)).unwrap_or_default();
     let channels = Channels { options, comment: Some(job.comment().into()), variable, ..Channels::default() };
     let rules = &config.tags.rules;
-    let site = if rules.is_empty() { String::new() } else { job.with_names(|names| site_tags(rules, names)) };
+    let uid = job.uid(submit_uid);
+    let site = if rules.is_empty() {
+        String::new()
+    } else {
+        job.with_names(|names| controller.advisor.site_tags(rules, uid, names))
+    };
     let tags = Tags::resolve(&channels, &site);
 
     let refused = config.tags.refuse_bad && !tags.bad.is_empty();
@@ -46,6 +52,11 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
     verdict.message.iter().flat_map(|message| message.lines()).for_each(|line| job.tell(line));
     if let Some(partition) = verdict.partition {
         job.set_partition(&partition);
+    }
+    if let Some((task, partition)) = verdict.trial_task.filter(|_| !job.is_test()) {
+        let (name, begin) =
+            (job.with_names(|names| names.job_name.into()), clock::now().wall.seconds() + ArrayTrial::WAIT_SECONDS);
+        job.set_begin(controller.advisor.order_trial(ArrayTrial { uid, name, begin, task, partition }));
     }
     // The prolog cannot start with a variable of any length, and a client of the first release cuts none.
     if (must_send || channels.variable.len() > MAX_TAG_BYTES) && !channels.variable.is_empty() {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 
+use super::array_trials::Orders;
 use super::settings::Settings;
 use super::threads::lock;
 use crate::advisor::{Ask, Feed};
@@ -17,13 +18,15 @@ const MEMORY: Duration = Duration::from_secs(60);
 pub struct Controllers {
     feed: Mutex<Feed>,
     served: Mutex<BTreeMap<String, Instant>>,
+    pub orders: Orders,
 }
 
 impl Controllers {
     pub fn answer(&self, uid: u32, query: &[u8], settings: &Settings) -> anyhow::Result<Vec<u8>> {
         // It holds every user's runs.
         ensure!(settings.seal.trusts(uid), "only root and SlurmUser may read the snapshot, not uid {uid}");
-        let Ask { body, host, .. } = serde_json::from_slice(query)?;
+        let Ask { body, host, trials, .. } = serde_json::from_slice(query)?;
+        self.orders.add(trials);
         let piece = lock(&self.feed).piece(&settings.config.service.state_dir, body)?;
         let mut served = lock(&self.served);
         served.retain(|_, at| at.elapsed() < MEMORY);

@@ -11,6 +11,7 @@
 //! This file makes what threads share, and hands each what it names in its fields. All work that is left to do is in
 //! the database, so the process may end at any moment.
 
+mod array_trials;
 mod controllers;
 mod daemons;
 mod database;
@@ -48,6 +49,7 @@ use nix::unistd::Uid;
 use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use self::array_trials::TaskMover;
 use self::daemons::{Daemon, Listening};
 use self::database::Database;
 use self::directory::Directory;
@@ -216,7 +218,9 @@ impl Service {
         let board = database.board;
         workers.start(Namer { dbd: dbd(), slurmdbd, board, asked: Default::default() })?;
         workers.start(Surveyor { slurm, slurmctld, survey, board, to_publish, groups: Default::default() })?;
-        workers.start(DefaultsReader { dbd: dbd(), survey, to_snapshot })?;
+        workers.start(DefaultsReader { dbd: dbd(), settings, survey, to_snapshot })?;
+        let orders = &vitals.controllers.orders;
+        workers.start_with_bell(&orders.bell, TaskMover { slurm, orders })?;
         let (store, publisher) = (database.reader()?, Publisher::new(&settings.get().config.service.state_dir));
         Ok(workers.start_with_bell(
             to_publish,

@@ -1,4 +1,5 @@
-//! Reads the users' default accounts and QOS, and the tree of accounts, but only while some partition's access depends on them.
+//! Reads the users' default accounts and QOS, and the tree of accounts, but only while some partition's access or
+//! one of the site's rules depends on them.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::Sender;
@@ -6,6 +7,7 @@ use std::time::Duration;
 
 use nix::unistd::User;
 
+use super::settings::LiveSettings;
 use super::surveyor::LatestSurvey;
 use super::worker::Worker;
 use crate::domain::advice::{Accounts, Defaults, Partition};
@@ -18,6 +20,7 @@ pub type DefaultsByUid = BTreeMap<u32, Defaults>;
 
 pub struct DefaultsReader {
     pub dbd: Dbd,
+    pub settings: &'static LiveSettings,
     pub survey: &'static LatestSurvey,
     pub to_snapshot: Sender<(DefaultsByUid, Accounts)>,
 }
@@ -27,7 +30,9 @@ impl Worker for DefaultsReader {
     const DUTY: &'static str = "read the users' default accounts";
 
     fn turn(&mut self) -> anyhow::Result<Duration> {
-        if !self.survey.get().is_some_and(|survey| survey.layout.partitions.iter().any(Partition::has_access_lists)) {
+        let has_lists =
+            self.survey.get().is_some_and(|survey| survey.layout.partitions.iter().any(Partition::has_access_lists));
+        if !has_lists && self.settings.get().config.tags.rules.iter().all(|rule| rule.account.is_none()) {
             return Ok(WHILE_NOT_NEEDED);
         }
         let by_uid = |(name, defaults): (String, _)| Some((User::from_name(&name).ok()??.uid.as_raw(), defaults));

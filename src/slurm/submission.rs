@@ -6,7 +6,7 @@ use std::slice;
 
 use super::host::{self, c_string};
 use super::sys;
-use crate::domain::advice::{Gres, Memory, Request};
+use crate::domain::advice::{Copies, Gres, Memory, Request};
 use crate::domain::tags::{JobNames, Tags};
 
 pub struct Submission<'a> {
@@ -27,6 +27,7 @@ pub enum Variables {
 #[derive(Clone, Copy)]
 enum Field {
     Account,
+    Array,
     Comment,
     CpusPerTres,
     Features,
@@ -82,7 +83,7 @@ impl<'a> Submission<'a> {
         };
         let cpus_for_gpus = for_node_gpus(Field::CpusPerTres).map(|cpus| u32::try_from(cpus).unwrap_or(u32::MAX));
         Request {
-            uid: given(job.user_id).unwrap_or(submit_uid),
+            uid: self.uid(submit_uid),
             gid: job.group_id,
             account: self.text(Field::Account).into(),
             qos: self.text(Field::Qos).into(),
@@ -115,7 +116,28 @@ impl<'a> Submission<'a> {
                     .map(given16)
                     .iter()
                     .any(|&count| count > Some(1)),
+            copies: match (job.array_inx.is_null(), job.crontab_entry.is_null()) {
+                (true, true) => Copies::One,
+                // The wait for a trial would overwrite the array's own.
+                (false, true) if job.begin_time == 0 && job.deadline == 0 => Copies::of_array(&self.text(Field::Array)),
+                _ => Copies::Inseparable,
+            },
+            is_test: self.is_test(),
         }
+    }
+
+    /// Whose job it is. Root may submit for others.
+    pub(crate) fn uid(&self, submit_uid: u32) -> u32 {
+        if self.job.user_id < sys::NO_VAL { self.job.user_id } else { submit_uid }
+    }
+
+    /// libslurm fills in the submitter's session for every request but that of `--test-only`.
+    pub(crate) fn is_test(&self) -> bool {
+        self.job.alloc_sid == sys::NO_VAL
+    }
+
+    pub(crate) fn set_begin(&mut self, seconds: i64) {
+        self.job.begin_time = seconds;
     }
 
     pub(crate) fn has_core_spec(&self) -> bool {
@@ -219,6 +241,7 @@ impl<'a> Submission<'a> {
     fn text(&self, field: Field) -> Cow<'_, str> {
         let string = match field {
             Field::Account => self.job.account,
+            Field::Array => self.job.array_inx,
             Field::Comment => self.job.comment,
             Field::CpusPerTres => self.job.cpus_per_tres,
             Field::Features => self.job.features,

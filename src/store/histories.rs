@@ -5,10 +5,16 @@ use rusqlite::{OptionalExtension, Params, Row, params};
 use super::scoring::decode;
 use super::{JobKey, Result, Store};
 use crate::domain::advice::{Digest, Entry, Evidence, MAX_ARRAY_TASKS, MAX_RUNS, Owner, Run, Runs};
+use crate::domain::energy::Boundary;
+use crate::domain::median::median;
 use crate::domain::metric::{History, MetricSettings, Size};
 use crate::domain::scoring::reference_in_force;
 use crate::domain::time::Timestamp;
 
+/// So few apps tell how a partition is measured, and so few runs and nodes what part of an app's energy is above idle.
+const APPS_A_VENUE: u32 = 100;
+const IDLE_RUNS: u32 = 5;
+const IDLE_RECEIPTS: usize = 16;
 const NEXT_REVISION: &str = "(SELECT coalesce(max(revision), 0) + 1 FROM histories)";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +73,40 @@ impl Store {
 
     pub fn partitions_with_history(&self) -> Result<Vec<String>> {
         self.names("SELECT DISTINCT partition FROM places", [])
+    }
+
+    /// Each partition with a history, with the boundaries of its latest apps' runs and whether those used GPUs.
+    pub(crate) fn venues(&self) -> Result<Vec<(String, Boundary, bool)>> {
+        let mut kinds = self.db.prepare_cached(
+            "SELECT DISTINCT boundary, gpus > 0 FROM (SELECT history FROM places WHERE partition = ?1 ORDER BY history DESC LIMIT ?2) AS app
+             JOIN evidence ON key = (SELECT key FROM evidence WHERE history = app.history AND partition = ?1 ORDER BY end DESC)",
+        )?;
+        let mut venues = Vec::new();
+        for partition in self.partitions_with_history()? {
+            for kind in kinds.query_map(params![partition, APPS_A_VENUE], |row| <(String, bool)>::try_from(row))? {
+                let (boundary, gpus) = kind?;
+                venues.push((partition.clone(), boundary.try_into().unwrap_or_default(), gpus));
+            }
+        }
+        Ok(venues)
+    }
+
+    /// The part of their energy that the latest runs there used above the nodes' idle power. None where no receipt tells.
+    pub(crate) fn part_above_idle(&self, history: u32, partition: &str, boundary: &Boundary) -> Result<Option<f64>> {
+        let mut latest = self.db.prepare_cached(
+            "SELECT key FROM evidence WHERE history = ? AND partition = ? AND boundary = ? ORDER BY end DESC LIMIT ?",
+        )?;
+        let mut parts = Vec::new();
+        for key in latest.query_map(params![history, partition, boundary.as_str(), IDLE_RUNS], |row| row.get(0))? {
+            let (mut above, mut all) = (Some(0.0), 0.0);
+            for receipt in self.settlement(JobKey(key?))?.unwrap_or_default().receipts().take(IDLE_RECEIPTS) {
+                let Some(share) = self.receipt(receipt)?.and_then(|receipt| receipt.share) else { continue };
+                above = above.zip(share.tally.above_idle).map(|(sum, own)| sum + own.joules());
+                all += share.tally.energy.total().joules();
+            }
+            parts.extend(above.filter(|_| all > 0.0).map(|above| (above / all).clamp(0.0, 1.0)));
+        }
+        Ok(median(parts))
     }
 
     pub fn evidence(&self, stored: &StoredHistory, site: &MetricSettings) -> Result<Evidence> {

@@ -13,6 +13,7 @@ use anyhow::Context;
 use super::Global;
 use super::options::PreferenceOptions;
 use super::output::table;
+use crate::domain::advice::change;
 use crate::domain::advice::tradeoff::{AccuracyPoint, OperatingPoint, ScalingPoint, Tradeoff};
 use crate::domain::metric::Measure;
 use crate::domain::record::accuracy;
@@ -86,6 +87,12 @@ fn readable(tradeoff: &Tradeoff) -> String {
         None if tradeoff.ra.is_some() => "none: no partition has three runs and has reached it.".into(),
         None => "none: no partition has three runs.".into(),
     });
+    if let Some((beyond, best)) = tradeoff.beyond_bound.as_ref().zip(tradeoff.best.as_ref()) {
+        let [cr, energy, time] = [(beyond.cr, best.cr), (beyond.joules, best.joules), (beyond.seconds, best.seconds)]
+            .map(|(it, base)| change(it, base));
+        let point = printable(&operating_point(beyond));
+        let _ = write!(text, "\nBeyond the bound on energy: {point}: CR {cr}, energy {energy}, time {time}.");
+    }
     if let Some(overkill) = tradeoff.overkill {
         let _ = write!(text, "\nOverkill: {overkill}.");
     }
@@ -144,7 +151,9 @@ fn scaling_table(points: &[ScalingPoint], unit: &str) -> String {
 fn partition_table<'a>(points: impl Iterator<Item = &'a OperatingPoint>, unit: &str) -> String {
     let row = |point: &OperatingPoint| {
         let figures = [point.cr, point.edp, point.eerc, point.joules, point.seconds].map(significant);
-        let notes = [point.runs.to_string(), point.out.map(|bar| bar.to_string()).unwrap_or_default()];
+        let above_idle = point.above_idle_j.map(|joules| format!("{} J above idle", significant(joules)));
+        let notes: Vec<_> = point.out.map(|bar| bar.to_string()).into_iter().chain(above_idle).collect();
+        let notes = [point.runs.to_string(), notes.join("; ")];
         [operating_point(point), point.boundary.to_string()].into_iter().chain(figures).chain(notes)
     };
     let eerc = format!(">EERC ({unit}/Wh)");

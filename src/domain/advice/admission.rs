@@ -23,6 +23,21 @@ pub enum Bar {
     Spread,
     Disagreement,
     Slowdown,
+    Noise,
+    ExtraEnergy,
+    Failed,
+}
+
+impl Bar {
+    /// The nearest that the first release's `sratio` can read.
+    pub(crate) fn of_first_release(self) -> Self {
+        match self {
+            Self::Noise => Self::Spread,
+            Self::ExtraEnergy => Self::Excluded,
+            Self::Failed => Self::TooFewRuns,
+            known => known,
+        }
+    }
 }
 
 impl fmt::Display for Bar {
@@ -42,6 +57,9 @@ impl fmt::Display for Bar {
             Self::Spread => "runs differ more than the partitions do",
             Self::Disagreement => "similar apps do not agree",
             Self::Slowdown => "slower than the cap allows",
+            Self::Noise => "the difference may be chance",
+            Self::ExtraEnergy => "takes more energy than the bound allows",
+            Self::Failed => "the app has only failed there",
         })
     }
 }

@@ -2,15 +2,18 @@
 
 use super::digest::Pace;
 use super::forecast::Goal;
+use super::neighbours::Neighbours;
+use super::noise::Gap;
 use super::place::{Demand, Place};
-use super::similar::{Cut, Link, Neighbours};
-use super::stats::compact;
-use super::{AdviceSettings, Bar, Catalogue, Cluster, Entry, Forecast, Objective, Overkill, Owner, Request};
+use super::similar::{Cut, Link, Traits, Venue};
+use super::{
+    AdviceSettings, Bar, Catalogue, Cluster, ENOUGH, Entry, Failures, Forecast, Objective, Overkill, Owner, Request,
+};
 use crate::domain::energy::Boundary;
-use crate::domain::metric::{Input, MetricSettings, Size, quantum};
+use crate::domain::metric::{Input, MetricSettings, quantum};
 
-/// A smaller gain than this part of the cost is rounding.
-const LEAST_GAIN: f64 = 1e-4;
+/// A lone run with no `work` tag that is this many times quicker may only have had a smaller input.
+const SUSPECT_SPEEDUP: f64 = 5.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Question<'a> {
@@ -25,9 +28,10 @@ pub struct Question<'a> {
 pub struct Assessment<'a> {
     pub(super) question: Question<'a>,
     pub entry: &'a Entry,
-    goal: Goal,
-    /// The app's mean power, and the routes of other apps cut at it, by the venue that they lead to.
-    watts: f32,
+    pub(super) goal: Goal,
+    failures: Option<&'a Failures>,
+    traits: Traits,
+    /// Other apps' routes from where the job would go, by the venue that they lead to.
     cuts: Vec<Cut<'a>>,
     /// The first is the one that the others are compared with: where the job would go, if the app has run there.
     pub forecasts: Vec<Forecast<'a>>,
@@ -52,31 +56,33 @@ impl<'a> Question<'a> {
 
     /// By the first of `histories` whose own runs allow a comparison, else by the first that allows any.
     pub fn assess(self, histories: &'a [Entry]) -> Option<Assessment<'a>> {
-        let assessments = histories.iter().filter_map(|entry| Assessment::new(self, entry));
+        let failures = histories.iter().find_map(|entry| entry.digest.failures.as_deref());
+        let assessments = histories.iter().filter_map(|entry| Assessment::new(self, entry, failures));
         let rank = |assessment: &Assessment<'_>| {
-            let runs_suffice =
-                assessment.forecasts.iter().skip(1).any(|other| other.doubt.is_none() && other.venue.is_none());
+            let compares =
+                |other: &Forecast<'_>| matches!(other.doubt, None | Some(Bar::Noise)) && other.venue.is_none();
+            let runs_suffice = assessment.forecasts.iter().skip(1).any(compares);
             (assessment.here().is_none(), !runs_suffice, assessment.firm().next().is_none())
         };
         assessments.min_by(|left, right| rank(left).cmp(&rank(right)))
     }
 
     /// With no factor anywhere, all partitions are taken to share one grid.
-    fn carbon(&self, partition: &str) -> Option<f64> {
+    pub(super) fn carbon(&self, partition: &str) -> Option<f64> {
         if self.advice.objective != Objective::Carbon || self.cluster.carbon.is_empty() {
             return Some(1.0);
         }
         self.cluster.carbon.get(partition).copied()
     }
 
-    fn lacks_accuracy(&self, partition: &str) -> bool {
+    pub(super) fn lacks_accuracy(&self, partition: &str) -> bool {
         let (tags, module) = (&self.request.tags, self.metric.module(partition));
         let declared = module.accuracy.zip(Input::ra(tags, module).declared());
         declared.is_some_and(|(offered, required)| offered < required) || quantum::falls_short(tags, module)
     }
 
     /// `goal` as Slurm would fill it on `partition`.
-    fn goal_on(&self, partition: &str, goal: Goal) -> Goal {
+    pub(super) fn goal_on(&self, partition: &str, goal: Goal) -> Goal {
         let whole_nodes =
             self.request.exclusive || self.cluster.partition(partition).is_some_and(|live| live.exclusive);
         Goal { demand: Demand { whole_nodes, ..goal.demand }, ..goal }
@@ -114,16 +120,14 @@ impl<'a> Question<'a> {
             size.cores = 0;
         }
         let demand = Demand { work: tags.work.as_ref().map_or(typical.work, |work| work.amount), size, ..typical };
-        let stand_in = || {
-            let throughput = compact(demand.work / anchor.seconds(&demand).value);
-            Pace { throughput, latency_seconds: None, size: Size::default() }
-        };
+        let (reference, slowest) = (entry.digest.reference, Pace::slowest(places, &demand));
         Goal {
             objective: self.advice.objective,
             demand,
             accuracy_given: tags.ra.is_some(),
             work_given: tags.work.is_some(),
-            reference: entry.digest.reference.unwrap_or_else(stand_in),
+            reference: reference.unwrap_or(slowest),
+            yardstick: reference.filter(|_| entry.digest.is_named).unwrap_or(slowest),
             weights: self.metric.weights(&entry.app),
             edge_beta: tags.edge_beta.or_else(|| self.metric.app(&entry.app)?.edge_beta).unwrap_or(0.0),
             cf: Input::cf(tags).value,
@@ -133,7 +137,7 @@ impl<'a> Question<'a> {
 }
 
 impl<'a> Assessment<'a> {
-    fn new(question: Question<'a>, entry: &'a Entry) -> Option<Self> {
+    fn new(question: Question<'a>, entry: &'a Entry, failures: Option<&'a Failures>) -> Option<Self> {
         let index = question.anchor(&entry.digest.places)?;
         let anchor = &entry.digest.places[index];
         let goal = question.goal(entry, anchor);
@@ -142,7 +146,15 @@ impl<'a> Assessment<'a> {
             question.goal_on(&anchor.partition, goal).forecast(&anchor.partition, index, anchor, carbon.unwrap_or(1.0));
         first.doubt =
             if carbon.is_none() { Some(Bar::NoCarbonFactor) } else { (!anchor.is_enough()).then_some(Bar::TooFewRuns) };
-        let mut assessment = Self { question, entry, goal, watts: 0.0, cuts: Vec::new(), forecasts: vec![first] };
+        let mut assessment = Self {
+            question,
+            entry,
+            goal,
+            failures,
+            traits: Traits::default(),
+            cuts: Vec::new(),
+            forecasts: vec![first],
+        };
         assessment.add_own_runs(anchor);
         if carbon.is_some() && (assessment.here().is_some() || question.current().is_none()) {
             assessment.add_similar_apps(anchor);
@@ -163,18 +175,33 @@ impl<'a> Assessment<'a> {
             let carbon = self.question.carbon(&place.partition);
             let goal = self.question.goal_on(&place.partition, self.goal);
             let mut there = goal.forecast(&place.partition, index, place, carbon.unwrap_or(1.0));
-            let blurred =
-                || self.goal.spread(anchor).max(self.goal.spread(place)) > (there.cost / here.cost).ln().abs();
             there.doubt = if place.boundary != anchor.boundary || place.boundary == Boundary::MIXED {
                 Some(Bar::Boundary)
             } else if carbon.is_none() || here.doubt == Some(Bar::NoCarbonFactor) {
                 Some(Bar::NoCarbonFactor)
-            } else if !(anchor.is_enough() && place.is_enough()) {
-                Some(Bar::TooFewRuns)
             } else {
-                ((anchor.unlike || place.unlike) && blurred()).then_some(Bar::Spread)
+                let doubt = self.doubt_of(&there, place, self.goal.gap(&here, &there));
+                // With nowhere to stay, the thriftiest sets the bound on energy, also where it ties by the objective.
+                let is_bound = self.question.current().is_none()
+                    && self.question.advice.is_too_hungry(here.joules() / there.joules());
+                if is_bound { doubt.and(self.doubt_of(&there, place, here.energy.gap_to(there.energy))) } else { doubt }
             };
             self.forecasts.push(there);
+        }
+    }
+
+    /// Why the app's own runs do not show that `there` differs by `gap` from the first forecast.
+    fn doubt_of(&self, there: &Forecast<'_>, place: &Place, gap: Gap) -> Option<Bar> {
+        let here = &self.forecasts[0];
+        let unlike = place.unlike || self.place(here).is_some_and(|anchor| anchor.unlike);
+        let is_suspect = unlike && there.runs == 1 && here.seconds() > there.seconds() * SUSPECT_SPEEDUP;
+        if here.runs.min(there.runs) < ENOUGH && (is_suspect || !gap.is_measured || !gap.is_clear()) {
+            Some(Bar::TooFewRuns)
+        } else if unlike && gap.spread > gap.gain.abs() {
+            Some(Bar::Spread)
+        } else {
+            // Means decide, and medians are shown. The two must point the same way.
+            (!gap.is_clear() || gap.error > 0.0 && gap.gain < 0.0 && there.cost < here.cost).then_some(Bar::Noise)
         }
     }
 
@@ -182,50 +209,92 @@ impl<'a> Assessment<'a> {
     fn add_similar_apps(&mut self, anchor: &Place) {
         let Question { catalogue, request, .. } = self.question;
         let Some(venue) = catalogue.venue(anchor) else { return };
-        let (here, own) = (self.forecasts[0], self.forecasts.len());
-        self.watts = anchor.watts() as f32;
+        let own = self.forecasts.len();
+        self.traits = Traits::of(anchor);
         let pools = [Owner::Site, Owner::User(request.uid)].into_iter().filter_map(|owner| catalogue.pool(owner));
-        pools.for_each(|pool| pool.cut(venue, self.watts, &mut self.cuts));
+        pools.for_each(|pool| pool.cut(venue, &mut self.cuts));
         self.cuts.sort_by_key(|cut| cut.to);
-        self.forecasts.reserve(self.cuts.len());
         let mut neighbours = Neighbours::default();
         for route in self.cuts.chunk_by(|left, right| left.to == right.to) {
+            if route.iter().map(|cut| cut.links.len()).sum::<usize>() < ENOUGH as usize {
+                continue;
+            }
             let partition = catalogue.partition(route[0].to);
             let known = self.forecasts[..own].iter().position(|forecast| forecast.partition == partition);
             let needed = known.is_none_or(|index| self.forecasts[index].doubt == Some(Bar::TooFewRuns));
-            if !needed || !neighbours.gather(route, self.watts, self.entry.id) {
+            let voices = if needed { neighbours.gather(route, self.traits, self.entry.id) } else { 0 };
+            if voices < ENOUGH {
                 continue;
             }
-            let carbon = self.question.carbon(partition);
-            let index = known.unwrap_or_else(|| {
-                let energy = neighbours.carry(here.energy, |link| link.energy);
-                let time = neighbours.carry(here.time, |link| link.time);
-                let moved = self.goal.moved(&here, energy, time, carbon.unwrap_or(1.0));
-                self.forecasts.push(Forecast { partition, ..moved });
-                self.forecasts.len() - 1
-            });
+            let index = known.unwrap_or(self.forecasts.len());
+            if known.is_none() {
+                self.forecasts.push(self.carried(&neighbours, partition));
+            }
             let there = &mut self.forecasts[index];
-            (there.similar_apps, there.venue) = (neighbours.count(), Some(route[0].to));
-            there.doubt = carbon.is_none().then_some(Bar::NoCarbonFactor);
+            (there.similar_apps, there.venue) = (voices, Some(route[0].to));
+            there.doubt = self.question.carbon(partition).is_none().then_some(Bar::NoCarbonFactor);
         }
     }
 
+    fn carried(&self, neighbours: &Neighbours<'_>, partition: &'a str) -> Forecast<'a> {
+        let here = &self.forecasts[0];
+        let (energy, time) =
+            (neighbours.carry(here.energy, |link| link.energy), neighbours.carry(here.time, |link| link.time));
+        Forecast { partition, ..self.goal.moved(here, energy, time, self.question.carbon(partition).unwrap_or(1.0)) }
+    }
+
+    /// The partitions on which too few similar apps have run for a forecast, each with the cost by those few.
+    pub(super) fn hints(&self) -> impl Iterator<Item = (&'a str, f64)> {
+        let mut neighbours = Neighbours::default();
+        self.cuts.chunk_by(|left, right| left.to == right.to).filter_map(move |route| {
+            let partition = self.question.catalogue.partition(route[0].to);
+            let is_heard =
+                self.forecast_for(partition).is_none() && neighbours.gather(route, self.traits, self.entry.id) > 0;
+            is_heard.then(|| (partition, self.carried(&neighbours, partition).cost))
+        })
+    }
+
+    pub(super) fn forecast_for(&self, partition: &str) -> Option<&Forecast<'a>> {
+        self.forecasts.iter().find(|forecast| forecast.partition == partition)
+    }
+
+    pub(super) fn has_failed_on(&self, partition: &str) -> bool {
+        self.failures.is_some_and(|failures| failures.partitions.iter().any(|name| name == partition))
+    }
+
     /// Why the evidence does not support a move. Similar apps vote only now, since a submit asks about few partitions.
-    fn weakness(&self, there: &Forecast<'_>) -> Option<Bar> {
+    pub(super) fn weakness(&self, there: &Forecast<'_>) -> Option<Bar> {
         let (None, Some(venue)) = (there.doubt, there.venue) else { return there.doubt };
+        let here = &self.forecasts[0];
+        let is_better = there.cost < here.cost;
+        // They would have sent the app here. Its own runs outrank them, and take that back as soon as they can.
+        let takes_back = || {
+            let gap = self.goal.gap(here, there);
+            there.runs > 0 && gap.gain > 0.0 && gap.is_clear() && self.others_agree(there, venue, false)
+        };
+        (!self.others_agree(there, venue, is_better) && !takes_back()).then_some(Bar::Disagreement)
+    }
+
+    /// Whether similar apps agree that `there` is better, or else that it is worse.
+    fn others_agree(&self, there: &Forecast<'_>, venue: Venue, is_better: bool) -> bool {
         let route = self.cuts.partition_point(|cut| cut.to < venue)..self.cuts.partition_point(|cut| cut.to <= venue);
         let mut neighbours = Neighbours::default();
-        neighbours.gather(&self.cuts[route], self.watts, self.entry.id);
-        let (here, carbon) = (&self.forecasts[0], self.question.carbon(there.partition)?);
-        let same_way = |link: &Link| {
+        neighbours.gather(&self.cuts[route], self.traits, self.entry.id);
+        let (here, carbon) = (&self.forecasts[0], self.question.carbon(there.partition).unwrap_or(1.0));
+        let gain = |link: &Link| {
             let cost = self.goal.cost_scaled(here, link.energy.exp().into(), link.time.exp().into(), carbon);
-            (cost < here.cost) == (there.cost < here.cost)
+            ((here.cost / cost) as f32).ln() * if is_better { 1.0 } else { -1.0 }
         };
-        (!neighbours.agree(same_way)).then_some(Bar::Disagreement)
+        let error = |link: &Link| match (self.goal.objective, link.errors()) {
+            (Objective::Cr, [energy, time]) => energy + time,
+            (Objective::Energy | Objective::Carbon, [energy, _]) => energy,
+            (Objective::Time, [_, time]) => time,
+        };
+        neighbours.agree(gain, error)
     }
 
     /// The forecasts that can be compared with the first.
-    fn firm(&self) -> impl Iterator<Item = &Forecast<'a>> {
+    pub(super) fn firm(&self) -> impl Iterator<Item = &Forecast<'a>> {
         self.forecasts.iter().skip(1).filter(|forecast| self.weakness(forecast).is_none())
     }
 
@@ -243,118 +312,12 @@ impl<'a> Assessment<'a> {
         self.goal.demand.work
     }
 
-    /// Why the job cannot reach its RA where it would go.
-    pub fn unfit_here(&self) -> Option<Bar> {
-        match self.here() {
-            Some(here) => self.accuracy_bar(here),
-            None => self.question.lacks_accuracy(self.question.current()?).then_some(Bar::DeclaredAccuracy),
-        }
-    }
-
-    /// Why the job should not be sent to the partition of `forecast`.
-    pub fn bar(&self, forecast: &Forecast<'_>) -> Option<Bar> {
-        if self.here().is_some_and(|here| here.partition == forecast.partition) {
-            return self.accuracy_bar(forecast);
-        }
-        self.site_bar(forecast).or_else(|| self.accuracy_bar(forecast)).or_else(|| self.doubt(forecast))
-    }
-
-    /// Whether the job could run there and reach its RA, however little evidence there is.
-    pub(super) fn is_open(&self, forecast: &Forecast<'_>) -> bool {
-        let is_current = self.question.current() == Some(forecast.partition);
-        (is_current || self.site_bar(forecast).is_none()) && self.accuracy_bar(forecast).is_none()
-    }
-
-    /// The partition to move to, among those `allowed`. None means stay.
-    pub fn best(&self, allowed: impl Fn(&Forecast<'_>) -> bool) -> Option<&Forecast<'a>> {
-        let to_beat = match (self.here(), self.unfit_here(), self.question.current()) {
-            (_, Some(_), _) => f64::INFINITY,
-            (Some(here), None, _) => here.cost * (1.0 - LEAST_GAIN),
-            (None, None, Some(_)) => return None,
-            // With nowhere to stay, the best is named if anything could be compared with it, or was ruled out.
-            (None, None, None) if self.firm().next().is_some() => f64::INFINITY,
-            (None, None, None) if self.forecasts.iter().any(|other| self.accuracy_bar(other).is_some()) => {
-                f64::INFINITY
-            }
-            (None, None, None) => return None,
-        };
-        let mut candidates: Vec<&Forecast<'a>> = Vec::with_capacity(self.forecasts.len());
-        candidates.extend(self.forecasts.iter().filter(|forecast| forecast.cost < to_beat));
-        // The first is nearly always taken, so they are not sorted.
-        loop {
-            let cheapest =
-                (0..candidates.len()).min_by(|&left, &right| candidates[left].cost.total_cmp(&candidates[right].cost));
-            let forecast = candidates.remove(cheapest?);
-            if allowed(forecast) && self.bar(forecast).is_none() {
-                return Some(forecast);
-            }
-        }
-    }
-
     /// What the app's usual overshoot would cost this job.
     pub fn overkill(&self) -> Option<Overkill> {
-        self.entry.digest.places[self.forecasts[0].place?].usual_overkill(self.question.request.tags.ra?)
+        self.place(&self.forecasts[0])?.usual_overkill(self.question.request.tags.ra?)
     }
 
-    /// The GPUs that `forecast` counts on, where the job asks for none.
-    pub fn missing_gpus(&self, forecast: &Forecast<'_>) -> Option<u32> {
-        (self.goal.demand.size.gpus == 0 && forecast.size.gpus > 0).then_some(forecast.size.gpus)
-    }
-
-    /// Whether `forecast` takes a job that asks for no GPU to GPU nodes from elsewhere.
-    pub(super) fn newly_on_gpus(&self, forecast: &Forecast<'_>) -> bool {
-        let only_gpus = |name| self.question.cluster.partition(name).is_some_and(|live| live.has_only_gpu_nodes());
-        self.goal.demand.size.gpus == 0
-            && only_gpus(forecast.partition)
-            && !self.question.current().is_some_and(only_gpus)
-    }
-
-    fn doubt(&self, forecast: &Forecast<'_>) -> Option<Bar> {
-        let usable_here = self.here().filter(|here| self.accuracy_bar(here).is_none());
-        match (self.weakness(forecast), usable_here) {
-            // A job that has to leave needs no comparison with the partition that it leaves.
-            (Some(Bar::TooFewRuns | Bar::Spread), None)
-                if forecast.runs >= super::ENOUGH && self.unfit_here().is_some() =>
-            {
-                None
-            }
-            (None, Some(here)) => {
-                let cap = self.question.advice.max_slowdown?;
-                (forecast.seconds() > here.seconds() * cap).then_some(Bar::Slowdown)
-            }
-            (None, None) if self.question.current().is_none() => {
-                let cap = self.question.advice.max_slowdown?;
-                let mut usable =
-                    self.forecasts.iter().filter(|other| self.is_open(other) && self.weakness(other).is_none());
-                usable.any(|other| forecast.seconds() > other.seconds() * cap).then_some(Bar::Slowdown)
-            }
-            (doubt, _) => doubt,
-        }
-    }
-
-    fn site_bar(&self, forecast: &Forecast<'_>) -> Option<Bar> {
-        let Question { request, cluster, advice, .. } = self.question;
-        if advice.exclude.iter().any(|name| name == forecast.partition) {
-            return Some(Bar::Excluded);
-        }
-        cluster.partitions.as_ref()?;
-        let Some(live) = cluster.partition(forecast.partition) else { return Some(Bar::Down) };
-        // An imported run does not say what it held. That the site ran it on GPU nodes is taken as a sign.
-        let uses_gpus = forecast.size.gpus > 0
-            || forecast.place.is_some_and(|index| self.entry.digest.places[index].size.cores == 0);
-        let gpus = self.missing_gpus(forecast).unwrap_or(0);
-        live.bar(request, cluster.defaults.get(&request.uid), gpus, forecast.seconds())
-            .or_else(|| (!uses_gpus && self.newly_on_gpus(forecast)).then_some(Bar::Gpus))
-    }
-
-    fn accuracy_bar(&self, forecast: &Forecast<'_>) -> Option<Bar> {
-        if self.question.lacks_accuracy(forecast.partition) {
-            return Some(Bar::DeclaredAccuracy);
-        }
-        let (required, places) = (self.question.request.tags.ra?, &self.entry.digest.places);
-        let mut reported = places.iter().filter_map(|place| Some((&place.partition, place.accuracy?.best))).peekable();
-        reported.peek()?;
-        (!reported.any(|(partition, best)| partition == forecast.partition && best >= required))
-            .then_some(Bar::AccuracyNotSeen)
+    pub(super) fn place(&self, forecast: &Forecast<'_>) -> Option<&'a Place> {
+        self.entry.digest.places.get(forecast.place?)
     }
 }

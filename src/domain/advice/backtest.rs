@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
+use super::forecast::MAX_MARGIN;
+use super::place::Estimate;
 use super::{AdviceSettings, Bar, Catalogue, Cluster, Digest, Entry, Evidence, Forecast, MAX_RUNS, Objective, Owner};
-use super::{Question, Request, Run, Runs};
+use super::{Assessment, Question, Request, Run, Runs};
 use crate::domain::energy::Boundary;
 use crate::domain::job::Job;
 use crate::domain::metric::{History, MetricSettings, Reference};
@@ -17,6 +19,8 @@ const BATCHES: usize = 1024;
 /// Hindsight takes this many runs a partition from around a job's time, and is renewed every so many jobs.
 const HINDSIGHT_RUNS: usize = 15;
 const HINDSIGHT_JOBS: usize = 4;
+/// A difference is real when it is as rare by chance as so many deviations: about one time in a thousand.
+const REAL: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
@@ -34,14 +38,62 @@ pub struct Outcome {
     pub moved_for_worse: u64,
     /// Moves to where the app never ran. Their outcome is unknown, so they count as staying.
     pub unverified: u64,
+    /// Moves whose gain or loss hindsight cannot tell from chance. They count as staying too.
+    #[serde(default)]
+    pub unproven: u64,
     pub ran: Totals,
     pub advised: Totals,
     pub best: Totals,
+    /// The totals with every difference at the low end of its 90% range, and at the high end.
+    #[serde(default)]
+    pub advised_range: Option<[Totals; 2]>,
+    #[serde(default)]
+    pub best_range: Option<[Totals; 2]>,
     /// The part of the `predicted` jobs whose energy lay in the range given for where they ran.
     pub range_held: Option<f64>,
     pub predicted: u64,
     /// The boundaries that the totals add up.
     pub boundaries: BTreeSet<Boundary>,
+}
+
+/// What a real difference between two partitions does to a job: the low end, the best figure and the high end of each factor.
+#[derive(Clone, Copy, Debug)]
+struct Move {
+    energy: [f64; 3],
+    time: [f64; 3],
+    cost: f64,
+}
+
+impl Move {
+    const STAY: Self = Self { energy: [1.0; 3], time: [1.0; 3], cost: 1.0 };
+
+    /// None unless the difference is real. The more partitions there are, the more of them are lucky.
+    fn between(assessment: &Assessment<'_>, partition: &str) -> Option<Self> {
+        let (here, there) = (assessment.here()?, assessment.forecast_for(partition)?);
+        let (gap, others) = (assessment.goal.gap(here, there), assessment.forecasts.len() as f64 - 1.0);
+        let factors = |here: Estimate, there: Estimate| {
+            let margin = here.gap_to(there).margin().min(MAX_MARGIN);
+            [-margin, 0.0, margin].map(|shift| there.value / here.value * shift.exp())
+        };
+        let is_real = is_comparable(there) && gap.has_repeats && gap.exceeds((REAL * REAL + 2.0 * others.ln()).sqrt());
+        (is_real && gap.gain != 0.0).then(|| Self {
+            energy: factors(here.energy, there.energy),
+            time: factors(here.time, there.time),
+            cost: there.cost / here.cost,
+        })
+    }
+
+    fn add(self, run: &Run, totals: &mut Totals, range: &mut Option<[Totals; 2]>) {
+        let [low, high] = range.get_or_insert_default();
+        for (index, totals) in [low, totals, high].into_iter().enumerate() {
+            totals.joules += run.joules * self.energy[index];
+            totals.seconds += run.seconds * self.time[index];
+        }
+    }
+}
+
+fn is_comparable(there: &Forecast<'_>) -> bool {
+    !matches!(there.doubt, Some(Bar::Boundary | Bar::NoCarbonFactor))
 }
 
 #[derive(Debug)]
@@ -107,12 +159,21 @@ impl<'a> Backtest<'a> {
             (!held.is_empty()).then(|| held.iter().filter(|&&held| held).count() as f64 / held.len() as f64);
         for (number, (_, indices)) in self.histories.iter().enumerate() {
             let all = self.evidence(number);
+            let is_long = all.partitions.len() > 1
+                && all.partitions.values().any(|runs| runs.oldest_first.len() > HINDSIGHT_RUNS);
+            let whole: Vec<_> = is_long.then(|| self.entry(number, &around(&all, None))).into_iter().collect();
             let undated = indices.partition_point(|&index| self.jobs[index].start.is_none());
             for spell in [&indices[..undated]].into_iter().chain(indices[undated..].chunks(HINDSIGHT_JOBS)) {
                 let Some(&middle) = spell.get(spell.len() / 2) else { continue };
                 let hindsight = [self.entry(number, &around(&all, self.jobs[middle].run.end))];
                 for &index in spell {
-                    self.judge(&self.jobs[index], advised[index].as_deref(), &hindsight, cluster, &mut outcome);
+                    self.judge(
+                        &self.jobs[index],
+                        advised[index].as_deref(),
+                        [&hindsight, &whole],
+                        cluster,
+                        &mut outcome,
+                    );
                 }
             }
         }
@@ -160,40 +221,46 @@ impl<'a> Backtest<'a> {
         (advised, held)
     }
 
-    /// Scales what the job really took by how the partitions compare in hindsight.
-    fn judge(&self, job: &Past, advised: Option<&str>, hindsight: &[Entry], cluster: &Cluster, outcome: &mut Outcome) {
+    /// Scales what the job really took by how the partitions compare in `hindsight`: by the runs from around its time
+    /// or, where those are too few to tell but point the same way, by all.
+    fn judge(
+        &self,
+        job: &Past,
+        advised: Option<&str>,
+        hindsight: [&[Entry]; 2],
+        cluster: &Cluster,
+        outcome: &mut Outcome,
+    ) {
         let request = self.request(job);
-        let assessment = self.question(&request, &self.nobody_else, cluster).assess(hindsight);
-        let (mut to_advised, mut to_best) = ((1.0, 1.0), (1.0, 1.0));
-        let mut verified = false;
-        if let Some((assessment, here)) =
-            assessment.as_ref().and_then(|assessment| Some((assessment, assessment.here()?)))
-        {
-            let change = |there: &Forecast<'_>| (there.joules() / here.joules(), there.seconds() / here.seconds());
-            let comparable = || {
-                assessment
-                    .forecasts
-                    .iter()
-                    .filter(|there| !matches!(there.doubt, Some(Bar::Boundary | Bar::NoCarbonFactor)))
+        let [near, whole] =
+            hindsight.map(|entries| self.question(&request, &self.nobody_else, cluster).assess(entries));
+        let (mut to_advised, mut to_best, mut verified) = (None, None, false);
+        if let Some((near, here)) = near.as_ref().and_then(|near| Some((near, near.here()?))) {
+            let real = |there: &Forecast<'_>| {
+                let agrees = |found: &Move| (found.cost < 1.0) == (there.cost < here.cost);
+                Move::between(near, there.partition)
+                    .or_else(|| Move::between(whole.as_ref()?, there.partition).filter(agrees))
             };
-            if let Some(there) = comparable().find(|there| Some(there.partition) == advised) {
-                (to_advised, verified) = (change(there), true);
-                outcome.moved_for_worse += u64::from(there.cost > here.cost && assessment.unfit_here().is_none());
+            let must_leave = near.unfit_here().is_some();
+            if let Some(there) = advised.and_then(|name| near.forecast_for(name)).filter(|there| is_comparable(there)) {
+                (to_advised, verified) = (real(there), true);
+                outcome.moved_for_worse += u64::from(to_advised.is_some_and(|found| found.cost > 1.0) && !must_leave);
+                outcome.unproven += u64::from(to_advised.is_none());
             }
-            let in_time = |there: &Forecast<'_>| self.advice.max_slowdown.is_none_or(|cap| change(there).1 <= cap);
-            let possible = comparable().filter(|there| assessment.is_open(there) && in_time(there));
-            to_best = possible.min_by(|left, right| left.cost.total_cmp(&right.cost)).map_or(to_best, change);
+            let is_choice = |found: &Move| {
+                let is_gain = found.cost < 1.0 && !self.advice.is_too_hungry(found.energy[1]);
+                (must_leave || is_gain) && !self.advice.is_too_slow(found.time[1])
+            };
+            let others = near.forecasts.iter().skip(1).filter(|there| near.is_open(there));
+            to_best = others.filter_map(real).filter(is_choice).min_by(|left, right| left.cost.total_cmp(&right.cost));
         }
         outcome.jobs += 1;
         outcome.moved += u64::from(advised.is_some());
         outcome.unverified += u64::from(advised.is_some() && !verified);
         outcome.boundaries.insert(job.run.boundary.clone());
-        for (totals, (energy, time)) in
-            [(&mut outcome.ran, (1.0, 1.0)), (&mut outcome.advised, to_advised), (&mut outcome.best, to_best)]
-        {
-            totals.joules += job.run.joules * energy;
-            totals.seconds += job.run.seconds * time;
-        }
+        Move::STAY.add(&job.run, &mut outcome.ran, &mut None);
+        to_advised.unwrap_or(Move::STAY).add(&job.run, &mut outcome.advised, &mut outcome.advised_range);
+        to_best.unwrap_or(Move::STAY).add(&job.run, &mut outcome.best, &mut outcome.best_range);
     }
 
     fn evidence(&self, number: usize) -> Evidence {

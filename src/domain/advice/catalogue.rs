@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Digest;
 use super::place::Place;
-use super::similar::{Link, Pool, Route, Venue};
+use super::similar::{self, Link, Pool, Route, Venue};
 use crate::domain::energy::Boundary;
 
 const SHARDS: usize = 8192;
@@ -100,6 +100,11 @@ impl Catalogue {
         &self.venues[usize::from(venue)].0
     }
 
+    /// Each partition on which some app has run, with the boundary of those runs and whether they used GPUs.
+    pub(super) fn venues(&self) -> &[(String, Boundary, bool)] {
+        &self.venues
+    }
+
     pub fn update(self) -> Update {
         Update { catalogue: self, changed: Vec::new(), offered: HashSet::new() }
     }
@@ -110,10 +115,13 @@ impl Catalogue {
         places.sort_by_key(|place| std::cmp::Reverse(place.runs));
         let numbered: Vec<(Venue, &Place)> =
             places.into_iter().take(MAX_LINKED_PLACES).filter_map(|place| Some((self.number(place)?, place))).collect();
+        let program = similar::program(&entry.app);
         for &(start, from) in &numbered {
             let alike = |to: &Place| to.boundary == from.boundary && (to.size.gpus > 0) == (from.size.gpus > 0);
             let ends = numbered.iter().filter(|&&(end, to)| end != start && alike(to));
-            links.extend(ends.filter_map(|&(end, to)| Some(((start, end), Link::between(entry.id, from, to)?))));
+            links.extend(
+                ends.filter_map(|&(end, to)| Some(((start, end), Link::between(entry.id, program, from, to)?))),
+            );
         }
     }
 
@@ -146,6 +154,14 @@ impl Update {
 
     pub fn put_entry(&mut self, entry: &Entry) {
         self.insert(entry, &entry.encode());
+    }
+
+    /// For a catalogue that is given only some of the histories: others have run there.
+    pub(crate) fn put_venue(&mut self, venue: (String, Boundary, bool)) {
+        let venues = &mut self.catalogue.venues;
+        if venues.len() < Venue::MAX.into() && !venues.contains(&venue) {
+            venues.push(venue);
+        }
     }
 
     fn insert(&mut self, entry: &Entry, bytes: &[u8]) {

@@ -43,6 +43,10 @@ impl Curve {
         }
     }
 
+    pub fn flat() -> Self {
+        Self { base: 1.0, knots: Vec::new() }
+    }
+
     pub fn shift(&mut self, logarithm: f64) {
         self.base = compact(f64::from(self.base) * logarithm.exp());
     }

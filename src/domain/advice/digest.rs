@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::noise::Noise;
 use super::place::{Overkill, Place, overshoots};
 use super::stats::{RECENT, compact};
 use super::{ENOUGH, Failures, Run};
@@ -33,6 +34,8 @@ pub struct Runs {
 pub struct Digest {
     pub(super) latest: i64,
     pub(super) reference: Option<Pace>,
+    /// The site chose the reference.
+    pub(super) is_named: bool,
     /// Within a partition, the one used last comes first.
     pub(super) places: Vec<Place>,
     /// Only in a user's own history in the default unit, since a job that fails seldom gets to report its work.
@@ -57,15 +60,30 @@ impl From<&Reference> for Pace {
 impl Digest {
     pub fn of(evidence: &Evidence) -> Self {
         let mut places: Vec<Place> = Vec::new();
+        let mut spans = Vec::new();
         for (partition, runs) in &evidence.partitions {
             let first = runs.first.as_ref().map(Pace::from);
-            places.extend(runs.comparable().iter().map(|runs| Place::fit(partition, runs, first)));
+            for runs in runs.comparable() {
+                let ends = runs.iter().filter_map(|run| run.end);
+                spans.push(ends.clone().min().zip(ends.max()));
+                places.push(Place::fit(partition, &runs, first));
+            }
         }
+        for (place, span) in places.iter_mut().zip(&spans) {
+            let Some((first, last)) = *span else { continue };
+            let count = |others: usize| u8::try_from(others).unwrap_or(u8::MAX);
+            place.earlier = count(spans.iter().flatten().filter(|other| other.0 < first).count());
+            place.later = count(spans.iter().flatten().filter(|other| other.1 > last).count());
+        }
+        Noise::pool(places.iter_mut().map(|place| &mut place.energy.noise));
+        Noise::pool(places.iter_mut().map(|place| &mut place.time.noise));
         let lenders = places.iter().filter(|place| place.is_enough() && place.shows_cost_of_accuracy());
         if let Some(lender) = lenders.max_by_key(|place| place.runs).cloned() {
             places.iter_mut().for_each(|place| place.borrow_curves(&lender));
         }
-        Self { latest: evidence.latest, reference: evidence.reference.as_ref().map(Pace::from), places, failures: None }
+        let reference = evidence.reference.as_ref();
+        let is_named = reference.is_some_and(|reference| reference.named);
+        Self { latest: evidence.latest, reference: reference.map(Pace::from), is_named, places, failures: None }
     }
 
     /// What `run` spent on accuracy beyond its RA, by the curve of its own partition or else of the best known one.

@@ -3,13 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use super::digest::Pace;
+use super::noise::Gap;
 use super::place::{Demand, Estimate, Place};
 use super::similar::Venue;
+use super::stats::compact;
 use super::{Bar, Objective};
 use crate::domain::metric::{self, Size, Weights};
 
 /// Keeps a range finite, however wild the runs.
-const MAX_MARGIN: f64 = 20.0;
+pub const MAX_MARGIN: f64 = 20.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -28,7 +30,8 @@ pub struct Forecast<'a> {
     pub runs: u32,
     pub similar_apps: u32,
     pub size: Size,
-    pub(super) scalability: f64,
+    /// Against the app's first run there, as the record will have it; and against the least size, for the ranking.
+    pub(super) scalability: [f64; 2],
     pub(super) latency_seconds: Option<f64>,
     /// By the objective; lower is better.
     pub cost: f64,
@@ -68,6 +71,21 @@ impl Forecast<'_> {
     }
 }
 
+impl Estimate {
+    pub(super) fn gap_to(self, there: Self) -> Gap {
+        Gap::between((self.value, self.noise), (there.value, there.noise))
+    }
+}
+
+impl Pace {
+    /// That of the slowest of `places`, each at its least size.
+    pub(super) fn slowest(places: &[Place], demand: &Demand) -> Self {
+        let seconds = places.iter().map(|place| place.seconds(&place.smallest(demand)).value).fold(0.0, f64::max);
+        let latency_seconds = places.iter().filter_map(|place| place.latency_seconds).reduce(f32::max);
+        Self { throughput: compact(demand.work / seconds), latency_seconds, size: Size::default() }
+    }
+}
+
 fn range(value: f64, margin: f64) -> [f64; 2] {
     let margin = margin.min(MAX_MARGIN);
     [value * (-margin).exp(), value * margin.exp()]
@@ -82,6 +100,8 @@ pub struct Goal {
     pub accuracy_given: bool,
     pub work_given: bool,
     pub reference: Pace,
+    /// Stands for the reference in the ranking, which must not depend on where the app happened to run first.
+    pub yardstick: Pace,
     pub weights: Weights,
     pub edge_beta: f64,
     pub cf: f64,
@@ -100,6 +120,11 @@ impl Goal {
         let (time, size) = (predict(Place::seconds), place.size_for(&self.demand));
         let throughput = self.demand.work / time.value;
         let efficiency = |first: Pace| metric::scalability(throughput / f64::from(first.throughput), size, first.size);
+        let from_smallest = || {
+            let smallest = place.smallest(&self.demand);
+            metric::scalability(place.seconds(&smallest).value / time.value, size, smallest.size)
+        };
+        let has_sizes = place.sizes.as_ref().is_some_and(|sizes| sizes.least < sizes.most);
         let unjudged = Forecast {
             partition,
             energy: predict(Place::joules),
@@ -108,7 +133,7 @@ impl Goal {
             runs: place.runs,
             similar_apps: 0,
             size,
-            scalability: place.first.map_or(1.0, efficiency),
+            scalability: [place.first.map_or(1.0, efficiency), if has_sizes { from_smallest() } else { 1.0 }],
             latency_seconds: place.latency_seconds.map(f64::from),
             cost: 0.0,
             doubt: None,
@@ -129,7 +154,8 @@ impl Goal {
         let (joules, seconds) = (here.joules() * energy, here.seconds() * time);
         match self.objective {
             Objective::Cr => {
-                self.cr(joules, seconds, here.latency_seconds.map(|own| own * time), here.scalability).recip()
+                let latency = here.latency_seconds.map(|own| own * time);
+                self.cr(self.yardstick, joules, seconds, latency, here.scalability[1]).recip()
             }
             Objective::Energy => joules,
             Objective::Time => seconds,
@@ -137,24 +163,25 @@ impl Goal {
         }
     }
 
-    /// The spread of the logarithm of the cost from run to run.
-    pub fn spread(&self, place: &Place) -> f64 {
-        let (energy, time) = (f64::from(place.energy.spread), f64::from(place.time.spread));
-        match self.objective {
-            Objective::Cr => energy + time * (self.weights.throughput + self.weights.latency),
-            Objective::Energy | Objective::Carbon => energy,
-            Objective::Time => time,
-        }
+    /// By the objective, between two forecasts from the app's own runs.
+    pub fn gap(&self, here: &Forecast<'_>, there: &Forecast<'_>) -> Gap {
+        let side = |Forecast { energy, time, cost, .. }: &Forecast<'_>| match self.objective {
+            Objective::Cr => (*cost, energy.noise.times(time.noise, self.weights.throughput + self.weights.latency)),
+            Objective::Energy | Objective::Carbon => (*cost, energy.noise),
+            Objective::Time => (*cost, time.noise),
+        };
+        Gap::between(side(here), side(there))
     }
 
     fn judge<'a>(&self, forecast: Forecast<'a>, carbon: f64) -> Forecast<'a> {
-        let cr = self.cr(forecast.joules(), forecast.seconds(), forecast.latency_seconds, forecast.scalability);
+        let Forecast { energy, time, latency_seconds, scalability: [scalability, _], .. } = forecast;
+        let cr = self.cr(self.reference, energy.value, time.value, latency_seconds, scalability);
         Forecast { cr, cost: self.cost_scaled(&forecast, 1.0, 1.0, carbon), ..forecast }
     }
 
-    fn cr(&self, joules: f64, seconds: f64, latency: Option<f64>, scalability: f64) -> f64 {
-        let throughput = self.demand.work / (seconds * f64::from(self.reference.throughput));
-        let tagged = self.reference.latency_seconds.zip(latency).map(|(reference, own)| f64::from(reference) / own);
+    fn cr(&self, reference: Pace, joules: f64, seconds: f64, latency: Option<f64>, scalability: f64) -> f64 {
+        let throughput = self.demand.work / (seconds * f64::from(reference.throughput));
+        let tagged = reference.latency_seconds.zip(latency).map(|(reference, own)| f64::from(reference) / own);
         let a = self.weights.a(throughput, tagged.unwrap_or(throughput), scalability);
         let eerc = metric::eerc(self.demand.work, joules, seconds, self.edge_beta * latency.unwrap_or(0.0));
         metric::ratio(a, eerc, self.cf, self.ra)

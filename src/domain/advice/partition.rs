@@ -55,6 +55,8 @@ pub struct Partition {
     pub max_memory_mb_per_node: Option<u64>,
     /// The nodes that can take jobs (not down, drained or failed), like ones counted together.
     pub shapes: Vec<NodeShape>,
+    /// A hash of its list of nodes, by which two partitions are seen to be the same hardware.
+    pub node_list: Option<u32>,
     /// How long jobs have lately waited here.
     pub typical_wait_seconds: Option<f64>,
 }

@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::cost::{Cost, Point};
 use super::curve::{Curve, log_odds};
 use super::digest::Pace;
+use super::noise::Noise;
+use super::sizes::Sizes;
 use super::stats::{self, RECENT, median_or_zero};
 use super::{ENOUGH, Run};
 use crate::domain::energy::Boundary;
@@ -26,7 +29,7 @@ pub struct Place {
     pub unlike: bool,
     /// The typical size, for which the curves hold.
     pub size: Size,
-    sizes: Option<Sizes>,
+    pub sizes: Option<Sizes>,
     /// The typical amount of work, for which `energy` and `time` hold. It may itself grow with accuracy.
     work: Curve,
     pub energy: Cost,
@@ -37,13 +40,9 @@ pub struct Place {
     pub latency_seconds: Option<f32>,
     /// The app's first good run on the partition.
     pub first: Option<Pace>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Sizes {
-    measure: Measure,
-    least: u32,
-    most: u32,
+    /// How many of the app's places it ran on before this one, and after its last run here.
+    pub earlier: u8,
+    pub later: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,16 +53,6 @@ pub struct Accuracy {
     usual: [f32; 2],
     /// What the latest runs required (0 for nothing) and what they reached, unless they stopped at their own RA.
     unchecked: Option<(f64, f64)>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cost {
-    curve: Curve,
-    /// The cost goes as size to this power. None where one size was seen.
-    exponent: Option<f32>,
-    /// The standard deviation of the logarithm from run to run.
-    pub spread: f32,
-    margin: f32,
 }
 
 /// What a job asks of a place. Zeroes in `size` stand for the typical.
@@ -81,6 +70,7 @@ pub struct Estimate {
     pub value: f64,
     /// Half the width of the 90% range, as a logarithm.
     pub margin: f64,
+    pub noise: Noise,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,9 +81,6 @@ pub struct Overkill {
     pub saving: f64,
 }
 
-/// One run as a fit sees it: log-odds, the logarithm of its size over the typical, and the logarithm of a cost.
-type Point = (Option<f64>, f64, f64);
-
 impl Place {
     /// `runs` are not empty, and newest first.
     pub fn fit(partition: &str, runs: &[&Run], first: Option<Pace>) -> Self {
@@ -101,18 +88,20 @@ impl Place {
             |measure| middles(runs.iter().map(|run| run.size.get(measure)), u32::cmp).map_or(0, |[_, upper]| upper);
         let size =
             Size { gpus: typical(Measure::Gpus), cores: typical(Measure::Cores), nodes: typical(Measure::Nodes) };
-        let sizes = Measure::common(runs.iter().map(|run| run.size)).map(|measure| {
-            let all = runs.iter().map(|run| run.size.get(measure));
-            Sizes { measure, least: all.clone().min().unwrap_or(1), most: all.max().unwrap_or(1) }
-        });
-        let resize = |run: &Run| sizes.map_or(0.0, |sizes| ratio(run.size, size, sizes.measure).ln());
+        let sizes = Sizes::of(runs);
+        let amount = |size: Size| sizes.as_ref().map_or(1.0, |sizes| f64::from(size.get(sizes.measure)));
         let odds: Vec<_> = runs.iter().map(|run| run.accuracy.map(log_odds)).collect();
         let work = Curve::fit(runs.iter().zip(&odds).map(|(run, &x)| (x, run.amount().ln())));
         // Without dates, or with one date for all, the order of the runs says nothing about drift.
         let dated = runs[0].end.is_some() && runs[0].end != runs[runs.len() - 1].end;
         let cost = |of: fn(&Run) -> f64| {
-            let point = |(run, &x): (&&Run, _)| (x, resize(run), (of(run) / run.amount() * work.at(x)).ln());
-            Cost::fit(&runs.iter().zip(&odds).map(point).collect::<Vec<_>>(), dated)
+            let point = |(run, &log_odds): (&&Run, _)| Point {
+                log_odds,
+                size: amount(run.size),
+                resize: (amount(run.size) / amount(size)).ln(),
+                cost: (of(run) / run.amount() * work.at(log_odds)).ln(),
+            };
+            Cost::fit(&runs.iter().zip(&odds).map(point).collect::<Vec<_>>(), sizes.as_ref(), dated)
         };
         let present = if dated { &runs[..runs.len().min(RECENT)] } else { runs };
         Self {
@@ -121,14 +110,16 @@ impl Place {
             runs: runs.len() as u32,
             unlike: runs.iter().any(|run| run.work.is_none() || run.user != runs[0].user),
             size,
-            sizes,
             energy: cost(|run| run.joules),
             time: cost(|run| run.seconds),
+            sizes,
             work,
             accuracy: Accuracy::of(runs, present),
             borrowed: false,
             latency_seconds: median(present.iter().filter_map(|run| run.latency_seconds)).map(stats::compact),
             first,
+            earlier: 0,
+            later: 0,
         }
     }
 
@@ -156,7 +147,7 @@ impl Place {
 
     /// The least size seen, in cores, where cores are the measure.
     pub fn least_cores(&self) -> Option<u32> {
-        self.sizes.filter(|sizes| sizes.measure == Measure::Cores).map(|sizes| sizes.least)
+        self.sizes.as_ref().filter(|sizes| sizes.measure == Measure::Cores).map(|sizes| sizes.least)
     }
 
     /// The demand that a typical run makes at `accuracy`.
@@ -167,7 +158,7 @@ impl Place {
 
     /// The size at which `demand` would run here.
     pub fn size_for(&self, demand: &Demand) -> Size {
-        let (Some(Sizes { measure, .. }), asked) = (self.sizes, demand.size) else { return self.size };
+        let (&Some(Sizes { measure, .. }), asked) = (&self.sizes, demand.size) else { return self.size };
         let cores_a_node = self.size.cores.checked_div(self.size.nodes).unwrap_or(0);
         if measure == Measure::Cores && cores_a_node > 0 && (demand.whole_nodes || asked.cores == 0) {
             let nodes = asked.nodes.max(asked.cores.div_ceil(cores_a_node));
@@ -178,6 +169,12 @@ impl Place {
             };
         }
         if asked.get(measure) > 0 { asked } else { self.size }
+    }
+
+    /// `demand` at the least size seen.
+    pub fn smallest(&self, demand: &Demand) -> Demand {
+        let size = self.sizes.as_ref().map_or(self.size, |sizes| sizes.at(sizes.least, self.size));
+        Demand { size, whole_nodes: false, ..*demand }
     }
 
     pub fn joules(&self, demand: &Demand) -> Estimate {
@@ -205,10 +202,11 @@ impl Place {
         Estimate { margin: middle.margin.hypot(distance(low).max(distance(high))), ..middle }
     }
 
-    /// Mean power a node, by which apps are found to be alike.
-    pub fn watts(&self) -> f64 {
+    /// Mean power a node, and run time: by these, apps are found to be alike.
+    pub fn watts_and_seconds(&self) -> (f64, f64) {
         let typical = self.typical(None);
-        self.joules(&typical).value / self.seconds(&typical).value / f64::from(self.size.nodes.max(1))
+        let seconds = self.seconds(&typical).value;
+        (self.joules(&typical).value / seconds / f64::from(self.size.nodes.max(1)), seconds)
     }
 
     pub fn overkill(&self, required: f64, reached: f64) -> Option<Overkill> {
@@ -233,18 +231,20 @@ impl Place {
         if self.borrowed {
             guessed += (cost.curve.at(x) / cost.curve.at(seen.map(log_odds))).ln().abs() / 2.0;
         }
-        if let Some(Sizes { measure, least, most }) = self.sizes {
-            let (least, most) = (f64::from(least), f64::from(most));
-            let asked = f64::from(self.size_for(demand).get(measure)).clamp(least / MAX_RESIZE, most * MAX_RESIZE);
-            value *= (asked / f64::from(self.size.get(measure))).powf(cost.exponent.map_or(ideal, f64::from));
+        let mut noise = cost.noise;
+        if let Some(sizes) = &self.sizes {
+            let (least, most) = (f64::from(sizes.least), f64::from(sizes.most));
+            let asked =
+                f64::from(self.size_for(demand).get(sizes.measure)).clamp(least / MAX_RESIZE, most * MAX_RESIZE);
+            value *= (asked / f64::from(self.size.get(sizes.measure))).powf(cost.exponent.map_or(ideal, f64::from));
             guessed += (asked / asked.clamp(least, most)).ln().abs() / 2.0;
+            if let Some(&(_, runs)) = sizes.measured.get(sizes.nearest(asked)) {
+                value *= sizes.between(&cost.bends, asked).exp();
+                noise = noise.among(runs);
+            }
         }
-        Estimate { value, margin: f64::from(cost.margin).hypot(guessed) }
+        Estimate { value, margin: noise.margin().hypot(guessed), noise }
     }
-}
-
-fn ratio(size: Size, typical: Size, measure: Measure) -> f64 {
-    f64::from(size.get(measure)) / f64::from(typical.get(measure))
 }
 
 pub fn overshoots(required: f64, reached: f64) -> bool {
@@ -266,37 +266,5 @@ impl Accuracy {
             unchecked: (unchecked.len() * 2 >= present.len())
                 .then(|| (median_or_zero(asked), median_or_zero(unchecked))),
         })
-    }
-}
-
-impl Cost {
-    /// Fits size and accuracy in turn, then moves the result to the level of the recent runs.
-    fn fit(points: &[Point], dated: bool) -> Self {
-        let exponent_beside = |curve: Option<&Curve>| {
-            let rest = |&(x, size, y): &Point| (size, y - curve.map_or(0.0, |curve| curve.at(x).ln()));
-            stats::slope(points.iter().map(rest).collect()).map(|exponent| exponent.clamp(-1.5, 2.0))
-        };
-        let curve_beside = |exponent: Option<f64>| {
-            Curve::fit(points.iter().map(|&(x, size, y)| (x, y - exponent.unwrap_or(0.0) * size)))
-        };
-        let mut exponent = exponent_beside(None);
-        let mut curve = curve_beside(exponent);
-        if exponent.is_some() && curve.parameters() > 1 {
-            exponent = exponent_beside(Some(&curve));
-            curve = curve_beside(exponent);
-        }
-        let residual = |&(x, size, y): &Point| y - exponent.unwrap_or(0.0) * size - curve.at(x).ln();
-        let mut residuals: Vec<f64> = points.iter().map(residual).collect();
-        let steady = if dated { stats::steady(&residuals) } else { points.len() };
-        let mut parameters = curve.parameters() + usize::from(exponent.is_some());
-        if steady < points.len() {
-            residuals.truncate(steady);
-            let drift = median_or_zero(residuals.iter().copied());
-            residuals.iter_mut().for_each(|residual| *residual -= drift);
-            curve.shift(drift);
-            parameters = 1;
-        }
-        let (spread, margin) = stats::spread_and_margin(&residuals, steady.saturating_sub(parameters));
-        Self { curve, exponent: exponent.map(|exponent| exponent as f32), spread: spread as f32, margin: margin as f32 }
     }
 }

@@ -1,5 +1,7 @@
 //! What a job asks for at submit, and what the advisor answers.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Cluster, Gres};
 use crate::domain::metric::Size;
 use crate::domain::tags::Tags;
@@ -35,6 +37,39 @@ pub struct Request {
     pub pinned: bool,
     /// Needs of its nodes something that a [`super::NodeShape`] does not show.
     pub unchecked_needs: bool,
+    pub copies: Copies,
+    /// `--test-only`.
+    pub is_test: bool,
+}
+
+/// How many runs a submit stands for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Copies {
+    #[default]
+    One,
+    /// An array whose first task can be sent elsewhere.
+    Array { first_task: u32 },
+    /// Runs that all go to one partition, such as those of a line in scrontab.
+    Inseparable,
+}
+
+impl Copies {
+    /// From `--array`, such as `0-99:2%4` or `3,7`.
+    pub fn of_array(tasks: &str) -> Self {
+        let number = |text: &str| text.trim().parse::<u32>().ok();
+        let first_two = |item: &str| {
+            let (range, step) = item.split_once(':').unwrap_or((item, "1"));
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            let (first, last) = (number(first)?, number(last)?);
+            Some([first, first.checked_add(number(step)?).filter(|&second| second <= last).unwrap_or(first)])
+        };
+        let items = tasks.split('%').next().unwrap_or_default().split(',');
+        let tasks = items.filter_map(first_two).flatten();
+        match (tasks.clone().min(), tasks.max()) {
+            (Some(first_task), Some(other)) if first_task < other => Self::Array { first_task },
+            _ => Self::Inseparable,
+        }
+    }
 }
 
 impl Request {
@@ -77,4 +112,38 @@ pub struct Verdict {
     pub message: Option<String>,
     /// Where to put the job.
     pub partition: Option<String>,
+    /// One task of the array, and where to put it for a trial.
+    pub trial_task: Option<(u32, String)>,
+}
+
+/// One task of an array that is being submitted, and where it is to run. A submit has one partition for all tasks and no
+/// job id yet, so the array is told to wait, and the service finds it by that time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ArrayTrial {
+    pub uid: u32,
+    pub name: String,
+    /// In seconds since the epoch.
+    pub begin: i64,
+    pub task: u32,
+    pub partition: String,
+}
+
+impl ArrayTrial {
+    /// The service ends the wait as soon as the task is moved.
+    pub const WAIT_SECONDS: i64 = 15;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_array_has_a_task_to_spare_only_when_it_has_two() {
+        for (tasks, first_task) in [("0-9", 0), ("5-99:2%4", 5), ("7,3", 3), ("2,4-4", 2)] {
+            assert_eq!(Copies::of_array(tasks), Copies::Array { first_task }, "{tasks}");
+        }
+        for lone in ["5", "3-3", "0-1:2", "4,4", "1%2", "", "x-y"] {
+            assert_eq!(Copies::of_array(lone), Copies::Inseparable, "{lone}");
+        }
+    }
 }

@@ -3,11 +3,13 @@
 use crate::domain::median::median;
 
 /// Makes a median absolute deviation comparable with a standard deviation.
-const MAD_TO_SIGMA: f64 = 1.4826;
+pub const MAD_TO_SIGMA: f64 = 1.4826;
 /// No two runs are taken to repeat more closely than this.
-const LEAST_NOISE: f64 = 0.01;
+pub const LEAST_NOISE: f64 = 0.01;
 /// The spread assumed before any is seen. It counts as one observation.
-const PRIOR_SPREAD: f64 = 0.1;
+pub const PRIOR_SPREAD: f64 = 0.1;
+/// The 95th percentile of the normal distribution, and so the edge of a 90% range.
+pub const Z_95: f64 = 1.645;
 /// The fewest recent runs from which a change is believed; most of them must show it.
 pub const RECENT: usize = 5;
 
@@ -21,31 +23,26 @@ pub fn median_or_zero(values: impl IntoIterator<Item = f64>) -> f64 {
     median(values).unwrap_or(0.0)
 }
 
-/// The standard deviation of residuals about zero, in which an outlier counts as only three deviations; and the
-/// margin that they call for.
-pub fn spread_and_margin(residuals: &[f64], freedom: usize) -> (f64, f64) {
-    let mut sizes: Vec<f64> = residuals.iter().map(|residual| residual.abs()).collect();
-    sizes.sort_by(f64::total_cmp);
-    // A median leaves a residual of zero for each value that it fits.
-    let free = &sizes[sizes.len().saturating_sub(freedom + 1)..];
-    let limit = 3.0 * (MAD_TO_SIGMA * median_or_zero(free.iter().copied())).max(LEAST_NOISE);
-    let spread = (sizes.iter().map(|size| size.min(limit).powi(2)).sum::<f64>() / freedom.max(1) as f64).sqrt();
-    // Where more than one run in ten is far off, those are no outliers: the range must hold them.
-    let seen = if free.len() >= 10 { free[(free.len() * 9).div_ceil(10) - 1] } else { 0.0 };
-    (spread, squared_margin(spread * spread * freedom as f64, freedom as f64).sqrt().max(seen))
-}
-
 /// The square of half the width of the interval that holds nine in ten further observations, from the sum of the
 /// `squares` of the residuals.
 pub fn squared_margin(squares: f64, freedom: f64) -> f64 {
     let each = (freedom + 1.0).recip();
-    student_95(each).powi(2) * (squares + PRIOR_SPREAD * PRIOR_SPREAD) * each * (1.0 + each)
+    student_95(freedom + 1.0).powi(2) * (squares + PRIOR_SPREAD * PRIOR_SPREAD) * each * (1.0 + each)
 }
 
 /// The 95th percentile of Student's t: within 3% from two degrees of freedom, and two's value below that.
-fn student_95(one_over_freedom: f64) -> f64 {
-    let part = one_over_freedom.min(0.5);
-    1.645 + 1.524 * part + 2.0 * part * part
+pub fn student_95(freedom: f64) -> f64 {
+    let part = freedom.max(2.0).recip();
+    Z_95 + 1.524 * part + 2.0 * part * part
+}
+
+/// The percentile of Student's t that `z` is of the normal distribution, by Fisher's series. Below two degrees of
+/// freedom it gives two's value.
+pub fn student(z: f64, freedom: f64) -> f64 {
+    let (square, part) = (z * z, freedom.max(2.0).recip());
+    let third = (((3.0 * square + 19.0) * square + 17.0) * square - 15.0) / 384.0;
+    let second = ((5.0 * square + 16.0) * square + 3.0) / 96.0;
+    z * (1.0 + ((third * part + second) * part + (square + 1.0) / 4.0) * part)
 }
 
 /// How many of `values`, newest first, describe the present: the window doubles for as long as its median
@@ -121,4 +118,16 @@ pub fn slope(mut points: Vec<(f64, f64)>) -> Option<f64> {
         levels[..index].iter().map(move |earlier| (y - earlier.1) / (x - earlier.0))
     };
     median((0..levels.len()).flat_map(from))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn students_t_is_as_in_the_tables() {
+        for (z, freedom, table) in [(Z_95, 2.0, 2.920), (Z_95, 10.0, 1.812), (1.96, 4.0, 2.776), (3.09, 8.0, 4.501)] {
+            assert!((student(z, freedom) / table - 1.0).abs() < 0.01, "{z} {freedom}");
+        }
+    }
 }

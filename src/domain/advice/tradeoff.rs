@@ -11,6 +11,9 @@ use super::{Assessment, Bar, Entry, Evidence, Forecast, Objective, Overkill, Que
 use crate::domain::energy::Boundary;
 use crate::domain::metric::{self, Measure, Size};
 
+/// Forecasts keep seven digits, so a smaller difference is none.
+const ROUNDING: f64 = 1e-5;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tradeoff {
     pub app: String,
@@ -25,6 +28,9 @@ pub struct Tradeoff {
     pub partitions: Vec<OperatingPoint>,
     /// None where no partition has enough runs and has reached `ra`.
     pub best: Option<OperatingPoint>,
+    /// A better one by the objective, which takes more energy than the bound allows.
+    #[serde(default)]
+    pub beyond_bound: Option<OperatingPoint>,
     pub overkill: Option<Overkill>,
 }
 
@@ -66,6 +72,9 @@ pub struct OperatingPoint {
     pub eerc: f64,
     pub edp: f64,
     pub joules: f64,
+    /// None where the nodes' idle power is not known.
+    #[serde(default)]
+    pub above_idle_j: Option<f64>,
     pub seconds: f64,
     pub runs: u32,
     pub out: Option<Bar>,
@@ -88,19 +97,10 @@ impl Tradeoff {
             let assessment = Question { request: &request, ..question }.assess(entries)?;
             let there = assessment.forecasts.iter().find(|there| there.partition == partition)?;
             let point = OperatingPoint::of(&assessment, there);
-            matches!(point.out, None | Some(Bar::Slowdown))
+            matches!(point.out, None | Some(Bar::Slowdown | Bar::ExtraEnergy | Bar::Noise))
                 .then_some((there.cost, OperatingPoint { out: None, ..point }))
         });
-        // The cap holds against the fastest point of any size.
-        let candidates: Vec<_> = candidates.collect();
-        let fastest = candidates.iter().map(|(_, point)| point.seconds).fold(f64::INFINITY, f64::min);
-        let in_time =
-            |point: &OperatingPoint| question.advice.max_slowdown.is_none_or(|cap| point.seconds <= fastest * cap);
-        let best = candidates
-            .into_iter()
-            .filter(|(_, point)| in_time(point))
-            .min_by(|left, right| left.0.total_cmp(&right.0))
-            .map(|(_, point)| point);
+        let [best, beyond_bound] = choose(question, candidates.collect());
         let mut forecasts = typical.forecasts.clone();
         forecasts.sort_by(|left, right| left.cost.total_cmp(&right.cost));
         Some(Self {
@@ -113,15 +113,44 @@ impl Tradeoff {
             scaling,
             partitions: forecasts.iter().map(|forecast| OperatingPoint::of(&typical, forecast)).collect(),
             best,
+            beyond_bound,
             overkill: typical.overkill(),
         })
     }
 
-    /// `partitions`, led by the best point where that is of another size.
+    /// `partitions`, led by the best point and that beyond the bound, where those are of other sizes.
     pub fn operating_points(&self) -> impl Iterator<Item = &OperatingPoint> {
         let is_listed = |best: &OperatingPoint| self.partitions.iter().any(|point| point.is_at(best));
-        self.best.iter().filter(move |best| !is_listed(best)).chain(&self.partitions)
+        self.best.iter().chain(&self.beyond_bound).filter(move |best| !is_listed(best)).chain(&self.partitions)
     }
+
+    pub(crate) fn each_point(&mut self) -> impl Iterator<Item = &mut OperatingPoint> {
+        self.best.iter_mut().chain(&mut self.beyond_bound).chain(&mut self.partitions)
+    }
+}
+
+/// The best of the `points`, each with its cost; and a better one beyond the bound on energy.
+fn choose(question: Question<'_>, mut points: Vec<(f64, OperatingPoint)>) -> [Option<OperatingPoint>; 2] {
+    let advice = question.advice;
+    let fastest = points.iter().map(|(_, point)| point.seconds).fold(f64::INFINITY, f64::min);
+    points.retain(|(_, point)| !advice.is_too_slow(point.seconds / fastest));
+    points.sort_by(|left, right| left.0.total_cmp(&right.0));
+    let thriftiest = points.iter().map(|(_, point)| point.joules).fold(f64::INFINITY, f64::min);
+    // On another grid, more joules may still be less carbon.
+    let beats = |one: &OperatingPoint, other: &OperatingPoint| {
+        let margins = [other.joules / one.joules - 1.0, other.seconds / one.seconds - 1.0];
+        margins.iter().all(|&margin| margin > -ROUNDING)
+            && margins.iter().any(|&margin| margin > 2.0 * ROUNDING)
+            && question.carbon(&one.partition) <= question.carbon(&other.partition)
+    };
+    let all = || points.iter().map(|(_, point)| point);
+    let mut unbeaten = all().filter(|point| !all().any(|other| beats(other, point))).peekable();
+    let is_within = |point: &&OperatingPoint| !advice.is_too_hungry(point.joules / thriftiest);
+    let beyond = unbeaten.next_if(|point| !is_within(point));
+    [
+        unbeaten.find(is_within).cloned(),
+        beyond.map(|point| OperatingPoint { out: Some(Bar::ExtraEnergy), ..point.clone() }),
+    ]
 }
 
 impl AccuracyPoint {
@@ -151,6 +180,7 @@ impl OperatingPoint {
             eerc: metric::eerc(assessment.work(), joules, seconds, 0.0),
             edp: joules * seconds,
             joules,
+            above_idle_j: None,
             seconds,
             runs: forecast.runs,
             out: assessment.bar(forecast),

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Assessment, Bar, Forecast, Objective, Overkill, Partition, Question, Verdict};
+use super::offers::{Manner, Offers};
+use super::{Assessment, Bar, Copies, Forecast, Objective, Overkill, Question, Request, Verdict};
 use crate::domain::record::accuracy;
 use crate::domain::tags::{Channel, Key};
 use crate::domain::text::{printable, significant};
@@ -13,76 +14,133 @@ const WORTH_SAYING: f64 = 0.1;
 const LONGER_QUEUE: (f64, f64) = (2.0, 300.0);
 
 impl Question<'_> {
+    /// As if no trial had been asked for before.
     pub fn verdict(self) -> Verdict {
-        let tags = &self.request.tags;
+        self.verdict_after(&Offers::default())
+    }
+
+    pub(crate) fn verdict_after(self, offers: &Offers) -> Verdict {
+        let (tags, mut verdict) = (&self.request.tags, Verdict::default());
         if !self.advice.speaks_to(tags) || tags.advice_off && !tags.auto_partition {
-            return Verdict::default();
+            return verdict;
         }
         let histories = self.histories();
         let mut lines: Vec<String> =
             histories.iter().filter_map(|entry| entry.digest.failures.as_ref()?.warning(&entry.app)).collect();
-        let partition = self.assess(&histories).and_then(|assessment| self.advise(&assessment, &mut lines));
-        let lines: Vec<String> = lines.iter().map(|line| printable(line)).collect();
-        Verdict { message: (!tags.advice_off && !lines.is_empty()).then(|| lines.join("\n")), partition }
-    }
-
-    /// Gives the partition to put the job on.
-    fn advise(&self, assessment: &Assessment<'_>, lines: &mut Vec<String>) -> Option<String> {
-        let current = self.current()?;
-        let movable = !self.request.pinned;
-        let may_place = movable && !self.request.unchecked_needs && self.may_place(current);
-        let placed = may_place.then(|| assessment.best(|there| assessment.can_place(current, there))).flatten();
-        if let Some(there) = placed {
-            lines.push(format!("placed on {} instead of {current}{}", there.partition, assessment.reasons(there)));
-        } else if let Some(there) = assessment.best(|_| true).filter(|there| movable && assessment.is_news(there)) {
-            let gpus = assessment.missing_gpus(there).map(|gpus| format!(" --gpus={gpus}")).unwrap_or_default();
-            let (app, reasons) = (&assessment.entry.app, assessment.reasons(there));
-            lines.push(format!("{app} would do better with -p {}{gpus} than on {current}{reasons}", there.partition));
-        } else if assessment.unfit_here() == Some(Bar::DeclaredAccuracy) {
-            lines.push(format!("{current} {}", Bar::DeclaredAccuracy));
+        // A trial of an app that keeps failing would only blame the partition.
+        let offers = lines.is_empty().then_some(offers);
+        if let Some((assessment, current)) = self.assess(&histories).zip(self.current()) {
+            let told = lines.len();
+            if self.may_place(current) {
+                verdict = assessment.place_job(current, offers, &mut lines);
+            }
+            if lines.len() == told {
+                lines.extend(assessment.suggestion(current, offers));
+            }
+            let overkill = assessment.overkill().filter(|overkill| overkill.saving >= WORTH_SAYING);
+            lines.extend(overkill.map(|overkill| format!("overkill: {overkill}")));
+            lines.extend(assessment.oversize().filter(|_| verdict.partition.is_none()).map(|size| size.to_string()));
         }
-        lines.extend(
-            assessment
-                .overkill()
-                .filter(|overkill| overkill.saving >= WORTH_SAYING)
-                .map(|overkill| format!("overkill: {overkill}")),
-        );
-        placed.map(|there| there.partition.into())
+        let lines: Vec<String> = lines.iter().map(|line| printable(line)).collect();
+        Verdict { message: (!tags.advice_off && !lines.is_empty()).then(|| lines.join("\n")), ..verdict }
     }
 
     /// A site's rule gives way to `-p`; the job's own tag does not.
     fn may_place(&self, current: &str) -> bool {
-        let tags = &self.request.tags;
-        let own_wish = tags.channels.get(&Key::Part) != Some(&Channel::SiteRule);
-        tags.auto_partition && (own_wish || self.request.partition.is_empty()) && self.interchangeable(current, current)
-    }
-
-    fn interchangeable(&self, one: &str, other: &str) -> bool {
-        let holds_both =
-            |group: &Vec<String>| [one, other].iter().all(|name| group.iter().any(|member| member == name));
-        self.advice.interchangeable.iter().any(holds_both)
+        let Request { tags, partition, pinned, unchecked_needs, .. } = self.request;
+        let own_wish = || tags.channels.get(&Key::Part) != Some(&Channel::SiteRule);
+        tags.auto_partition
+            && !(*pinned || *unchecked_needs)
+            && (partition.is_empty() || own_wish())
+            && self.advice.are_interchangeable(current, current)
     }
 }
 
 impl Assessment<'_> {
-    /// Nobody checks a move that is made for them, so it must work as submitted, and even a slow run must fit.
-    fn can_place(&self, current: &str, there: &Forecast<'_>) -> bool {
-        let Question { request, cluster, .. } = self.question;
-        let in_time = |live: &Partition| live.has_time_for(request, there.seconds_range()[1]);
-        self.question.interchangeable(current, there.partition)
+    /// For `part:auto`. Each move adds a line.
+    fn place_job(&self, current: &str, offers: Option<&Offers>, lines: &mut Vec<String>) -> Verdict {
+        let copies = self.question.request.copies;
+        let best = self.best(|there| self.can_place(current, there, there.seconds_range()[1]));
+        let is_untried = best.is_some_and(|best| best.runs == 0) && self.is_settled();
+        let needs_offer = if copies == Copies::One { !is_untried } else { copies != Copies::Inseparable };
+        let trial = offers.filter(|_| needs_offer && self.is_settled()).and_then(|offers| {
+            offers.next(self, Manner::Made, || self.trial(best, |there| self.can_make_trial(current, there)))
+        });
+        if let (Copies::One, Some(trial)) = (copies, &trial) {
+            let (there, cost) = (trial.partition, self.cost_of_trial(trial));
+            lines.push(format!("placed on {there} instead of {current}, as a trial: {cost}"));
+            return Verdict { partition: Some(there.into()), ..Verdict::default() };
+        }
+        // Many runs do not all go where the app has never been.
+        let placed = best.filter(|_| copies == Copies::One || !is_untried);
+        lines.extend(
+            placed.map(|there| format!("placed on {} instead of {current}{}", there.partition, self.reasons(there))),
+        );
+        let mut verdict = Verdict { partition: placed.map(|there| there.partition.into()), ..Verdict::default() };
+        if let (Copies::Array { first_task }, Some(trial)) = (copies, &trial) {
+            lines.push(format!(
+                "task {first_task} goes to {}, as a trial: {}",
+                trial.partition,
+                self.cost_of_trial(trial)
+            ));
+            verdict.trial_task = Some((first_task, trial.partition.into()));
+        }
+        verdict
+    }
+
+    fn suggestion(&self, current: &str, offers: Option<&Offers>) -> Option<String> {
+        let (app, request) = (&self.entry.app, self.question.request);
+        let best = self.best(|_| true);
+        if let Some(there) = best.filter(|there| !request.pinned && self.is_news(there)) {
+            let gpus = self.missing_gpus(there).map(|gpus| format!(" --gpus={gpus}")).unwrap_or_default();
+            return Some(format!(
+                "{app} would do better with -p {}{gpus} than on {current}{}",
+                there.partition,
+                self.reasons(there)
+            ));
+        }
+        if self.unfit_here() == Some(Bar::DeclaredAccuracy) {
+            return Some(format!("{current} {}", Bar::DeclaredAccuracy));
+        }
+        let offers = offers.filter(|_| self.is_settled())?;
+        // A job that can make a trial itself is not asked for it.
+        let places_itself = self.question.may_place(current) && request.copies != Copies::Inseparable;
+        let is_news =
+            |there: &Forecast<'_>| !(self.is_named(there) || places_itself && self.can_make_trial(current, there));
+        let trial = offers.next(self, Manner::Suggested, || self.trial(best, is_news))?;
+        Some(format!(
+            "{app} is worth one trial run with -p {}: {}{}",
+            trial.partition,
+            self.cost_of_trial(&trial),
+            self.queue(&trial)
+        ))
+    }
+
+    /// Nobody checks a move that is made for them, so it must work as submitted, and even a run of `seconds` must fit.
+    fn can_place(&self, current: &str, there: &Forecast<'_>, seconds: f64) -> bool {
+        let Question { request, cluster, advice, .. } = self.question;
+        advice.are_interchangeable(current, there.partition)
             && self.missing_gpus(there).is_none()
             && !self.newly_on_gpus(there)
-            && cluster.partition(there.partition).is_some_and(in_time)
+            && cluster.partition(there.partition).is_some_and(|live| live.has_time_for(request, seconds))
+    }
+
+    fn can_make_trial(&self, current: &str, there: &Forecast<'_>) -> bool {
+        self.can_place(current, there, self.seconds_to_allow(there)) && self.longer_queue(there).is_none()
+    }
+
+    fn is_named(&self, there: &Forecast<'_>) -> bool {
+        self.question.request.partition.split(',').any(|named| named == there.partition)
     }
 
     fn is_news(&self, there: &Forecast<'_>) -> bool {
         let gain = |here: &Forecast<'_>| match self.question.advice.objective {
-            Objective::Cr => there.cr / here.cr - 1.0,
+            Objective::Cr => here.cost / there.cost - 1.0,
             _ => 1.0 - there.cost / here.cost,
         };
         // Forecasts keep seven digits, so a gain of exactly a tenth may come out a hair short.
         let worth_it = self.unfit_here().is_some() || self.here().is_some_and(|here| gain(here) >= WORTH_SAYING - 1e-6);
-        worth_it && !self.question.request.partition.split(',').any(|named| named == there.partition)
+        worth_it && !self.is_named(there)
     }
 
     /// Continues a sentence that ends with the name of the partition where the job would go.
@@ -92,8 +150,17 @@ impl Assessment<'_> {
             Some(_) => ", which cannot deliver the required accuracy",
             None => "",
         };
-        let queue = self.longer_queue(there).map(|wait| format!("; jobs there wait about {}", duration(wait)));
-        format!("{unfit}: {}{}", comparison(self.here(), there), queue.unwrap_or_default())
+        format!("{unfit}: {}{}{}", comparison(self.here(), there), self.regret(there), self.queue(there))
+    }
+
+    /// Continues the reasons for a move, where that takes an earlier one back.
+    pub(crate) fn regret(&self, there: &Forecast<'_>) -> String {
+        let is_worse = self.is_way_back(there) && self.unfit_here().is_none();
+        if is_worse { format!("; the move from {} has turned out worse", there.partition) } else { String::new() }
+    }
+
+    fn queue(&self, there: &Forecast<'_>) -> String {
+        self.longer_queue(there).map(|wait| format!("; jobs there wait about {}", duration(wait))).unwrap_or_default()
     }
 
     /// The typical wait at `there`, if it is much longer than where the job would go.
@@ -117,9 +184,12 @@ pub fn comparison(here: Option<&Forecast<'_>>, there: &Forecast<'_>) -> String {
         (0, apps) => format!("{} here and {apps} similar apps", runs(here.runs)),
         (own, apps) => format!("{} there, {} here and {apps} similar apps", runs(own), here.runs),
     };
-    let change = |there: f64, here: f64| format!("{:+}%", ((there / here - 1.0) * 100.0).round() as i64);
     let (cr, energy) = (change(there.cr, here.cr), change(there.joules(), here.joules()));
     format!("CR {cr}, energy {energy}, time {}, from {evidence}", change(there.seconds(), here.seconds()))
+}
+
+pub(crate) fn change(there: f64, here: f64) -> String {
+    format!("{:+}%", ((there / here - 1.0) * 100.0).round() as i64)
 }
 
 pub(super) fn duration(seconds: f64) -> String {

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Preferences, Shelf, recorded_cluster, subject, tidy};
 use crate::advisor::published_cluster;
-use crate::domain::advice::{Assessment, Bar, Basis, Forecast, Objective, Overkill, Question, Request, comparison};
+use crate::domain::advice::comparison;
+use crate::domain::advice::{Assessment, Bar, Basis, Forecast, Objective, Overkill, Oversize, Question, Request};
 use crate::domain::energy::Boundary;
 use crate::domain::metric::Size;
 use crate::domain::tags::{Channel, Tags};
@@ -36,6 +37,16 @@ pub struct Advice {
     pub best: Option<String>,
     /// The gain of `best`, or why there is none.
     pub reason: String,
+    /// A partition that is worth one run, and what that run may cost.
+    #[serde(default)]
+    pub trial: Option<String>,
+    #[serde(default)]
+    pub trial_reason: Option<String>,
+    /// What would be best but for the bound on extra energy, and how it compares.
+    #[serde(default)]
+    pub beyond_bound: Option<String>,
+    #[serde(default)]
+    pub beyond_bound_reason: Option<String>,
     /// What the figures are for.
     pub work: Option<f64>,
     pub unit: Option<String>,
@@ -43,6 +54,8 @@ pub struct Advice {
     /// Best first.
     pub partitions: Vec<PartitionAdvice>,
     pub overkill: Option<Overkill>,
+    #[serde(default)]
+    pub oversize: Option<Oversize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +63,9 @@ pub struct PartitionAdvice {
     pub name: String,
     pub cr: f64,
     pub joules: f64,
+    /// The part of `joules` above what the nodes draw when idle. None where that is not known.
+    #[serde(default)]
+    pub above_idle_j: Option<f64>,
     pub seconds: f64,
     /// The app's own runs there.
     pub runs: u32,
@@ -135,12 +151,25 @@ impl Advise {
         let best = assessment.best(|_| true);
         let mut forecasts: Vec<_> = assessment.forecasts.iter().collect();
         forecasts.sort_by(|left, right| left.cost.total_cmp(&right.cost));
+        let (trial, beyond) = (assessment.trial(best, |_| true), assessment.beyond_bound(best));
+        let mut partitions: Vec<_> =
+            forecasts.into_iter().map(|forecast| row(question, &assessment, forecast)).collect();
+        for row in &mut partitions {
+            let part = store.part_above_idle(assessment.entry.id, &row.name, &row.boundary)?;
+            (row.above_idle_j, row.out) =
+                (part.map(|part| tidy(part * row.joules)), self.preferences.readable(row.out));
+        }
         Ok(Advice {
+            trial: trial.map(|trial| trial.partition.into()),
+            trial_reason: trial.map(|trial| assessment.cost_of_trial(&trial)),
+            beyond_bound: beyond.map(|beyond| beyond.partition.into()),
+            beyond_bound_reason: beyond.map(|beyond| against(assessment.here().or(best), beyond)),
+            oversize: assessment.oversize(),
             best: best.map(|best| best.partition.into()),
             reason: reason(&assessment, best, current),
             work: Some(tidy(assessment.work())),
             unit: Some(assessment.entry.unit.clone()),
-            partitions: forecasts.into_iter().map(|forecast| row(question, &assessment, forecast)).collect(),
+            partitions,
             overkill: assessment.overkill(),
             ..advice
         })
@@ -159,7 +188,7 @@ pub(super) fn known_apps(lead: &str, user: &str, context: &Context<'_>) -> anyho
 
 fn reason(assessment: &Assessment<'_>, best: Option<&Forecast<'_>>, current: Option<&str>) -> String {
     match (best, current, assessment.here(), assessment.unfit_here()) {
-        (Some(best), _, here, _) => comparison(here, best),
+        (Some(best), _, here, _) => comparison(here, best) + &assessment.regret(best),
         (None, Some(_), _, Some(_)) => {
             "it is not known to reach the required accuracy, but no other partition can be advised".into()
         }
@@ -173,11 +202,17 @@ fn reason(assessment: &Assessment<'_>, best: Option<&Forecast<'_>>, current: Opt
     }
 }
 
+fn against(base: Option<&Forecast<'_>>, there: &Forecast<'_>) -> String {
+    let named = base.map(|base| format!("against {}, ", base.partition));
+    named.unwrap_or_default() + &comparison(base, there)
+}
+
 fn row(question: Question<'_>, assessment: &Assessment<'_>, forecast: &Forecast<'_>) -> PartitionAdvice {
     PartitionAdvice {
         name: forecast.partition.into(),
         cr: tidy(forecast.cr),
         joules: tidy(forecast.joules()),
+        above_idle_j: None,
         seconds: tidy(forecast.seconds()),
         runs: forecast.runs,
         similar_apps: forecast.similar_apps,

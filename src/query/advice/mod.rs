@@ -14,7 +14,7 @@ pub(super) use self::shelf::Shelf;
 pub use self::tradeoff::Tradeoff;
 use super::Context;
 use crate::advisor::carbon_factors;
-use crate::domain::advice::{AdviceSettings, Cluster, Objective, Owner};
+use crate::domain::advice::{AdviceSettings, Bar, Cluster, ExtraEnergy, Objective, Owner};
 use crate::store::StoredHistory;
 
 /// What the caller wants in place of the site's settings.
@@ -22,6 +22,11 @@ use crate::store::StoredHistory;
 pub struct Preferences {
     pub objective: Option<Objective>,
     pub max_slowdown: Option<f64>,
+    #[serde(default)]
+    pub max_extra_energy: Option<ExtraEnergy>,
+    /// The first release's `sratio` does not send this, and would refuse an answer with a newer [`Bar`].
+    #[serde(default)]
+    pub reads_every_bar: bool,
 }
 
 impl Preferences {
@@ -31,8 +36,13 @@ impl Preferences {
         Ok(AdviceSettings {
             objective: self.objective.unwrap_or(site.objective),
             max_slowdown: self.max_slowdown.or(site.max_slowdown),
+            max_extra_energy: self.max_extra_energy.unwrap_or(site.max_extra_energy),
             ..site
         })
+    }
+
+    fn readable(&self, bar: Option<Bar>) -> Option<Bar> {
+        bar.map(|bar| if self.reads_every_bar { bar } else { bar.of_first_release() })
     }
 }
 

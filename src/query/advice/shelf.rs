@@ -13,12 +13,13 @@ pub struct Shelf {
     histories: HashSet<u32>,
     /// Those whose similar apps have been read.
     partitions: HashSet<String>,
+    has_venues: bool,
 }
 
 impl Shelf {
     pub fn for_users(uids: impl IntoIterator<Item = (String, u32)>) -> Self {
         let (catalogue, histories, partitions) = Default::default();
-        Self { uids: uids.into_iter().collect(), catalogue, histories, partitions }
+        Self { uids: uids.into_iter().collect(), catalogue, histories, partitions, has_venues: false }
     }
 
     pub(super) fn uid(&self, user: &str) -> Option<u32> {
@@ -46,6 +47,9 @@ impl Shelf {
         }
         wanted.retain(|stored| self.histories.insert(stored.id));
         let mut update = mem::take(&mut self.catalogue).update();
+        if !mem::replace(&mut self.has_venues, true) {
+            store.venues()?.into_iter().for_each(|venue| update.put_venue(venue));
+        }
         for stored in &wanted {
             if let Some(owner) = owner(&stored.history.owner) {
                 update.put_entry(&store.catalogue_entry(stored, owner, &config.metric)?);

@@ -44,6 +44,13 @@ impl Query for Tradeoff {
             bail!(known_apps(&format!("{user} has no completed run of {app}"), user, context)?);
         };
         let stored = stored.iter().find(|stored| stored.id == entry.id).context("the history is gone")?;
-        tradeoff::Tradeoff::of(question, entry, &store.evidence(stored, metric)?).context("the history has no runs")
+        let evidence = store.evidence(stored, metric)?;
+        let mut tradeoff = tradeoff::Tradeoff::of(question, entry, &evidence).context("the history has no runs")?;
+        for point in tradeoff.each_point() {
+            let part = store.part_above_idle(stored.id, &point.partition, &point.boundary)?;
+            (point.above_idle_j, point.out) =
+                (part.map(|part| part * point.joules), self.preferences.readable(point.out));
+        }
+        Ok(tradeoff)
     }
 }

@@ -71,7 +71,7 @@ impl Libslurm {
 
 /// # Safety
 /// `first` is null, or leads to `count` records that live for `'a`.
-unsafe fn records<'a, T>(first: *const T, count: u32) -> &'a [T] {
+pub(super) unsafe fn records<'a, T>(first: *const T, count: u32) -> &'a [T] {
     // SAFETY: the caller's promise.
     if first.is_null() { &[] } else { unsafe { slice::from_raw_parts(first, count as usize) } }
 }
@@ -140,6 +140,7 @@ unsafe fn partition(
         // With its top bit set, this is a limit for each CPU instead.
         max_memory_mb_per_node: Some(info.max_mem_per_cpu).filter(|mb| (1..sys::RATIO_MEM_PER_CPU).contains(mb)),
         shapes: counts.into_iter().map(|(shape, count)| NodeShape { count, ..shape.clone() }).collect(),
+        node_list: Some(crc32fast::hash(nodes.as_bytes())),
         typical_wait_seconds: None,
     }
 }

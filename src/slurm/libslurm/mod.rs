@@ -1,5 +1,6 @@
 //! libslurm, through which the service talks to slurmdbd and slurmctld. Never for use inside Slurm's daemons.
 
+mod array_trial;
 mod controller;
 mod dbd;
 mod defaults;
@@ -76,6 +77,11 @@ functions! {
     slurm_free_partition_info_msg: fn(*mut sys::partition_info_msg_t);
     slurm_load_node: fn(libc::time_t, *mut *mut sys::node_info_msg_t, u16) -> c_int;
     slurm_free_node_info_msg: fn(*mut sys::node_info_msg_t);
+    slurm_load_job_user: fn(*mut *mut sys::job_info_msg_t, u32, u16) -> c_int;
+    slurm_free_job_info_msg: fn(*mut sys::job_info_msg_t);
+    slurm_init_job_desc_msg: fn(*mut sys::job_desc_msg_t);
+    slurm_update_job2: fn(*mut sys::job_desc_msg_t, *mut *mut sys::job_array_resp_msg_t) -> c_int;
+    slurm_free_job_array_resp: fn(*mut sys::job_array_resp_msg_t);
 }
 
 impl Libslurm {

@@ -1,4 +1,8 @@
 //! How good the advice is on public measurements, asked through `sratio import` and `sratio advise`.
+//!
+//! With the argument `loop`, only the closed loop is run.
+
+mod closed_loop;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -83,7 +87,15 @@ fn main() -> Result<()> {
     };
     let (mlenergy, zeus) = (load(Path::new(&data), "mlenergy")?, load(Path::new(&data), "zeus")?);
     let (top, middle) = (at_target(&zeus, |count| count - 1), at_target(&zeus, |count| count / 2));
-    println!("Each workload in turn seen on one GPU only: mean energy above the best partition");
+    closed_loop::report(&[
+        ("mlenergy", named(&mlenergy, true)),
+        ("zeus, top target", named(&top, true)),
+        ("zeus, middle target", named(&middle, true)),
+    ]);
+    if env::args().any(|argument| argument == "loop") {
+        return Ok(());
+    }
+    println!("\nEach workload in turn seen on one GPU only: mean energy above the best partition");
     println!("{:<46}{:>6}{:>9}{:>9}{:>7}{:>12}  target", "set", "cases", "staying", "advised", "ratio", "range held");
     transfer("mlenergy, an app a configuration", &named(&mlenergy, true), "3.5%")?;
     transfer("mlenergy, an app a workload", &named(&mlenergy, false), "ratio 1")?;

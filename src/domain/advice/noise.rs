@@ -1,0 +1,165 @@
+//! How runs scatter about their fit, and whether a difference between two places is more than that. All in logarithms.
+
+use serde::{Deserialize, Serialize};
+
+use super::ENOUGH;
+use super::stats::{LEAST_NOISE, MAD_TO_SIGMA, PRIOR_SPREAD, Z_95, median_or_zero, student, student_95};
+
+/// A run is a stray when it is this many deviations off, and also this far.
+const STRAY: (f64, f64) = (4.0, 0.3);
+/// With fewer degrees of freedom, a place is compared by the spread of all the app's runs.
+const OWN_FREEDOM: u16 = 8;
+/// With fewer, the runs say next to nothing of their spread.
+const LEAST_FREEDOM: u16 = ENOUGH as u16 - 1;
+const LEAN_STEP: f64 = 1e-3;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Noise {
+    /// The standard deviation from run to run, and its degrees of freedom.
+    spread: f32,
+    freedom: u16,
+    /// Half the width of the 90% range, if the level were known exactly.
+    reach: f32,
+    /// The runs behind one fitted value.
+    support: u16,
+    /// Their mean above their median, in steps. A mean settles a comparison in a third fewer runs.
+    lean: i16,
+}
+
+impl Noise {
+    /// `residuals` are about a fit of medians: `levels` of them by accuracy, and `parameters` in all.
+    pub fn of(residuals: &[f64], levels: usize, parameters: usize) -> Self {
+        let mut sorted = residuals.to_vec();
+        sorted.sort_by(|left, right| left.abs().total_cmp(&right.abs()));
+        let freedom = sorted.len().saturating_sub(parameters);
+        // A median leaves a residual of zero for each value that it fits.
+        let free = &sorted[sorted.len().saturating_sub(freedom + 1)..];
+        let limit = (STRAY.0 * MAD_TO_SIGMA * median_or_zero(free.iter().map(|each| each.abs()))).max(STRAY.1);
+        let strays = free.iter().filter(|each| each.abs() > limit).count().min(free.len() / 4);
+        let (kept, freedom) = (&sorted[..sorted.len() - strays], freedom - strays);
+        let lean = if parameters == 1 { kept.iter().sum::<f64>() / kept.len() as f64 } else { 0.0 };
+        let squares: f64 = kept.iter().map(|each| (each - lean).powi(2)).sum();
+        let mut noise = Self {
+            spread: (squares / freedom.max(1) as f64).sqrt() as f32,
+            freedom: freedom as u16,
+            reach: 0.0,
+            support: (sorted.len() / levels).max(1) as u16,
+            lean: (lean / LEAN_STEP).round() as i16,
+        };
+        // Where more than one run in ten is far off, those are no strays: the range must hold them.
+        let seen =
+            if strays * 10 > free.len() && free.len() >= 10 { free[(free.len() * 9).div_ceil(10) - 1] } else { 0.0 };
+        noise.reach = noise.usual_reach().max(seen.abs()) as f32;
+        noise
+    }
+
+    /// Lets the places of one app that have few runs share what all of them show.
+    pub fn pool<'a>(places: impl Iterator<Item = &'a mut Self>) {
+        let places: Vec<_> = places.collect();
+        let freedom: f64 = places.iter().map(|place| f64::from(place.freedom)).sum();
+        let squares: f64 = places.iter().map(|place| place.spread().powi(2) * f64::from(place.freedom)).sum();
+        for place in places.into_iter().filter(|place| place.freedom < OWN_FREEDOM) {
+            let had_none = place.freedom < LEAST_FREEDOM;
+            (place.spread, place.freedom) = ((squares / freedom.max(1.0)).sqrt() as f32, freedom as u16);
+            if had_none && place.freedom >= LEAST_FREEDOM {
+                place.reach = place.usual_reach() as f32;
+            }
+        }
+    }
+
+    pub fn spread(self) -> f64 {
+        self.spread.into()
+    }
+
+    /// At a size that only so many `runs` have had.
+    pub fn among(self, runs: u16) -> Self {
+        Self { support: self.support.min(runs), ..self }
+    }
+
+    /// Of this cost times `other` to a `power`. Energy and time err together, so their spreads add.
+    pub fn times(self, other: Self, power: f64) -> Self {
+        Self {
+            spread: self.spread + other.spread * power as f32,
+            freedom: self.freedom.min(other.freedom),
+            support: self.support.min(other.support),
+            lean: (f64::from(self.lean) + f64::from(other.lean) * power) as i16,
+            ..self
+        }
+    }
+
+    /// Half the width of the range that holds nine in ten further runs.
+    pub fn margin(self) -> f64 {
+        // A median of three or more varies half as much again as a mean.
+        let level = f64::min(1.5 / f64::from(self.support), if self.support > 1 { 0.5 } else { 1.0 });
+        f64::from(self.reach) * (1.0 + level).sqrt()
+    }
+
+    fn usual_reach(self) -> f64 {
+        let (variance, freedom) = self.variance(self.freedom < LEAST_FREEDOM);
+        student_95(freedom) * variance.sqrt().max(LEAST_NOISE)
+    }
+
+    /// With its degrees of freedom.
+    fn variance(self, with_prior: bool) -> (f64, f64) {
+        let (own, freedom) = (self.spread().powi(2), f64::from(self.freedom));
+        if with_prior {
+            ((own * freedom + PRIOR_SPREAD.powi(2)) / (freedom + 1.0), freedom + 1.0)
+        } else {
+            (own, freedom)
+        }
+    }
+}
+
+/// How much less something costs at one place than at another.
+#[derive(Clone, Copy, Debug)]
+pub struct Gap {
+    pub gain: f64,
+    /// The standard error of `gain`.
+    pub error: f64,
+    /// The wider of the two spreads.
+    pub spread: f64,
+    /// The runs themselves show their spread; or at least, some run has been repeated.
+    pub is_measured: bool,
+    pub has_repeats: bool,
+    freedom: f64,
+    runs: f64,
+}
+
+impl Gap {
+    /// Each side is a cost and its noise.
+    pub fn between((from, here): (f64, Noise), (to, there): (f64, Noise)) -> Self {
+        let is_measured = here.freedom.min(there.freedom) >= LEAST_FREEDOM;
+        let are_few = !is_measured || u32::from(here.support.min(there.support)) < ENOUGH;
+        let [(one, its_freedom), (other, others_freedom)] = [here, there].map(|noise| {
+            let (variance, freedom) = noise.variance(are_few);
+            (variance / f64::from(noise.support), freedom)
+        });
+        // After Welch, but the two may have their spread from the same runs.
+        let welch = (one + other).powi(2) / (one * one / its_freedom + other * other / others_freedom);
+        Self {
+            gain: (from / to).ln() + (f64::from(here.lean) - f64::from(there.lean)) * LEAN_STEP,
+            error: (one + other).sqrt(),
+            spread: here.spread().max(there.spread()),
+            is_measured,
+            has_repeats: here.freedom.min(there.freedom) > 0,
+            freedom: welch.min(its_freedom.max(others_freedom)),
+            runs: f64::from(here.support) + f64::from(there.support),
+        }
+    }
+
+    /// Whether chance seldom gives such a gap: one time in twenty for the first four runs. The question is asked
+    /// again after each run, so the bar rises with their number, to one in a thousand for a few thousand.
+    pub fn is_clear(self) -> bool {
+        self.exceeds((Z_95 * Z_95 + (self.runs / 4.0).max(1.0).ln()).sqrt())
+    }
+
+    /// Whether it is as rare by chance as `z` deviations of a normal distribution are.
+    pub fn exceeds(self, z: f64) -> bool {
+        self.gain.abs() >= student(z, self.freedom) * self.error
+    }
+
+    /// Half the width of the gain's 90% range.
+    pub fn margin(self) -> f64 {
+        student_95(self.freedom) * self.error
+    }
+}
