@@ -232,3 +232,48 @@ fn sbatch_tells_what_three_failures_running_cost() {
     assert!((watt_hours * 3600.0 - joules).abs() <= 2.0 + joules * 0.002, "{joules} J: {}", mended.message);
     wait_until("a completed run to end the warning", || told(&cluster, "alice", "-J flaky").is_empty());
 }
+
+#[test]
+fn auto_tries_one_task_of_an_array_elsewhere_and_then_follows_the_result() {
+    let settings = "advice.objective = 'energy'\nadvice.interchangeable = [['fast', 'lean']]\n\
+        [[tags.rule]]\naccount = 'physics'\npartition = 'fast'\njob-name = 'sweep'\ntags = 'part:auto'";
+    let cluster = Cluster::builder()
+        .node(Node::new("n1").cray(2000))
+        .node(Node::new("n2").cray(20))
+        .partition("fast", "Nodes=n1 Default=YES")
+        .partition("twin", "Nodes=n1")
+        .partition("lean", "Nodes=n2")
+        .file("ratio.toml", settings)
+        .start();
+    let rows = "sweep,fast,2,4000,alice,node\n".repeat(3);
+    cluster.write("runs.csv", &format!("app,partition,elapsed_s,energy_j,user,box\n{rows}"));
+    cluster.run("slurm", &format!("sratio import {}", cluster.path("runs.csv").display())).ok();
+    wait_told(&cluster, "alice", "--comment=app:sweep", "sweep is worth one trial run with -p lean");
+    // The rule holds although the job names neither its account nor its partition.
+    wait_told(&cluster, "alice", "-J sweep", "placed on lean instead of fast, as a trial");
+    assert!(!told(&cluster, "alice", "-J sweep --array=4").contains("as a trial"));
+
+    let array = cluster.sbatch("-J sweep --array=3-5", "sleep 2");
+    assert!(array.message.contains("ratio: task 3 goes to lean, as a trial"), "{}", array.message);
+    assert_eq!(cluster.sbatch("-J sweep --hold", "true").message, "", "one trial at a time");
+    let partitions = [3, 4, 5].map(|task| {
+        array.task(task).record();
+        array.task(task).field("Partition")
+    });
+    assert_eq!(partitions, ["lean", "fast", "fast"]);
+    wait_told(&cluster, "alice", "-J sweep --array=1-9", "placed on lean instead of fast: CR +");
+}
+
+#[test]
+fn advise_and_tradeoff_show_the_energy_above_idle() {
+    let settings = "attribution.idle-watts = 300";
+    let node = Node::new("n1").cores(1).cray(400);
+    let cluster =
+        Cluster::builder().node(node).partition("all", "Nodes=n1 Default=YES").file("ratio.toml", settings).start();
+    cluster.sbatch("-J spin", "timeout 2 sh -c 'while :; do :; done' || true").record();
+    for command in ["advise", "tradeoff"] {
+        let row = &cluster.run("alice", &format!("sratio {command} --json spin")).json()["partitions"][0];
+        let part = row["above_idle_j"].as_f64().unwrap() / row["joules"].as_f64().unwrap();
+        assert!((0.1..0.35).contains(&part), "100 W of 400 W: {row:#}");
+    }
+}

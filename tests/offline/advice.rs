@@ -1,5 +1,9 @@
 //! `advise`, `tradeoff` and `backtest`, on imported runs tables.
 
+mod claims;
+mod sizes;
+mod trials;
+
 use std::fs;
 
 use serde_json::{Value, json};
@@ -208,7 +212,7 @@ fn with_no_partition_to_start_from_the_cap_holds_against_the_fastest() {
 
 #[test]
 fn partitions_predicted_at_unlike_sizes_say_so() {
-    let text = imported(",nodes", 3, &["x,a,100,1000,1", "x,b,20,1600,16"]).ok(&["advise", "app:x", "-p", "a"]);
+    let text = imported(",nodes", 3, &["x,a,100,1000,1", "x,b,20,1050,16"]).ok(&["advise", "app:x", "-p", "a"]);
     assert!(text.contains("best; 16 nodes") && text.contains("current; 1 node"), "{text}");
 }
 
@@ -290,9 +294,9 @@ fn a_backtest_does_not_look_ahead() {
     assert_near(&too_late["best"]["joules"], 6500.0);
 
     let in_time = outcome(&[runs("a", 1000, 4..14), runs("b", 500, 1..4)]);
-    assert_eq!(in_time["moved"], 7);
+    assert_eq!(in_time["moved"], 9);
     assert_near(&in_time["ran"]["joules"], 11_500.0);
-    assert_near(&in_time["advised"]["joules"], 8000.0);
+    assert_near(&in_time["advised"]["joules"], 7000.0);
     assert_near(&in_time["advised"]["seconds"], 13.0 * 3600.0);
 
     let all_at_once = outcome(&[

@@ -102,7 +102,8 @@ fn once_upgraded_it_gives_them_too_and_knows_what_it_has_imported() {
 fn its_jobs_keep_all_their_inputs_when_they_are_written_again() {
     let sandbox = upgraded_sample(1);
     let show = || ["1", "2", "3", "5", "13", "910", "911", "912", "913"].map(|job| sandbox.json(&["show", job]));
-    let before = show();
+    // Scored again, a Nextflow sample joins the app of its process.
+    let before = show().map(|job| job.to_string().replace(r#""app":"nf-sort_(s1)""#, r#""app":"nf-sort""#));
     assert_eq!(sandbox.json(&["rescore"])["jobs"], 27);
-    assert_eq!(show(), before);
+    assert_eq!(show().map(|job| job.to_string()), before);
 }

@@ -34,27 +34,36 @@ fn a_gain_of_less_than_a_tenth_is_not_worth_a_message() {
 }
 
 #[test]
-fn it_takes_three_completed_whole_runs() {
+fn only_completed_whole_runs_count() {
     let mut site = Site::new("");
     let run = job(ALICE, "new", "app:lstm", 100.0, 500.0);
     site.add(3, job(ALICE, "old", "app:lstm", 100.0, 1000.0));
-    site.add(2, run.clone());
     site.add(3, Job { outcome: Outcome::Failed, ..run.clone() });
     let mut partial = run.clone();
     partial.energy.as_mut().unwrap().partial = true;
     site.add(3, partial);
     assert_eq!(site.says("app:lstm"), "");
     site.add(1, run);
-    assert!(site.says("app:lstm").contains("from 3 runs there"));
+    assert!(site.says("app:lstm").contains("from 1 run there"));
+}
+
+#[test]
+fn it_takes_three_runs_on_one_side_to_show_their_spread() {
+    let mut site = Site::new("");
+    site.add(1, job(ALICE, "new", "app:lstm", 100.0, 500.0));
+    for is_told in [false, false, true] {
+        site.add(1, job(ALICE, "old", "app:lstm", 100.0, 1000.0));
+        assert_eq!(!site.says("app:lstm").is_empty(), is_told);
+    }
 }
 
 #[test]
 fn an_array_is_one_piece_of_evidence_unless_its_work_is_known() {
-    for (tags, is_told) in [("app:lstm", false), ("app:lstm work:5MB", true)] {
+    for (tags, evidence) in [("app:lstm", "from 1 run there"), ("app:lstm work:5MB", "from 40 runs there")] {
         let mut site = Site::new("");
         site.add(3, job(ALICE, "old", tags, 100.0, 1000.0));
         site.add(40, Job { label: "7_1".into(), ..job(ALICE, "new", tags, 100.0, 500.0) });
-        assert_eq!(!site.says("app:lstm").is_empty(), is_told);
+        assert!(site.says("app:lstm").contains(evidence));
     }
 }
 

@@ -4,6 +4,7 @@ mod evidence;
 mod failures;
 mod partitions;
 mod snapshot;
+mod trials;
 
 use std::path::Path;
 
@@ -31,7 +32,7 @@ struct Site {
 }
 
 impl Site {
-    /// With the partitions `old`, the default, `new` and `spare`, each of two nodes of 8 CPUs.
+    /// With the partitions `old`, the default, `new` and `spare`, all of the same two nodes of 8 CPUs.
     fn new(settings: &str) -> Self {
         let shapes = vec![NodeShape { count: 2, cpus: 8, memory_mb: 8000, ..NodeShape::default() }];
         let partition = |name: &str| Partition {
@@ -39,6 +40,7 @@ impl Site {
             up: true,
             is_default: name == "old",
             shapes: shapes.clone(),
+            node_list: Some(0),
             ..Partition::default()
         };
         let folder = tempfile::tempdir().unwrap();

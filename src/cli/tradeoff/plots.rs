@@ -1,12 +1,11 @@
 //! Which plots an app's trade-offs make.
 
-use std::collections::BTreeSet;
-
 use super::axis::Axis;
 use super::operating_point;
 use super::svg::{self, Bar, Lines, Series};
 use crate::domain::advice::tradeoff::{AccuracyPoint, OperatingPoint, ScalingPoint, Tradeoff};
 use crate::domain::energy::Boundary;
+use crate::domain::metric::Measure;
 use crate::domain::record::accuracy;
 
 /// Each plot's file name and content. A plot with no data is left out.
@@ -54,23 +53,29 @@ fn accuracy_plot(tradeoff: &Tradeoff) -> String {
     plot.draw()
 }
 
+/// Cores, GPUs and nodes do not compare, so each has a panel of its own.
 fn size_plot(tradeoff: &Tradeoff, what: &str, y: (Axis, &str), value: fn(&ScalingPoint) -> f64) -> String {
-    let points = &tradeoff.scaling;
-    let measures: BTreeSet<String> = points.iter().map(|point| point.measure.to_string()).collect();
+    let sole = sole_boundary(tradeoff.scaling.iter().map(|point| &point.boundary));
     let series = |curve: &[ScalingPoint]| Series {
-        name: curve[0].partition.clone()
-            + &if measures.len() > 1 { format!(" ({})", curve[0].measure) } else { String::new() },
+        name: named(&curve[0].partition, &curve[0].boundary, sole),
         points: curve.iter().map(|point| (point.size.into(), value(point))).collect(),
     };
-    let size = format!("job size ({})", measures.iter().cloned().collect::<Vec<_>>().join(" or "));
-    let plot = Lines {
-        title: format!("{}: {what} against job size", tradeoff.app),
-        x: (Axis::sizes(points.iter().map(|point| point.size.into())), &size),
-        y,
-        series: points.chunk_by(ScalingPoint::same_curve).map(series).collect(),
-        mark: None,
+    let panel = |(measure, name)| {
+        let curves = || tradeoff.scaling.chunk_by(ScalingPoint::same_curve).filter(|curve| curve[0].measure == measure);
+        curves().next().map(|_| Lines {
+            title: format!("{}: {what} against job size", tradeoff.app),
+            x: (Axis::sizes(curves().flatten().map(|point| point.size.into())), name),
+            y: y.clone(),
+            series: curves().map(series).collect(),
+            mark: None,
+        })
     };
-    plot.draw()
+    let measures = [
+        (Measure::Nodes, "job size (nodes)"),
+        (Measure::Cores, "job size (cores)"),
+        (Measure::Gpus, "job size (GPUs)"),
+    ];
+    svg::stacked(&measures.into_iter().filter_map(panel).collect::<Vec<_>>())
 }
 
 fn partition_plot(tradeoff: &Tradeoff) -> String {
@@ -83,7 +88,7 @@ fn partition_plot(tradeoff: &Tradeoff) -> String {
     };
     let ra = tradeoff.ra.map(|ra| format!(" at ra {}", accuracy(ra))).unwrap_or_default();
     let best = tradeoff.best.as_ref().map(|_| format!("Green: the best, by the objective {}. ", tradeoff.objective));
-    let faded = tradeoff.partitions.iter().any(|point| point.out.is_some()).then(|| "Grey: not advised. ".to_owned());
+    let faded = tradeoff.operating_points().any(|point| point.out.is_some()).then(|| "Grey: not advised. ".to_owned());
     let footnote: String =
         [best, faded, sole.map(|boundary| format!("Energy at box={boundary}."))].into_iter().flatten().collect();
     svg::bars(

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::ENOUGH;
-use super::stats::{LEAST_NOISE, MAD_TO_SIGMA, PRIOR_SPREAD, Z_95, median_or_zero, student, student_95};
+use super::stats::{LEAST_NOISE, MAD_TO_SIGMA, PRIOR_SPREAD, median_or_zero, student, student_95};
 
 /// A run is a stray when it is this many deviations off, and also this far.
 const STRAY: (f64, f64) = (4.0, 0.3);
@@ -11,6 +11,8 @@ const STRAY: (f64, f64) = (4.0, 0.3);
 const OWN_FREEDOM: u16 = 8;
 /// With fewer, the runs say next to nothing of their spread.
 const LEAST_FREEDOM: u16 = ENOUGH as u16 - 1;
+/// In deviations.
+const CLEAR: f64 = 1.96;
 const LEAN_STEP: f64 = 1e-3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,7 +37,8 @@ impl Noise {
         // A median leaves a residual of zero for each value that it fits.
         let free = &sorted[sorted.len().saturating_sub(freedom + 1)..];
         let limit = (STRAY.0 * MAD_TO_SIGMA * median_or_zero(free.iter().map(|each| each.abs()))).max(STRAY.1);
-        let strays = free.iter().filter(|each| each.abs() > limit).count().min(free.len() / 4);
+        let strays =
+            free.iter().filter(|each| each.abs() > limit).count().min(if free.len() > 3 { free.len() / 3 } else { 0 });
         let (kept, freedom) = (&sorted[..sorted.len() - strays], freedom - strays);
         let lean = if parameters == 1 { kept.iter().sum::<f64>() / kept.len() as f64 } else { 0.0 };
         let squares: f64 = kept.iter().map(|each| (each - lean).powi(2)).sum();
@@ -147,10 +150,10 @@ impl Gap {
         }
     }
 
-    /// Whether chance seldom gives such a gap: one time in twenty for the first four runs. The question is asked
-    /// again after each run, so the bar rises with their number, to one in a thousand for a few thousand.
+    /// Whether chance seldom gives such a gain: one time in forty for the first four runs. The question is asked
+    /// again after each run, so the bar rises with their number, to about one in a thousand for fifty.
     pub fn is_clear(self) -> bool {
-        self.exceeds((Z_95 * Z_95 + (self.runs / 4.0).max(1.0).ln()).sqrt())
+        self.exceeds((CLEAR * CLEAR + 2.0 * (self.runs / 4.0).max(1.0).ln()).sqrt())
     }
 
     /// Whether it is as rare by chance as `z` deviations of a normal distribution are.

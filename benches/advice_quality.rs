@@ -2,6 +2,7 @@
 //!
 //! With the argument `loop`, only the closed loop is run.
 
+#[path = "advice_quality/closed_loop.rs"]
 mod closed_loop;
 
 use std::collections::{BTreeMap, BTreeSet};
