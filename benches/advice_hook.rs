@@ -56,10 +56,9 @@ fn measure(owners: Owners) -> Result<()> {
     println!("{APPS} apps: first published in {published:.2?}, and loaded in {:.2?}", start.elapsed() - published);
 
     let requests: Vec<Request> = (0..SUBMITS).map(|submit| request(mix(submit) % APPS)).collect::<Result<_>>()?;
-    let advised = requests.iter().filter(|request| advisor.review(request, &config).message.is_some()).count();
-    println!("{}% of {SUBMITS} submits get a suggestion\n", advised as u64 * 100 / SUBMITS);
-    println!("{:<48}{:>8}{:>8}{:>9}  target", "microseconds a submit", "p50", "p99", "p99.9");
+    println!("\n{:<48}{:>8}{:>8}{:>9}  target", "microseconds a submit", "p50", "p99", "p99.9");
     let review = |request: &Request| drop(black_box(advisor.review(request, &config)));
+    // No trial has been asked for yet, so each settled app is searched for one.
     let p99 = latencies("advisor", &requests, "p99 20", review);
     let reloading = AtomicBool::new(true);
     let reloads = thread::scope(|scope| {
@@ -85,6 +84,9 @@ fn measure(owners: Owners) -> Result<()> {
         }
     });
     println!("p99 of the advisor over SQLite's: {:.2}; full reloads meanwhile: {reloads}\n", p99 / peer);
+
+    let advised = requests.iter().filter(|request| advisor.review(request, &config).message.is_some()).count();
+    println!("{}% of {SUBMITS} submits get a suggestion", advised as u64 * 100 / SUBMITS);
 
     // The journal was replaced behind the publisher's back, so it first writes its own again.
     publisher.publish(&store, &config, &partitions)?;
@@ -153,7 +155,7 @@ fn latencies(name: &str, requests: &[Request], target: &str, submit: impl Fn(&Re
 }
 
 fn request(app: u64) -> Result<Request> {
-    let tags = Tags::parse_strictly(&format!("app:application-{app} ra:0.98"), Channel::Comment)?;
+    let tags = Tags::parse_strictly(&format!("app:application{app} ra:0.98"), Channel::Comment)?;
     Ok(Request {
         uid: uid(app),
         partition: format!("part{}", homes(app)[0]),
@@ -192,7 +194,7 @@ fn run_everywhere(store: &Store, config: &Config, owners: Owners, app: u64, roun
                 nodes: 1,
                 cores: 16,
                 energy: Some(JobEnergy { joules, ..JobEnergy::default() }),
-                tags: Tags::parse_strictly(&format!("app:application-{app} work:5000MB"), Channel::Imported)?,
+                tags: Tags::parse_strictly(&format!("app:application{app} work:5000MB"), Channel::Imported)?,
                 ..Job::default()
             };
             store.score_job(&mut job, &config.metric)?;

@@ -71,11 +71,16 @@ impl Move {
     fn between(assessment: &Assessment<'_>, partition: &str) -> Option<Self> {
         let (here, there) = (assessment.here()?, assessment.forecast_for(partition)?);
         let (gap, others) = (assessment.goal.gap(here, there), assessment.forecasts.len() as f64 - 1.0);
+        // How the app scales where it has not had the job's size is a guess, in energy and in time.
+        let guess = here.energy.unseen_size + there.energy.unseen_size;
+        let gap = gap.less(if assessment.goal.objective == Objective::Cr { 2.0 * guess } else { guess });
         let factors = |here: Estimate, there: Estimate| {
-            let margin = here.gap_to(there).margin().min(MAX_MARGIN);
+            let margin = here.gap_to(there).margin().hypot(guess / 2.0).min(MAX_MARGIN);
             [-margin, 0.0, margin].map(|shift| there.value / here.value * shift.exp())
         };
-        let is_real = is_comparable(there) && gap.has_repeats && gap.exceeds((REAL * REAL + 2.0 * others.ln()).sqrt());
+        let is_real = is_comparable(there)
+            && (gap.is_measured || gap.is_exact)
+            && gap.exceeds((REAL * REAL + 2.0 * others.ln()).sqrt());
         (is_real && gap.gain != 0.0).then(|| Self {
             energy: factors(here.energy, there.energy),
             time: factors(here.time, there.time),

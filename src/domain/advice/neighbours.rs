@@ -1,5 +1,6 @@
 //! The programs most like an app on one route, and what they say of the move.
 
+use super::noise::CLEAR;
 use super::place::Estimate;
 use super::similar::{Cut, Link, POWER_WEIGHT, STEPS, Traits};
 use super::stats;
@@ -103,7 +104,7 @@ impl<'a> Neighbours<'a> {
         // Their differences hold their noise too, and so stand in for it where the apps have run too little to show it.
         let (mean, freedom) = (sum / weights, weights * weights / squared_weights - 1.0);
         let scatter = ((squares / weights - mean * mean).max(0.0) / freedom.max(f32::EPSILON)).sqrt();
-        let by_chance = (stats::student_95(self.0.len() as f64 - 1.0) as f32) * scatter.min(noise.sqrt() / weights);
+        let by_chance = stats::student(CLEAR, freedom.into()) as f32 * scatter.min(noise.sqrt() / weights);
         voices_for > 1 && weight_for >= AGREEMENT * weights && mean >= by_chance
     }
 

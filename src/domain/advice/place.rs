@@ -71,6 +71,8 @@ pub struct Estimate {
     /// Half the width of the 90% range, as a logarithm.
     pub margin: f64,
     pub noise: Noise,
+    /// How far the size is from any that has been run, as a logarithm.
+    pub unseen_size: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -231,19 +233,19 @@ impl Place {
         if self.borrowed {
             guessed += (cost.curve.at(x) / cost.curve.at(seen.map(log_odds))).ln().abs() / 2.0;
         }
-        let mut noise = cost.noise;
+        let (mut noise, mut unseen_size) = (cost.noise, 0.0);
         if let Some(sizes) = &self.sizes {
             let (least, most) = (f64::from(sizes.least), f64::from(sizes.most));
             let asked =
                 f64::from(self.size_for(demand).get(sizes.measure)).clamp(least / MAX_RESIZE, most * MAX_RESIZE);
             value *= (asked / f64::from(self.size.get(sizes.measure))).powf(cost.exponent.map_or(ideal, f64::from));
-            guessed += (asked / asked.clamp(least, most)).ln().abs() / 2.0;
+            unseen_size = (asked / asked.clamp(least, most)).ln().abs();
             if let Some(&(_, runs)) = sizes.measured.get(sizes.nearest(asked)) {
                 value *= sizes.between(&cost.bends, asked).exp();
                 noise = noise.among(runs);
             }
         }
-        Estimate { value, margin: noise.margin().hypot(guessed), noise }
+        Estimate { value, margin: noise.margin().hypot(guessed + unseen_size / 2.0), noise, unseen_size }
     }
 }
 

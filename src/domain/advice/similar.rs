@@ -59,8 +59,13 @@ impl Link {
         };
         let (energy, energy_error) = change(from.joules(&demand), to.joules(&demand));
         let (time, time_error) = change(from.seconds(&demand), to.seconds(&demand));
-        let link =
-            Self { traits: Traits::of(from), energy, time, errors: [energy_error, time_error], program, history };
+        // A slow run at the start makes any move look good, and would make the app resemble others that had one.
+        // So unless the runs show the change in time to be real, it counts as luck in both places.
+        let mut traits = Traits::of(from);
+        if time_error == u8::MAX || !from.seconds(&demand).gap_to(to.seconds(&demand)).is_clear() {
+            traits.seconds = traits.seconds.saturating_add((time / 2.0 * STEPS) as i16);
+        }
+        let link = Self { traits, energy, time, errors: [energy_error, time_error], program, history };
         (energy.is_finite() && time.is_finite()).then_some(link)
     }
 

@@ -43,6 +43,24 @@ fn on_identical_partitions_next_to_nothing_is_claimed() {
 }
 
 #[test]
+fn short_runs_among_long_ones_are_no_saving_wherever_they_happen_to_fall() {
+    // Of seven runs on each partition, two on `a` and five on `b` were only tests.
+    let rows: Vec<_> = (0..14)
+        .map(|run| {
+            format!(
+                "x,{},9,{},1",
+                ["a", "b"][run % 2],
+                if [0, 2, 1, 3, 5, 7, 9].contains(&run) { 10 + run } else { 600 + run }
+            )
+        })
+        .collect();
+    let sandbox = imported(",work", 1, &rows);
+    assert_eq!(advise(&sandbox, "")["best"], Value::Null);
+    let outcome = sandbox.json(&["backtest", "--objective", "energy"]);
+    assert_eq!(outcome["best"], outcome["ran"]);
+}
+
+#[test]
 fn a_real_saving_is_found_and_lies_in_its_range() {
     let (outcome, truth) = backtest(2, 0.2, 0.6, "energy");
     let [most, least] = [0, 1].map(|end| saving(&outcome, &outcome["best_range"][end]));

@@ -102,7 +102,7 @@ fn apps_of_like_run_time_count_for_more() {
 #[test]
 fn many_configurations_of_one_program_are_one_voice() {
     let names: Vec<String> = (0..40).map(|size| format!("net-bs{size}")).collect();
-    let crowd = names.iter().map(|name| (name.as_str(), 10, 2.0));
+    let crowd = names.iter().map(|name| (name.as_str(), 10, 1.3));
     let advice = among(&crowd.chain(["p", "q", "r", "s", "t", "u"].map(|name| (name, 11, 0.5))).collect::<Vec<_>>());
     assert_eq!((&advice["best"], &on(&advice, "b")["similar_apps"]), (&json!("b"), &json!(7)));
     assert_eq!(among(&names.iter().map(|name| (name.as_str(), 10, 0.5)).collect::<Vec<_>>())["best"], Value::Null);
