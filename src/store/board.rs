@@ -27,7 +27,7 @@ pub struct Board {
 struct Heard {
     sampled: Duration,
     draw: Option<Draw>,
-    /// By id, each with the time of its sample.
+    /// Each with its id, and the time of its sample.
     jobs: Vec<(u32, Duration, Arc<Progress>)>,
     /// Attempts whose receipt has come, and which a pulse that was on its way must not bring back.
     ended: Vec<(u32, Timestamp)>,
@@ -170,4 +170,82 @@ impl Board {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::live::RunningJob;
+
+    fn at(seconds: u64) -> Duration {
+        Duration::from_secs(1000 + seconds)
+    }
+
+    /// Each job is its id and its restart count, and draws 100 W.
+    fn pulse(node: &str, jobs: &[(u32, u32)]) -> Pulse {
+        let job = |&(job, restart)| Progress { job, restart: Some(restart), watts: Some(100.0), ..Progress::default() };
+        Pulse { node: node.into(), jobs: jobs.iter().map(job).collect(), ..Pulse::default() }
+    }
+
+    fn ids(board: &Board) -> Vec<u32> {
+        board.jobs(at(0), |_| true).iter().map(|job| job.id).collect()
+    }
+
+    /// The watts of a job of two nodes, and whether they are partial.
+    fn drawn(board: &Board, now: Duration) -> (Option<f64>, bool) {
+        let Sighting { id, parts, .. } = board.jobs(now, |_| true).pop().unwrap();
+        let identity = Identity { nodes: 2, ..Identity::default() }.into();
+        let job = RunningJob { id, identity, parts, earlier: None };
+        (job.watts(), job.is_partial())
+    }
+
+    #[test]
+    fn a_figure_counts_for_thirty_seconds_from_its_sample() {
+        let board = Board::default();
+        board.take(pulse("n1", &[(7, 0)]), at(10));
+        assert_eq!(drawn(&board, at(10)), (Some(100.0), true));
+        board.take(Pulse { age_seconds: 10.0, ..pulse("n2", &[(7, 0)]) }, at(10));
+        let seen = [30, 31, 41].map(|seconds| (drawn(&board, at(seconds)), board.nodes(at(seconds)).len()));
+        assert_eq!(seen, [((Some(200.0), false), 2), ((Some(100.0), true), 1), ((None, true), 0)]);
+        board.tidy(at(611));
+        assert_eq!(ids(&board), [0; 0]);
+    }
+
+    #[test]
+    fn an_age_that_cannot_be_is_not_taken() {
+        let board = Board::default();
+        for age_seconds in [-1.0, 1e300, f64::NAN] {
+            board.take(Pulse { age_seconds, ..pulse("n1", &[(7, 0)]) }, at(0));
+        }
+        assert!(board.nodes(at(0)).is_empty());
+    }
+
+    #[test]
+    fn a_pulse_that_a_receipt_overtook_does_not_bring_the_job_back() {
+        let board = Board::default();
+        board.take(pulse("n1", &[(7, 0), (8, 0)]), at(0));
+        board.note_end(&Receipt { node: "n1".into(), job: 7, ..Receipt::default() });
+        assert_eq!(ids(&board), [8]);
+        board.take(pulse("n1", &[(7, 0), (8, 0)]), at(0));
+        assert_eq!(ids(&board), [8]);
+    }
+
+    #[test]
+    fn a_pulse_replaces_only_the_ids_that_it_covers() {
+        let board = Board::default();
+        board.take(pulse("n1", &[(1, 0), (5, 0), (9, 0)]), at(0));
+        board.take(Pulse { covers: Some((0, 5)), ..pulse("n1", &[(2, 0)]) }, at(0));
+        assert_eq!(ids(&board), [2, 9]);
+    }
+
+    #[test]
+    fn a_requeued_job_has_neither_the_nodes_nor_the_name_of_its_attempt_before() {
+        let board = Board::default();
+        board.take(pulse("n1", &[(7, 0)]), at(0));
+        board.name(7, Some(0), Identity::default());
+        assert!(board.jobs(at(0), |_| true)[0].identity.is_some());
+        board.take(pulse("n2", &[(7, 1)]), at(0));
+        let Sighting { identity, parts, .. } = board.jobs(at(0), |_| true).pop().unwrap();
+        assert_eq!((identity, parts.len(), &*parts[0].node), (None, 1, "n2"));
+    }
 }

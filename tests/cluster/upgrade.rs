@@ -102,6 +102,10 @@ fn a_job_that_began_under_the_release_ends_right_under_this_build() {
     let jobs = [&before, &spanning, &on_old_node, &under_old_slurmd, &under_new_slurmd, &outlasting];
     cluster.assert_balanced("n1", &jobs);
     assert_eq!((before.record(), before.shares().len()), (first_record, 1));
+    let peak =
+        |job: &Job| cluster.run("alice", &format!("sratio show --json {}", job.id)).json()["peak_watts"].as_f64();
+    assert_eq!([&before, &spanning, &on_old_node].map(peak), [None; 3]);
+    assert!([&under_new_slurmd, &outlasting].map(peak).iter().all(|watts| (watts.unwrap() - 100.0).abs() < 5.0));
     assert!(!cluster.path(&format!("{STATE}/ledger.companion")).exists());
     assert!(!cluster.log("n1").contains("error: ratio"), "{}", cluster.log("n1"));
 }
@@ -130,4 +134,11 @@ fn a_new_node_keeps_what_the_old_service_cannot_take() {
     cluster.assert_holds_only_the_unknown_message();
     let job = run_whole(&cluster, "-c1 --ra=0.8");
     assert_eq!((job.record().text("ra"), ledger_version(&cluster)), ("0.8", 2));
+
+    // Its pulses leave no trace, and a new `sratio` still shows a job.
+    assert_eq!(fs::read_dir(cluster.path(&format!("{STATE}/held"))).unwrap().count(), 1);
+    assert!(!cluster.log("n1").contains("know this request") && !cluster.log("service").contains("know this request"));
+    install(&cluster, env!("CARGO_BIN_EXE_sratio").into(), "bin/sratio");
+    assert!(cluster.run("alice", &format!("sratio show --json {}", job.id)).json()["peak_watts"].is_null());
+    assert!(cluster.run("alice", "sratio top").err().contains("older than this sratio"));
 }

@@ -1,9 +1,13 @@
 //! `sratio show` as the last line of a script.
 
-use serde_json::Value;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 
-use super::{curve, number, shown, wait_drawing};
-use crate::harness::{Cluster, Job, Node, RESERVED, wait_until};
+use serde_json::{Value, json};
+use slurm_ratio::wire::Kind;
+
+use super::{curve, number, shown, top, wait_drawing};
+use crate::harness::{Cluster, Job, Node, RESERVED, SERVICE_ADDRESS, wait_until};
 
 /// The first line is the seconds from the script's start to just before `show`.
 const SCRIPT: &str = "start=$EPOCHREALTIME; sleep 1.5; awk \"BEGIN { print $EPOCHREALTIME - $start }\"\n\
@@ -53,8 +57,25 @@ fn a_job_hears_its_own_fresh_figure_whatever_the_service_does() {
     let frozen = cluster.sbatch("-c4", SCRIPT);
     assert!(last_words(&frozen, 400.0)["co2e_g"].is_null());
     assert!(cluster.read(&format!("work/remarks-{}", frozen.id)).contains("did not answer within 3 s"));
+    let late = cluster.seal().sign(Kind::Query, &pulse("late"), &[]).unwrap();
+    cluster.in_network(|| TcpStream::connect(SERVICE_ADDRESS).unwrap().write_all(late.bytes()).unwrap());
     signal("CONT");
+    only_a_prompt_pulse_counts(&cluster);
     cluster.stop("service");
     let broken = "sratio show >/dev/full; sratio show --svg /nowhere/a.svg; SRATIO_RESULTS= sratio show";
     last_words(&cluster.sbatch("-c4", &format!("{SCRIPT}\n{{ {broken}; }} &>/dev/null")), 400.0);
+}
+
+fn pulse(node: &str) -> Vec<u8> {
+    let body = json!({"node": node, "draw": {"watts": 5, "box": "node", "src": "metered"}});
+    serde_json::to_vec(&json!({"name": "pulse", "body": body})).unwrap()
+}
+
+/// One that has waited for a frozen service, until its node gave up, is of unknown age.
+fn only_a_prompt_pulse_counts(cluster: &Cluster) {
+    let prompt = cluster.seal().sign(Kind::Query, &pulse("prompt"), &[]).unwrap();
+    let mut open = cluster.in_network(|| TcpStream::connect(SERVICE_ADDRESS).unwrap());
+    open.write_all(prompt.bytes()).and_then(|()| open.read_to_end(&mut Vec::new())).unwrap();
+    let nodes = top(cluster, "root")["nodes"].to_string();
+    assert!(nodes.contains("prompt") && !nodes.contains("late"), "{nodes}");
 }

@@ -1,4 +1,5 @@
 mod cards;
+mod power;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
