@@ -45,8 +45,8 @@ pub struct Top {
 
 impl Top {
     pub fn run(self, global: &Global) -> anyhow::Result<()> {
-        let mut query =
-            top::Top { rows: self.top, users: self.user, accounts: self.account, partitions: self.partition };
+        let [users, accounts, partitions] = [self.user, self.account, self.partition].map(FromIterator::from_iter);
+        let mut query = top::Top { rows: self.top, users, accounts, partitions };
         if self.once || global.json || global.db.is_some() || !io::stdout().is_terminal() {
             query.rows = query.rows.or((!global.json).then_some(USUAL_ROWS));
             return global.report(&global.ask(&query)?, readable);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
 use super::insight::Insight;
@@ -63,6 +64,8 @@ impl Query for ShowNow {
         let uptime = clock::now().uptime;
         let with_id = |id| anyhow::Ok(context.complete(board.jobs(uptime, |other| other == id), |_| true)?.pop());
         if let Some(inside) = &self.inside {
+            let is_possible = inside.here.iter().all(|(_, progress)| progress.is_possible(clock::now().wall));
+            ensure!(is_possible, "the node's figure spans years, or its clock is years off");
             let Some(mut job) = inside.join(with_id(inside.id)?, &context.viewer.user) else { return finished() };
             context.add_earlier_attempts(&mut job)?;
             return running(&job, context);

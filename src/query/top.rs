@@ -1,5 +1,7 @@
 //! What draws power now.
 
+use std::collections::BTreeSet;
+
 use anyhow::Context as _;
 use serde::{Deserialize, Serialize};
 
@@ -15,9 +17,9 @@ pub struct Top {
     /// Of each list. None for all.
     pub rows: Option<usize>,
     /// Lists of names; an empty one takes any. They narrow only the jobs.
-    pub users: Vec<String>,
-    pub accounts: Vec<String>,
-    pub partitions: Vec<String>,
+    pub users: BTreeSet<String>,
+    pub accounts: BTreeSet<String>,
+    pub partitions: BTreeSet<String>,
 }
 
 /// Both lists have the most watts first.
@@ -87,7 +89,7 @@ impl Query for Top {
 
     fn run(&self, context: &Context<'_>) -> anyhow::Result<Drawing> {
         let board = context.store.board().context("only a cluster's service knows what runs now: leave out --db")?;
-        let fits = |names: &[String], name: &String| names.is_empty() || names.contains(name);
+        let fits = |names: &BTreeSet<String>, name: &String| names.is_empty() || names.contains(name);
         let running = context.running(|job| {
             fits(&self.users, &job.user) && fits(&self.accounts, &job.account) && fits(&self.partitions, &job.partition)
         })?;

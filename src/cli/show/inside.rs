@@ -21,9 +21,10 @@ pub fn own_job() -> Option<u32> {
     env::var("SLURM_JOB_ID").ok()?.parse().ok()
 }
 
-/// Whether an id that was typed means this very job, and not the array that it is a task of.
+/// Whether an id that was typed means this very job, and not the array or heterogeneous job that it is a part of.
 pub fn is_own_job(typed: &str) -> bool {
-    own_job().is_some_and(|id| identity(id).label == typed) && env::var_os(results::VARIABLE).is_some()
+    let is_set = |name| env::var_os(name).is_some();
+    own_job().is_some_and(|id| identity(id).label == typed) && is_set(results::VARIABLE) && !is_set("SLURM_HET_SIZE")
 }
 
 pub fn ask(id: u32, global: &Global) -> anyhow::Result<Shown> {

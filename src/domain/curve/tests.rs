@@ -54,6 +54,17 @@ fn nodes_add_up_by_the_clock_and_a_short_rest_joins_the_last_point() {
 }
 
 #[test]
+fn a_running_job_does_not_seem_to_slow_down_because_one_node_reported_earlier() {
+    let shares = [drawn(0.0, &[(100.0, 48.0)]), drawn(0.0, &[(300.0, 32.0)])];
+    let traces = shares.iter().filter_map(Trace::of).map(|trace| Trace { goes_on: true, ..trace });
+    let timeline = Timeline::of(&[Stretch::new(at(0.0), at(50.0), 14_400.0, traces)], 0.0, 14_400.0);
+    assert_eq!(
+        (points(&timeline), timeline.seconds().round()),
+        (vec![(0.0, 400.0), (10.0, 400.0), (20.0, 400.0)], 36.0)
+    );
+}
+
+#[test]
 fn a_suspension_and_the_wait_for_the_next_attempt_draw_nothing() {
     let mut first = [drawn(0.0, &[(100.0, 10.0)])];
     draw(&mut first[0], None, 20.0);

@@ -43,11 +43,28 @@ pub(crate) struct Trace<'a> {
     pub start: Timestamp,
     pub reached: Reached,
     pub curve: &'a Curve,
+    /// The job is still there, and the trace ends only because the node has not told more yet.
+    pub goes_on: bool,
 }
 
 impl<'a> Trace<'a> {
     pub fn of(share: &'a Share) -> Option<Self> {
-        Some(Self { start: share.start.at, reached: share.reached(), curve: share.curve.as_ref()? })
+        Some(Self { start: share.start.at, reached: share.reached(), curve: share.curve.as_ref()?, goes_on: false })
+    }
+
+    fn end(&self) -> Timestamp {
+        self.start.plus_seconds(self.curve.span(self.reached))
+    }
+
+    fn joules_after(&self, time: Timestamp) -> f64 {
+        let cut = time.seconds_since(self.start);
+        self.curve.pieces(self.reached).map(|(from, to, joules)| joules * part_after(from, to, cut)).sum()
+    }
+
+    /// Since `time`, or over its last ten seconds if that is longer.
+    fn last_watts(&self, time: Timestamp) -> f64 {
+        let since = time.min(self.end().plus_seconds(-FINEST)).max(self.start);
+        self.joules_after(since) / self.end().seconds_since(since)
     }
 }
 
@@ -57,6 +74,8 @@ pub(crate) struct Stretch<'a> {
     traces: Vec<Trace<'a>>,
     /// Beyond the traces.
     even_joules: f64,
+    /// Where the first of the traces that go on ends.
+    all_known_until: Option<Timestamp>,
 }
 
 impl<'a> Stretch<'a> {
@@ -66,11 +85,21 @@ impl<'a> Stretch<'a> {
         let place = |trace: Trace<'a>| if believable.contains(&trace.start) { trace } else { Trace { start, ..trace } };
         let traces: Vec<_> = traces.map(place).collect();
         let first = traces.iter().map(|trace| trace.start).min();
-        let last = traces.iter().map(|trace| trace.start.plus_seconds(trace.curve.span(trace.reached))).max();
+        let going_on = || traces.iter().filter(|trace| trace.goes_on);
+        let all_known_until = going_on().map(Trace::end).min();
+        // Nodes report at different moments, which would look like a drop in power at the end. So what some have
+        // told beyond the others lasts for as long as all of them together take to draw it.
+        let level_end = all_known_until.map(|cut| {
+            let beyond: f64 = going_on().map(|trace| trace.joules_after(cut)).sum();
+            let watts: f64 = going_on().map(|trace| trace.last_watts(cut)).sum();
+            cut.plus_seconds(if watts > 0.0 { beyond / watts } else { 0.0 })
+        });
+        let last = traces.iter().filter(|trace| !trace.goes_on).map(Trace::end).chain(level_end).max();
         let rest = joules - traces.iter().map(|trace| trace.reached.energy.joules()).sum::<f64>();
         Self {
             during: Interval::new(first.unwrap_or(start), last.unwrap_or(end)),
             even_joules: if rest > joules * 1e-9 { rest } else { 0.0 },
+            all_known_until,
             traces,
         }
     }
@@ -96,9 +125,17 @@ impl Timeline {
         for stretch in stretches {
             let [from, to] = span(stretch);
             grid.add(from, to, stretch.even_joules + even_joules * (to - from) / all_seconds);
-            for Trace { start: own_start, reached, curve } in &stretch.traces {
+            for Trace { start: own_start, reached, curve, goes_on } in &stretch.traces {
                 let offset = own_start.seconds_since(start);
-                curve.pieces(*reached).for_each(|(from, to, joules)| grid.add(offset + from, offset + to, joules));
+                let cut = stretch.all_known_until.filter(|_| *goes_on).map(|cut| cut.seconds_since(start));
+                for (from, until, joules) in curve.pieces(*reached) {
+                    let (from, until, cut) = (offset + from, offset + until, cut.unwrap_or(f64::MAX));
+                    let beyond = joules * part_after(from, until, cut);
+                    grid.add(from.min(cut), until.min(cut), joules - beyond);
+                    if beyond > 0.0 {
+                        grid.add(cut, to, beyond);
+                    }
+                }
             }
         }
         let found: f64 = grid.joules.iter().sum();
@@ -133,6 +170,10 @@ impl Timeline {
         }
         joules
     }
+}
+
+fn part_after(from: f64, to: f64, cut: f64) -> f64 {
+    if to <= cut { 0.0 } else { ((to - cut) / (to - from)).min(1.0) }
 }
 
 /// Joules between edges, which are seconds from the start.

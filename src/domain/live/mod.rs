@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::gauge::Gauge;
 pub use self::running::Identity;
 pub(crate) use self::running::{Part, RunningJob};
-use super::curve::Curve;
+use super::curve::{Curve, Reached};
 use super::energy::{Boundary, Microjoules, Rule, Source, Sourced};
 use super::gpu_use::{self, GpuUse};
 use super::ledger::Entry;
@@ -22,6 +22,7 @@ use super::time::Timestamp;
 pub(crate) const FRESH_SECONDS: f64 = 30.0;
 /// How often nodes send a pulse: the service asks a larger cluster for fewer.
 pub(crate) const PULSE_SECONDS: RangeInclusive<f64> = 10.0..=18.0;
+const LONGEST_JOB_SECONDS: f64 = 3.0 * 365.0 * 86_400.0;
 
 /// A node's present state. It is sent once and never stored, since the next one replaces it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -115,6 +116,14 @@ impl Progress {
         }
     }
 
+    /// Whether its times and its curve are within what a node can say. The work on a job grows with them.
+    pub(crate) fn is_possible(&self, now: Timestamp) -> bool {
+        let reached = Reached { seconds: self.seconds, energy: self.energy.total() };
+        let span = self.curve.as_ref().map_or(self.seconds, |curve| curve.span(reached));
+        let times = [self.seconds, span, now.seconds_since(self.start).abs()];
+        times.iter().all(|seconds| (0.0..LONGEST_JOB_SECONDS).contains(seconds))
+    }
+
     /// For one who can ask at any moment: whole joules and watts, as sstat gives them.
     pub(crate) fn coarse(self) -> Self {
         let whole = |energy: Microjoules| Microjoules::from_joules(energy.joules().round());
@@ -150,4 +159,26 @@ impl Progress {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_that_no_job_can_have_are_found_out() {
+        let now = Timestamp::from_seconds(1_800_000_000);
+        let year = Progress { start: now.plus_seconds(-3.2e7), seconds: 3.2e7, ..Progress::default() };
+        assert!(year.is_possible(now));
+        let with = |curve| Progress { curve: Some(curve), ..year.clone() };
+        for wrong in [
+            Progress { seconds: 1e300, ..year.clone() },
+            Progress { seconds: -1.0, ..year.clone() },
+            Progress { start: Timestamp(i64::MIN), ..year.clone() },
+            with(Curve { paused_seconds: 1e12, ..Curve::default() }),
+            with(Curve { step_seconds: u32::MAX, bins: "zzz".into(), ..Curve::default() }),
+        ] {
+            assert!(!wrong.is_possible(now), "{wrong:?}");
+        }
+    }
 }

@@ -99,9 +99,15 @@ impl RunningJob {
         joules
     }
 
+    /// The run time to which its joules belong, since some nodes' figures are older than others.
     pub fn seconds(&self) -> f64 {
-        let earlier = self.earlier.as_ref().map_or(0.0, |job| job.seconds);
-        earlier + self.each().map(|progress| progress.seconds).fold(0.0, f64::max)
+        let fresh = || self.parts.iter().filter_map(|part| Some((part.watts()?, part.age?.as_secs_f64())));
+        let newest = fresh().map(|(_, age)| age).fold(f64::MAX, f64::min);
+        let behind: f64 = fresh().map(|(watts, age)| watts * (age - newest)).sum();
+        let lag = self.watts().filter(|&watts| watts > 0.0).map_or(0.0, |watts| behind / watts);
+        let each = || self.each().map(|progress| progress.seconds);
+        let own = (each().fold(0.0, f64::max) - lag).max(each().fold(f64::MAX, f64::min));
+        own + self.earlier.as_ref().map_or(0.0, |job| job.seconds)
     }
 
     pub fn boundary(&self) -> Boundary {
@@ -199,9 +205,15 @@ impl RunningJob {
 
     /// This attempt's part of a timeline.
     pub fn stretch(&self, now: Timestamp) -> Stretch<'_> {
-        let traces = self.each().filter_map(|Progress { start, seconds, energy, curve, .. }| {
+        let traces = self.parts.iter().filter_map(|part| {
+            let Progress { start, seconds, energy, curve, .. } = &*part.progress;
             let reached = Reached { seconds: *seconds, energy: energy.total() };
-            Some(Trace { start: *start, reached, curve: curve.as_ref()? })
+            Some(Trace {
+                start: *start,
+                reached,
+                curve: curve.as_ref()?,
+                goes_on: part.age.is_some() && !part.is_stale(),
+            })
         });
         let joules = self.each().map(|progress| progress.energy.total().joules()).sum();
         Stretch::new(self.start(), now.max(self.start()), joules, traces)
