@@ -54,6 +54,8 @@ choices!(Kind {
     Carbon = "carbon": "Grams of CO2e per kWh",
     Price = "price": "Money per kWh",
     Pue = "pue": "The facility's energy over that of its computers",
+    Embodied = "embodied": "The kgCO2e of making one node; needs --years",
+    Facility = "facility": "The kWh on the facility's meter; needs --from and --until",
 });
 
 choices!(Policy {

@@ -3,6 +3,7 @@
 //! An import reads and checks the whole input into a temporary file, and only then writes, in one
 //! transaction and in the order in which the jobs ended. So memory stays small, and a bad file changes nothing.
 
+pub(crate) mod accounts;
 mod runs;
 mod sacct;
 pub mod series;
@@ -49,6 +50,8 @@ pub struct Summary {
     pub impossible_energy: u64,
     pub maybe_shared: u64,
     pub bad_rows: u64,
+    /// Rows of steps, which are never added to their job.
+    pub steps: u64,
     /// The first few bad rows, and whatever had to be guessed.
     pub warnings: Vec<String>,
 }
@@ -56,13 +59,23 @@ pub struct Summary {
 impl Import<'_> {
     /// Tells the kind of `input` from its content.
     pub fn run(&self, input: Input, store: &Store) -> anyhow::Result<Summary> {
-        if let Some(problem) = sacct::misprint(input.head()) {
+        if let Some(problem) = sacct::misprint(&input) {
             return Err(input.error(problem).into());
         }
         let mut summary = Summary::default();
-        match sacct::Format::of(input.head()) {
+        match sacct::Format::of(&input) {
             Some(format) => sacct::import(format, input, self, store, &mut summary)?,
             None => runs::import(input, self, store, &mut summary)?,
+        }
+        let Summary { added, updated, already_stored, never_ran, unfinished, impossible_energy, bad_rows, .. } = summary;
+        if added + updated + already_stored + never_ran + unfinished + impossible_energy + bad_rows == 0 {
+            summary.warnings.push(match summary.steps {
+                0 => "The file has no rows. For other users' jobs, or earlier ones, give sacct -a and -S.".into(),
+                steps => format!(
+                    "All {steps} row(s) are steps, whose ids have a point, and none is a job. If another program has \
+                     written the id 101 as 101.0, save that column as text."
+                ),
+            });
         }
         Ok(summary)
     }
@@ -84,7 +97,7 @@ impl Import<'_> {
     fn refuse_bad(&self, summary: &Summary) -> anyhow::Result<()> {
         if summary.bad_rows > 0 && !self.skip_bad {
             let rows = summary.warnings.join("\n");
-            bail!("{rows}\nNothing was imported. Mend the rows, or leave them out with --skip-bad.");
+            bail!("{rows}\nNothing was imported. Fix the rows, or leave them out with --skip-bad.");
         }
         Ok(())
     }

@@ -41,7 +41,15 @@ impl Store {
                 AND start >= ifnull((SELECT max(start) FROM factor_values WHERE number = ?1 AND start <= ?2), ?2)",
         )?;
         let wanted = self.listed_factors()?.into_iter().filter(|factor| last.is_none() || factor.number <= last);
+        // A live feed adds thousands of factors a year. Their ends are rounded down to a second.
+        let [since, until] = [during.start.plus_seconds(-1.0), during.end].map(|at| at.max(Timestamp(0)).utc());
+        let is_near = |factor: &Factor| {
+            factor.from.as_ref().is_none_or(|from| *from <= until) && factor.until.as_ref().is_none_or(|end| *end >= since)
+        };
         let with_values = wanted.map(|factor| {
+            if !is_near(&factor) {
+                return Ok((factor, Vec::new()));
+            }
             let spans = values.query_map(params![factor.number, during.start.0, during.end.0], |row| {
                 Ok(Span { during: Interval::new(Timestamp(row.get(0)?), Timestamp(row.get(1)?)), value: row.get(2)? })
             })?;

@@ -31,6 +31,7 @@ record! {
         "currency" => currency: Option<String>,
         "from" => from: Option<String>,
         "until" => until: Option<String>,
+        "years" => years: Option<f64>,
     }
 
     Reference = metric::Reference {
@@ -62,5 +63,7 @@ choice! {
         "carbon" => Carbon,
         "price" => Price,
         "pue" => Pue,
+        "embodied" => Embodied,
+        "facility" => Facility,
     }
 }

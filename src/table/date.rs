@@ -78,6 +78,15 @@ impl Written {
         self.instants(zone)[0]
     }
 
+    pub(crate) fn has_offset(self) -> bool {
+        self.offset.is_some()
+    }
+
+    /// False in the hour that clocks skip.
+    pub(crate) fn exists_in(self, zone: &TimeZone) -> bool {
+        self.has_offset() || self.instant(zone).in_zone(zone).datetime() == self.clock
+    }
+
     /// ISO 8601, which sacct prints millions of times in a dump.
     fn iso(text: &str) -> Option<Self> {
         let pieces = Pieces::parse(text).ok()?;

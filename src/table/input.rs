@@ -67,7 +67,7 @@ impl Input {
         if let Some((_, problem)) = NOT_TEXT.iter().find(|(magic, _)| start.starts_with(magic)) {
             return Err(refuse(problem));
         }
-        let head = decode::unicode(&start).into_owned();
+        let head: String = start.split_inclusive(|&byte| byte == b'\n').map(decode).collect();
         if head.split(['\n', '\r']).next().is_some_and(|line| line.trim_matches('\0').contains('\0')) {
             return Err(refuse(&"it is not text, or is UTF-16 without a byte-order mark: save it as UTF-8"));
         }
@@ -93,6 +93,15 @@ impl Input {
     /// How the text begins, to tell its kind by.
     pub fn head(&self) -> &str {
         &self.head
+    }
+
+    /// The same, cut as [`Input::read_line`] cuts it.
+    pub(crate) fn head_lines(&self) -> Vec<&str> {
+        let mut lines: Vec<_> = self.head.lines().flat_map(|line| line.split('\r')).collect();
+        if self.head.len() >= HEAD_BYTES && lines.len() > 1 {
+            lines.pop();
+        }
+        lines
     }
 
     /// The number of the line last read.

@@ -16,9 +16,10 @@ use unicode_normalization::UnicodeNormalization;
 use self::date::DateOrder;
 pub use self::input::{Input, InputError, MAX_LINE_BYTES, decode};
 use self::number::DecimalMark;
+pub(crate) use self::row::is_absent;
 pub use self::row::{Row, complaint, is_total, plain, tidy};
 
-const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+pub(crate) const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// How far down the header may stand.
 pub const MAX_TITLE_LINES: u64 = 50;
 /// The rows read ahead, to learn how the file writes numbers and dates.
@@ -86,6 +87,7 @@ pub struct Table {
     delimiter: char,
     csv: Reader,
     headings: Vec<String>,
+    least_cells: usize,
     /// The columns asked for that the file has, each with its place.
     columns: Vec<(Column, usize)>,
     ahead: VecDeque<(u64, Vec<String>)>,
@@ -105,10 +107,39 @@ impl Table {
                 _ => return Err(input.error(format!("the header has the column {} twice", column.name))),
             }
         }
-        let (csv, ahead) = (csv_reader(delimiter), VecDeque::new());
-        let mut table = Self { input, delimiter, csv, headings, columns, ahead, decimal_mark: None, date_order: None };
+        Self::with_columns(input, delimiter, width(&headings), headings, columns)
+    }
+
+    /// For a caller that has found the header and the columns by itself. The rows begin after `skipped` lines.
+    pub(crate) fn at(
+        mut input: Input,
+        skipped: usize,
+        delimiter: char,
+        headings: &[String],
+        columns: Vec<(Column, usize)>,
+    ) -> Result<Self, InputError> {
+        for _ in 0..skipped {
+            input.read_line(&mut String::new())?;
+        }
+        let least_cells = columns.iter().map(|(_, place)| place + 1).max().unwrap_or(0);
+        Self::with_columns(input, delimiter, least_cells, headings.iter().map(|it| heading_key(it)).collect(), columns)
+    }
+
+    fn with_columns(
+        input: Input,
+        delimiter: char,
+        least_cells: usize,
+        headings: Vec<String>,
+        columns: Vec<(Column, usize)>,
+    ) -> Result<Self, InputError> {
+        let (csv, ahead, decimal_mark, date_order) = (csv_reader(delimiter), VecDeque::new(), None, None);
+        let mut table = Self { input, delimiter, csv, headings, least_cells, columns, ahead, decimal_mark, date_order };
         table.learn_habits()?;
         Ok(table)
+    }
+
+    pub(crate) fn delimiter(&self) -> char {
+        self.delimiter
     }
 
     pub fn has(&self, column: &str) -> bool {
@@ -125,8 +156,7 @@ impl Table {
         let Some((line, cells)) = next? else {
             return Ok(None);
         };
-        let width = |cells: &[String]| cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
-        if cells.len() < width(&self.headings) || width(&cells) > self.headings.len() {
+        if cells.len() < self.least_cells || width(&cells) > self.headings.len() {
             let (found, expected) = (cells.len(), self.headings.len());
             return Err(self.input.error_at(line, format!("the row has {found} cells, and the header {expected}")));
         }
@@ -190,6 +220,11 @@ impl Table {
                 key.is_empty() || key == self.headings[*place] || key == heading_key(column.unit)
             })
     }
+}
+
+/// Without the empty cells at its end.
+fn width(cells: &[String]) -> usize {
+    cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
 }
 
 fn find_header(input: &mut Input, wanted: &[Column]) -> Result<(char, Vec<String>), InputError> {

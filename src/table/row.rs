@@ -13,7 +13,7 @@ use crate::domain::time::Timestamp;
 
 /// A quoted cell that runs on over more lines than this holds is a quote left open.
 pub(super) const MAX_QUOTED_BYTES: usize = 64 << 10;
-const ABSENT: [&str; 8] = ["", "-", "n/a", "na", "#n/a", "nan", "null", "none"];
+const ABSENT: [&str; 10] = ["", "-", "n/a", "n/e", "nd", "na", "#n/a", "nan", "null", "none"];
 
 pub struct Row<'a> {
     table: &'a Table,
@@ -33,7 +33,7 @@ impl<'a> Row<'a> {
 
     /// None for an empty cell, `n/a` and the like.
     pub fn value(&self, column: &str) -> Option<&str> {
-        Some(self.text(column)).filter(|text| !ABSENT.iter().any(|absent| absent.eq_ignore_ascii_case(text)))
+        Some(self.text(column)).filter(|text| !is_absent(text))
     }
 
     /// Always finite.
@@ -82,6 +82,10 @@ impl<'a> Row<'a> {
         let bare = self.table.column(column).zip(self.value(column)).map(|((column, _), cell)| column.bare(cell));
         bare.map(|text| parse(&text).map_err(|problem| self.bad(column, problem))).transpose()
     }
+}
+
+pub(crate) fn is_absent(cell: &str) -> bool {
+    ABSENT.iter().any(|absent| absent.eq_ignore_ascii_case(cell))
 }
 
 /// A sentence about a cell, safe to print.

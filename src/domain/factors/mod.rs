@@ -1,19 +1,27 @@
 //! Carbon intensity, price and PUE over time, and what they make of a joule.
 
+mod addition;
+mod flow;
 mod series;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod unit;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+pub use self::addition::Effect;
+pub(crate) use self::addition::{News, Outline};
+use self::flow::Flow;
 pub use self::series::{Sample, spans_of};
 use self::timeline::Timeline;
+pub(crate) use self::unit::{Unit, doubt};
 use super::time::{Interval, Timestamp};
 
 pub const JOULES_PER_KWH: f64 = 3.6e6;
@@ -27,9 +35,14 @@ pub enum Kind {
     Price,
     /// The facility's energy over that of its computers
     Pue,
+    /// The kgCO2e of making one node. Its spans hold grams a second
+    Embodied,
+    /// The kWh on the facility's meter. Its spans hold watts
+    Facility,
 }
 
 impl Kind {
+    /// Those that apply to each joule.
     pub const ALL: [Self; 3] = [Self::Carbon, Self::Price, Self::Pue];
 
     /// An error continues a sentence about the value.
@@ -39,6 +52,8 @@ impl Kind {
             // Spot prices go below zero.
             Self::Price => (-1e6..=1e6, " per kWh"),
             Self::Pue => (1.0..=10.0, ""),
+            Self::Embodied => (0.0..=1e6, " kgCO2e for one node"),
+            Self::Facility => (0.0..=1e11, " kWh"),
         };
         Some(value).filter(|value| range.contains(value)).ok_or(format!(
             "must be from {} to {}{unit}",
@@ -71,6 +86,9 @@ pub struct Factor {
     /// None where it has no such end.
     pub from: Option<String>,
     pub until: Option<String>,
+    /// The life over which embodied carbon is spread.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub years: Option<f64>,
 }
 
 impl Factor {
@@ -82,11 +100,39 @@ impl Factor {
             spans.first().and_then(|first| bound(first.during.start)),
             spans.last().and_then(|last| bound(last.during.end)),
         );
-        Self { number: None, kind, partition: None, source, added: None, value, currency: None, from, until }
+        Self { number: None, kind, partition: None, source, added: None, value, currency: None, from, until, years: None }
     }
 
     pub fn currencies(factors: &[Self]) -> BTreeSet<&str> {
         factors.iter().filter_map(|factor| factor.currency.as_deref()).collect()
+    }
+
+    /// Its source, without the counts of missing or forecast values that each download has for itself.
+    pub(crate) fn origin(&self) -> &str {
+        let is_count = |part: &str| part.ends_with(" values missing") || part.ends_with(" values forecast");
+        let mut origin = self.source.as_str();
+        while let Some((before, _)) = origin.rsplit_once(", ").filter(|(_, last)| is_count(last)) {
+            origin = before;
+        }
+        origin
+    }
+
+    /// A line for each factor, or for each feed that has added many.
+    pub(crate) fn describe_all(factors: &[Self]) -> Vec<String> {
+        let mut feeds = IndexMap::<_, Vec<_>>::new();
+        for factor in factors {
+            feeds.entry((factor.kind as u8, &factor.partition, factor.origin())).or_default().push(factor);
+        }
+        let lines = feeds.into_values().flat_map(|parts| match parts[..] {
+            [first, _, _, .., last] => {
+                let (from, source) = (first.from.clone(), first.origin().into());
+                let whole = Self { number: None, value: None, from, source, ..last.clone() };
+                let [first, last] = [first, last].map(|part| part.number.unwrap_or_default());
+                vec![format!("{} factors from {first} to {last}, {whole}", parts.len())]
+            }
+            _ => parts.iter().map(ToString::to_string).collect(),
+        });
+        lines.collect()
     }
 
     /// `120 gCO2e/kWh`, or `a series in EUR/kWh`.
@@ -96,9 +142,11 @@ impl Factor {
             (Kind::Price, Some(currency)) => format!(" {currency}/kWh"),
             (Kind::Price, None) => " per kWh".into(),
             (Kind::Pue, _) => String::new(),
+            (Kind::Embodied, _) => format!(" kgCO2e a node over {} years", self.years.unwrap_or_default()),
+            (Kind::Facility, _) => " kWh".into(),
         };
         self.value.map_or_else(
-            || format!("a series{}{unit}", if unit.contains('/') { " in" } else { "" }),
+            || format!("a series{}{unit}", if unit.contains('/') || self.kind == Kind::Facility { " in" } else { "" }),
             |value| format!("{value}{unit}"),
         )
     }
@@ -140,11 +188,16 @@ pub struct Footprint {
 impl Footprint {
     /// None if any of the energy has no factor of this kind.
     pub fn get(&self, kind: Kind) -> Option<f64> {
-        (self.uncovered[kind as usize] == 0.0).then_some(self.sums[kind as usize])
+        (*self.uncovered.get(kind as usize)? == 0.0).then(|| self.sums[kind as usize])
+    }
+
+    /// Of the energy that has a factor. None if none of it has.
+    pub(crate) fn known(&self, kind: Kind) -> Option<f64> {
+        self.get(kind).or_else(|| (self.uncovered_joules(kind) < self.joules.abs() * (1.0 - 1e-9)).then(|| self.sums[kind as usize]))
     }
 
     pub fn uncovered_joules(&self, kind: Kind) -> f64 {
-        self.uncovered[kind as usize]
+        self.uncovered.get(kind as usize).copied().unwrap_or(self.joules)
     }
 
     pub fn add(&mut self, other: &Self, times: f64) {
@@ -174,7 +227,15 @@ struct Stretch {
     per_joule: Footprint,
     /// Places in [`Factors::listed`].
     factors: [Option<usize>; 3],
-    is_used: Cell<bool>,
+    /// From the first to the last time that was charged in it.
+    used: Cell<Option<Interval>>,
+    is_used_undated: Cell<bool>,
+}
+
+impl Stretch {
+    fn note_use(&self, during: Interval) {
+        self.used.set(Some(self.used.get().map_or(during, |used| used.with(during))));
+    }
 }
 
 /// The factors that hold in one partition, or on the whole site.
@@ -190,7 +251,7 @@ impl Rates {
         {
             let end = self.0.get(index + 1).map_or(Interval::ALWAYS.end, |next| next.from);
             sum.add(&stretch.per_joule, joules * during.part_within(Interval { start: stretch.from, end }));
-            stretch.is_used.set(true);
+            stretch.note_use(during.overlap(Interval { start: stretch.from, end }).unwrap_or(during));
         }
     }
 
@@ -204,7 +265,7 @@ impl Rates {
             }
         }
         sum.add(&per_joule, joules);
-        first.is_used.set(true);
+        first.is_used_undated.set(true);
     }
 }
 
@@ -213,6 +274,8 @@ pub struct Factors {
     listed: Vec<Factor>,
     site: Rates,
     partitions: BTreeMap<String, Rates>,
+    pub(crate) embodied: Flow,
+    pub(crate) facility: Flow,
 }
 
 impl Factors {
@@ -224,13 +287,15 @@ impl Factors {
             let stretch = |from| {
                 let found = timelines.each_ref().map(|timeline| timeline.at(from));
                 let per_joule = Footprint::of_one_joule(found.map(|found| Some(found?.1)));
-                Stretch { from, per_joule, factors: found.map(|found| Some(found?.0)), is_used: Cell::new(false) }
+                let (used, is_used_undated) = Default::default();
+                Stretch { from, per_joule, factors: found.map(|found| Some(found?.0)), used, is_used_undated }
             };
             Rates(changes.into_iter().map(stretch).collect())
         };
         let named: BTreeSet<_> = factors.iter().filter_map(|(factor, _)| factor.partition.as_deref()).collect();
         let partitions = named.into_iter().map(|name| (name.to_owned(), rates(Some(name)))).collect();
-        Self { site: rates(None), partitions, listed: factors.into_iter().map(|(factor, _)| factor).collect() }
+        let [embodied, facility] = [Kind::Embodied, Kind::Facility].map(|kind| Flow::of(&factors, kind));
+        Self { site: rates(None), partitions, embodied, facility, listed: factors.into_iter().map(|(factor, _)| factor).collect() }
     }
 
     pub fn site(&self) -> &Rates {
@@ -252,36 +317,28 @@ impl Factors {
         footprint.get(Kind::Carbon)
     }
 
+    fn stretches(&self) -> impl Iterator<Item = &Stretch> {
+        self.partitions.values().chain([&self.site]).flat_map(|rates| &rates.0)
+    }
+
     /// Those that anything has been charged by so far.
     pub fn used(&self) -> Vec<Factor> {
-        let stretches = self.partitions.values().chain([&self.site]).flat_map(|rates| &rates.0);
-        let used: BTreeSet<_> =
-            stretches.filter(|stretch| stretch.is_used.get()).flat_map(|stretch| stretch.factors).flatten().collect();
+        let stretches = self.stretches().filter(|it| it.used.get().is_some() || it.is_used_undated.get());
+        let mut used: BTreeSet<_> = stretches.flat_map(|stretch| stretch.factors).flatten().collect();
+        used.extend(self.embodied.used().into_iter().chain(self.facility.used()));
         used.into_iter().map(|index| self.listed[index].clone()).collect()
     }
-}
 
-/// What adding the last of `factors` does to those before it.
-#[derive(Debug, PartialEq)]
-pub enum Effect {
-    Nothing,
-    /// It only fills gaps, or changes the future.
-    Extends,
-    /// From this instant on, it changes a value that reports may already have used.
-    Restates(Timestamp),
-}
-
-impl Effect {
-    pub fn of_last(factors: &[(Factor, Vec<Span>)], now: Timestamp) -> Self {
-        let Some(((new, _), earlier)) = factors.split_last() else { return Self::Nothing };
-        let [before, after] =
-            [earlier, factors].map(|factors| Timeline::of(factors, new.kind, new.partition.as_deref()));
-        let value = |timeline: &Timeline, at| timeline.at(at).map(|(index, value)| (value, &factors[index].0.currency));
-        let changes: BTreeSet<_> = before.changes().chain(after.changes()).collect();
-        let mut changed = changes.into_iter().filter(|&at| value(&before, at) != value(&after, at)).peekable();
-        if changed.peek().is_none() {
-            return Self::Nothing;
-        }
-        changed.find(|&at| at < now && before.at(at).is_some()).map_or(Self::Extends, Self::Restates)
+    /// The times so far at which energy was charged and no factor of this kind held, in order.
+    pub(crate) fn gaps(&self, kind: Kind) -> Vec<Interval> {
+        let uncovered = self.stretches().filter(|stretch| stretch.factors[kind as usize].is_none());
+        let mut gaps: Vec<_> = uncovered.filter_map(|stretch| stretch.used.get()).collect();
+        gaps.sort_unstable();
+        gaps.dedup_by(|next, gap| {
+            let touches = next.start <= gap.end;
+            gap.end = if touches { gap.end.max(next.end) } else { gap.end };
+            touches
+        });
+        gaps
     }
 }

@@ -20,15 +20,18 @@ pub struct Sample {
 }
 
 /// `samples` are in order, each at its own time. A value holds until the next one, and the last as long as the
-/// one before it. But in readings that come hourly or faster, or daily, a missing row is a gap.
+/// one before it. But in readings that come hourly or faster, or daily, a missing row is a gap. Their step may
+/// change: it has done so where two equal ones follow each other.
 pub fn spans_of(samples: &[Sample], zone: &TimeZone) -> Vec<Span> {
+    let gaps: Vec<_> = samples.windows(2).map(|pair| pair[1].from.seconds_since(pair[0].from)).collect();
     let mut counts = BTreeMap::<i64, usize>::new();
-    for pair in samples.windows(2) {
-        *counts.entry(pair[1].from.seconds_since(pair[0].from) as i64).or_default() += 1;
-    }
+    gaps.iter().for_each(|&seconds| *counts.entry(seconds as i64).or_default() += 1);
+    let is_step = |seconds: &f64| *seconds <= HOUR || *seconds == DAY;
     let commonest = counts.iter().rev().max_by_key(|(_, count)| **count).map(|(&seconds, _)| seconds as f64);
-    let step = commonest.filter(|&seconds| seconds <= HOUR || seconds == DAY);
+    let repeated = |index: usize| gaps.get(index).copied().filter(|gap| is_step(gap) && gaps.get(index + 1) == Some(gap));
+    let mut step = commonest.filter(is_step).map(|commonest| (0..gaps.len()).find_map(repeated).unwrap_or(commonest));
     let span = |(index, sample): (usize, &Sample)| {
+        step = step.map(|step| repeated(index).unwrap_or(step));
         let next = samples.get(index + 1).map(|next| next.from);
         let implied = match (step, next) {
             // Half a step of slack allows for a late reading, and for the day on which clocks change.

@@ -1,11 +1,13 @@
 //! One kind of factor over time, with later factors laid over earlier ones.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::Excluded;
 
 use super::{Factor, Kind, Span};
 use crate::domain::time::{Interval, Timestamp};
 
 /// From each instant until the next: the place of the factor that holds, and its value.
+#[derive(Debug)]
 pub struct Timeline(BTreeMap<Timestamp, Option<(usize, f64)>>);
 
 impl Timeline {
@@ -28,6 +30,16 @@ impl Timeline {
 
     pub fn at(&self, at: Timestamp) -> Option<(usize, f64)> {
         self.0.range(..=at).next_back().and_then(|(_, holds)| *holds)
+    }
+
+    /// `during`, cut wherever the factor changes.
+    pub fn pieces(&self, during: Interval) -> impl Iterator<Item = (Interval, Option<(usize, f64)>)> {
+        let changes = self.0.range((Excluded(during.start), Excluded(during.end))).map(|(&at, &holds)| (at, holds));
+        let mut starts = [(during.start, self.at(during.start))].into_iter().chain(changes).peekable();
+        std::iter::from_fn(move || {
+            let (start, holds) = starts.next()?;
+            Some((Interval { start, end: starts.peek().map_or(during.end, |next| next.0) }, holds))
+        })
     }
 
     fn lay(&mut self, during: Interval, holds: (usize, f64)) {

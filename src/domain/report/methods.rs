@@ -93,8 +93,10 @@ fn sentence_with(total: &Row, rules: &BTreeSet<Rule>, factors: &[Factor], fit: O
     );
 
     let sources = |kind| {
-        let sources: Vec<_> =
-            factors.iter().filter(|factor| factor.kind == kind).map(|factor| factor.source.as_str()).collect();
+        let factors: Vec<_> = factors.iter().filter(|factor| factor.kind == kind).collect();
+        let mut sources: Vec<_> =
+            factors.iter().map(|factor| if factors.len() > 1 { factor.origin() } else { &factor.source }).collect();
+        sources.dedup();
         sources.join("; ")
     };
     let facility = total.amount.facility_kwh.filter(|_| kwh > 0.0);

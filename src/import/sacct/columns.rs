@@ -49,7 +49,7 @@ impl Field {
 
 pub fn require(has: impl Fn(Field) -> bool) -> Result<(), String> {
     use Field::*;
-    let needed: [&[Field]; 4] = [&[JobID, JobIDRaw], &[Start], &[End], &[ConsumedEnergyRaw, ConsumedEnergy]];
+    let needed: [&[Field]; 3] = [&[JobID, JobIDRaw], &[Start], &[End]];
     let missing: Vec<_> = needed.iter().filter(|any| !any.iter().copied().any(&has)).map(|any| any[0].name()).collect();
     match missing.join(", ").as_str() {
         "" => Ok(()),
@@ -71,11 +71,11 @@ pub trait Cells {
         let id = self.cell(id_field);
         let (label, step) = id.split_once('.').map_or((id, None), |(label, step)| (label, Some(step)));
         let labelled_id = raw_id(label).ok_or_else(|| bad(self, id_field, "is not a job id"))?;
-        if step.is_some_and(|step| !step.eq_ignore_ascii_case("extern")) {
+        if step.is_some_and(|step| !is_extern(step)) {
             return Ok(Entry::OtherStep);
         }
-        let joules = scaled(self, ConsumedEnergyRaw, 1000.0)?
-            .map_or_else(|| scaled(self, ConsumedEnergy, 1000.0), |raw| Ok(Some(raw)))?;
+        let held = Resources::parse(self.cell(AllocTRES));
+        let joules = energy(self, held.joules, step.is_some())?;
         let suspended = duration(self, Suspended)?;
         let (start, end) = span(self, zone, suspended.unwrap_or(0.0))?;
         if step.is_some() {
@@ -84,7 +84,6 @@ pub trait Cells {
             return Ok(step.unwrap_or(Entry::OtherStep));
         }
 
-        let held = Resources::parse(self.cell(AllocTRES));
         let count = |fields: &[Field], otherwise| {
             let first = fields.iter().find(|&&field| !self.cell(field).is_empty());
             let given = first.map_or(Ok(None), |&field| scaled(self, field, 1024.0))?;
@@ -149,6 +148,28 @@ impl Cells for Row<'_> {
 
 pub fn bad(row: &(impl Cells + ?Sized), field: Field, problem: &str) -> InputError {
     row.fault(table::complaint(field.name(), row.cell(field), problem))
+}
+
+/// The default table may have cut the word short.
+fn is_extern(step: &str) -> bool {
+    step.eq_ignore_ascii_case("extern") || step.strip_suffix('+').is_some_and(|start| !start.is_empty() && "extern".starts_with(start))
+}
+
+/// The most exact figure in the row. sacct rounds ConsumedEnergy to two decimals of its prefix, which `--units` can make huge.
+fn energy(row: &(impl Cells + ?Sized), in_tres: Option<f64>, is_step: bool) -> Result<Option<f64>, InputError> {
+    let raw = scaled(row, Field::ConsumedEnergyRaw, 1000.0)?;
+    if let Some(exact) = raw.filter(|&joules| joules != 0.0).or(in_tres).or(raw) {
+        return Ok(Some(exact));
+    }
+    let cell = row.cell(Field::ConsumedEnergy);
+    let is_too_coarse = cell.starts_with(['0']) && cell.ends_with(|c: char| c.is_ascii_alphabetic()) && cell.len() <= 5;
+    match scaled(row, Field::ConsumedEnergy, 1000.0)? {
+        _ if is_too_coarse && is_step => Ok(None),
+        _ if is_too_coarse => {
+            Err(bad(row, Field::ConsumedEnergy, "is rounded too far: leave out sacct's --units, or add ConsumedEnergyRaw"))
+        }
+        joules => Ok(joules),
+    }
 }
 
 /// The raw id that a label implies: 0 for an array's task, whose own id it does not tell.

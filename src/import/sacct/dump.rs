@@ -58,6 +58,7 @@ impl Dump {
     }
 
     pub fn add(&mut self, entry: Entry, summary: &mut Summary) -> anyhow::Result<()> {
+        summary.steps += u64::from(matches!(entry, Entry::OtherStep | Entry::ExternStep { .. }));
         match entry {
             Entry::OtherStep => {}
             Entry::ExternStep { label, start, joules } => match &mut self.open {

@@ -11,12 +11,14 @@ mod parsable;
 mod partitions;
 mod resources;
 mod sharing;
+mod spelling;
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use self::columns::{Cells, Field};
 use self::dump::Dump;
+use self::spelling::Spelling;
 use super::{Import, Summary};
 use crate::domain::accounting::Attempt;
 use crate::domain::job::Outcome;
@@ -26,20 +28,24 @@ use crate::table::{self, Input, InputError, Table};
 
 pub enum Format {
     Json,
-    /// As sacct prints it: pipes between the cells, and nothing quoted.
-    Parsable,
-    /// With another delimiter, or saved again by a spreadsheet.
+    /// As sacct prints it, with nothing quoted. The header is on the line of that number.
+    Parsable(Spelling, u64),
+    /// With commas, semicolons or tabs, as when a spreadsheet has saved it again.
     Table,
 }
 
 impl Format {
     /// None for text that is no sacct dump.
-    pub fn of(head: &str) -> Option<Self> {
-        if head.trim_start().starts_with('{') {
+    pub fn of(input: &Input) -> Option<Self> {
+        if input.head().trim_start().starts_with('{') {
             return Some(Self::Json);
         }
-        let mut lines = head.split(['\n', '\r']).take(2 * table::MAX_TITLE_LINES as usize);
-        lines.find_map(|line| {
+        let lines = input.head_lines();
+        (0..lines.len().min(2 * table::MAX_TITLE_LINES as usize)).find_map(|at| {
+            let (line, number) = (lines[at], at as u64 + 1);
+            if let Some(spelling) = Spelling::of(line, lines.get(at + 1).unwrap_or(&"")) {
+                return Some(Some(Self::Parsable(spelling, number)));
+            }
             let (known, delimiter, keys) = table::as_header(line, |key| Field::named(key).is_some());
             let has = |key: &str| keys.iter().any(|heading| heading == key);
             let is_dump = (known > 1 && (has("jobid") || has("jobidraw")))
@@ -47,7 +53,7 @@ impl Format {
             let is_raw = delimiter == '|' && !line.contains('"');
             match (has("energyj"), is_dump, is_raw) {
                 (true, ..) => Some(None),
-                (_, true, true) => Some(Some(Self::Parsable)),
+                (_, true, true) => Some(Some(Self::Parsable(Spelling::Pipes, number))),
                 (_, true, false) => Some(Some(Self::Table)),
                 _ => None,
             }
@@ -56,15 +62,10 @@ impl Format {
 }
 
 /// What is wrong with a dump that sacct printed in a form that cannot be read.
-pub fn misprint(head: &str) -> Option<&'static str> {
-    let mut lines = head.lines();
-    let first = lines.next()?;
-    let is_ruled = lines.next().is_some_and(|line| line.starts_with('-') && line.trim_matches(['-', ' ']).is_empty());
-    if is_ruled && first.contains("JobID") && !first.contains(['|', ',', ';', '\t']) {
-        return Some("it is sacct's table for the eye, which cuts values short: add -P to sacct");
-    }
+pub fn misprint(input: &Input) -> Option<&'static str> {
+    let first = input.head().lines().next()?;
     let times = first.split('|').filter(|cell| cell.contains('T') && layout::is_time(cell)).count();
-    (times > 1 && Format::of(head).is_none()).then_some("the dump has no header: leave out sacct's -n")
+    (times > 1 && Format::of(input).is_none()).then_some("the dump has no header: leave out sacct's -n")
 }
 
 /// What one row of a dump says.
@@ -95,6 +96,9 @@ impl Entry {
             "PENDING" | "RUNNING" | "SUSPENDED" | "COMPLETING" | "CONFIGURING" => return Ok(Self::Unfinished),
             // Its twin on another cluster of the federation ran instead.
             "REVOKED" => return Ok(Self::NeverRan),
+            // As the default table cuts them.
+            "OUT_OF_ME" | "LAUNCH_FA" => Outcome::Failed,
+            "REQUEUE_H" | "REQUEUE_F" | "SPECIAL_E" => Outcome::Requeued,
             ended => Outcome::of_state(ended)
                 .ok_or_else(|| table::complaint("State", ended, "is not one of Slurm's job states"))?,
         };
@@ -132,11 +136,13 @@ pub fn import(
     };
     let warning = match format {
         Format::Json => json::read(input, &mut take).map(|()| None)?,
-        Format::Parsable => parsable::read(input, &zone, &mut take)?,
+        Format::Parsable(spelling, header) => parsable::read(input, spelling, header, &zone, &mut take)?,
         Format::Table => {
             let mut table = Table::new(input, &Field::columns())?;
             columns::require(|field| table.has(field.name())).map_err(|problem| table.input().error(problem))?;
+            let has_lists = table.delimiter() == ',' && (table.has("AllocTRES") || table.has("NodeList"));
             while let Some(row) = table.next_row().transpose() {
+                let row = row.map_err(|error| if has_lists { blame_commas(error) } else { error });
                 take(row.and_then(|row| row.entry(&zone)))?;
             }
             table.input().warning()
@@ -145,4 +151,11 @@ pub fn import(
     import.refuse_bad(summary)?;
     summary.warnings.extend(warning);
     dump.store(import, store, summary)
+}
+
+fn blame_commas(mut error: InputError) -> InputError {
+    if let InputError::Row { problem, .. } = &mut error {
+        problem.push_str(": sacct does not quote the commas in AllocTRES or NodeList, so leave out --delimiter=,");
+    }
+    error
 }

@@ -5,8 +5,9 @@ use std::ops::Range;
 use jiff::tz::TimeZone;
 
 use super::Entry;
-use super::columns::{self, Cells, Field};
-use super::layout::Layout;
+use super::columns::{self, Cells, Field, is_no_time};
+use super::layout::{Layout, is_time};
+use super::spelling::Spelling;
 use crate::table::date::{DateOrder, Written};
 use crate::table::number;
 use crate::table::{self, Input, InputError, MAX_LINE_BYTES};
@@ -24,8 +25,20 @@ struct Held {
     cells: Vec<Range<usize>>,
 }
 
+impl Held {
+    fn restore(&mut self, spelling: &Spelling) {
+        let respelled = std::mem::take(&mut self.text);
+        for cell in &mut self.cells {
+            let start = self.text.len();
+            self.text += &spelling.restore(&respelled[cell.clone()]);
+            *cell = start..self.text.len();
+        }
+    }
+}
+
 struct Reader<'a, F> {
     input: Input,
+    spelling: Spelling,
     zone: &'a TimeZone,
     /// Of a dump whose dates are not in sacct's usual form.
     date_order: Option<DateOrder>,
@@ -42,11 +55,14 @@ struct Reader<'a, F> {
 /// Hands each row to `take`. Gives the input's warning, if it has one.
 pub fn read(
     mut input: Input,
+    spelling: Spelling,
+    header_line: u64,
     zone: &TimeZone,
     take: impl FnMut(Result<Entry, InputError>) -> anyhow::Result<()>,
 ) -> anyhow::Result<Option<String>> {
     let mut header = String::new();
-    while input.read_line(&mut header)? && super::Format::of(&header).is_none() {}
+    while input.line() < header_line && input.read_line(&mut header)? {}
+    spelling.to_pipes(&mut header).map_err(|problem| input.error(problem))?;
     let keys: Vec<_> = header.split('|').take(MAX_COLUMNS + 1).map(table::heading_key).collect();
     if keys.len() > MAX_COLUMNS {
         return Err(input.error(format!("the header has more than {MAX_COLUMNS} columns")).into());
@@ -56,12 +72,28 @@ pub fn read(
     columns::require(|field| places[field as usize].is_some()).map_err(|problem| input.error(problem))?;
 
     let layout = Layout::new(&keys);
-    let dates = input.head().split(['|', '\n', '\r']).filter(|cell| cell.contains(':') && !cell.contains('T'));
-    let date_order = DateOrder::of_all(dates.map(str::trim));
-    let mut reader =
-        Reader { input, zone, date_order, layout, places, held: None, loose: Vec::new(), loose_bytes: 0, take };
+    let respelled = |line: &str| {
+        let mut line = line.to_owned();
+        spelling.to_pipes(&mut line).map_or(String::new(), |()| line)
+    };
+    let head: Vec<_> = input.head_lines().into_iter().skip(header_line as usize).map(respelled).collect();
+    let rows = head.iter().map(|line| line.split('|').map(str::trim).collect::<Vec<_>>());
+    let whole_rows = rows.clone().filter(|cells| cells.len() == keys.len());
+    let starts: Vec<_> = whole_rows.filter_map(|cells| cells.get(places[Field::Start as usize]?).copied()).collect();
+    if starts.iter().filter(|cell| is_relative(cell)).count() * 2 > starts.iter().filter(|it| !is_no_time(it)).count() {
+        let problem = "its times lack their day or their hour, as when SLURM_TIME_FORMAT is relative: \
+                       run sacct with SLURM_TIME_FORMAT=standard";
+        return Err(input.error(problem).into());
+    }
+    let date_order = DateOrder::of_all(rows.flatten().filter(|cell| cell.contains(':') && !cell.contains('T')));
+    let (held, loose) = (None, Vec::new());
+    let mut reader = Reader { input, spelling, zone, date_order, layout, places, held, loose, loose_bytes: 0, take };
     let mut line = String::new();
     while reader.input.read_line(&mut line)? {
+        if let Err(problem) = reader.spelling.to_pipes(&mut line) {
+            (reader.take)(Err(reader.input.error_at(reader.input.line(), problem)))?;
+            continue;
+        }
         // Dumps that were joined repeat the header.
         if line != header && !is_decoration(&line, keys.len()) {
             reader.add(line.clone())?;
@@ -69,6 +101,12 @@ pub fn read(
     }
     reader.settle(None)?;
     Ok(reader.input.warning())
+}
+
+/// As in `16:12:04`, `Ystday 10:00`, `Mon 10:00`, `5 Mar 10:00` or `5 Mar 2024`.
+fn is_relative(cell: &str) -> bool {
+    let has_month = cell.split(' ').nth(1).is_some_and(|month| month.len() == 3 && month.starts_with(char::is_alphabetic));
+    if cell.contains(':') { cell.len() <= 12 && !is_time(cell) } else { has_month }
 }
 
 /// A whole row that is blank, or holds only units or a spreadsheet's sums. A job's row has an id and times.
@@ -141,7 +179,10 @@ impl<F: FnMut(Result<Entry, InputError>) -> anyhow::Result<()>> Reader<'_, F> {
                 loose.clear();
             }
         }
-        if let Some(held) = held {
+        if let Some(mut held) = held {
+            if self.spelling != Spelling::Pipes {
+                held.restore(&self.spelling);
+            }
             let entry = Cut { held: &held, places: &self.places, input: &self.input, date_order: self.date_order }
                 .entry(self.zone);
             (self.take)(entry)?;

@@ -6,6 +6,8 @@ pub struct Resources {
     pub cores: u32,
     pub gpus: u32,
     pub memory_mb: f64,
+    /// Sentinels and all.
+    pub joules: Option<f64>,
 }
 
 impl Resources {
@@ -21,8 +23,10 @@ impl Resources {
     pub fn from_counts<'a>(counts: impl Iterator<Item = (&'a str, f64)>) -> Self {
         let mut held = Self::default();
         let mut typed_gpus = 0u32;
-        for (name, count) in counts.filter(|(_, count)| (0.0..1e12).contains(count)) {
+        for (name, count) in counts {
             match name {
+                "energy" => held.joules = Some(count).filter(|&joules| joules > 0.0),
+                _ if !(0.0..1e12).contains(&count) => {}
                 "node" => held.nodes = count as u32,
                 "cpu" => held.cores = count as u32,
                 "mem" => held.memory_mb = count,
@@ -51,6 +55,6 @@ mod tests {
     #[test]
     fn a_gpu_that_is_listed_by_type_too_counts_once() {
         let held = Resources::parse("billing=32,cpu=32,gres/gpu:a100=2,gres/gpu=2,gres/gpumem=80G,mem=1.5G,node=1");
-        assert_eq!(held, Resources { nodes: 1, cores: 32, gpus: 2, memory_mb: 1536.0 });
+        assert_eq!(held, Resources { nodes: 1, cores: 32, gpus: 2, memory_mb: 1536.0, joules: None });
     }
 }
