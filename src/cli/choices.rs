@@ -36,6 +36,9 @@ choices!(By {
     Rule = "rule": "A Snakemake rule or a Nextflow process",
     Workflow = "workflow": "One run of Snakemake",
     Project = "project": "The project tag",
+    Year = "year",
+    Quarter = "quarter",
+    Node = "node",
 });
 
 choices!(Order {

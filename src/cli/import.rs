@@ -3,18 +3,23 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
+use anyhow::ensure;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::tz::TimeZone;
 
 use super::Global;
+use super::when::When;
+use crate::clock;
 use crate::domain::model::MAX_THREADS_PER_CORE;
-use crate::import::{self, Summary};
+use crate::import::{self, Summary, accounts};
+use crate::store::TreeChanges;
 use crate::table::Input;
 
 #[derive(Debug, Args)]
 pub struct Import {
-    /// The output of `sacct -aDP` or `sacct -aD --json`, or a runs table; - is standard input
+    /// The output of `sacct -aDP` or `sacct -aD --json`, a runs table, or the tree of accounts from
+    /// `sacctmgr -P show assoc format=Account,ParentName`; - is standard input
     file: PathBuf,
     /// Import the good rows and count the bad ones, instead of importing nothing
     #[arg(long)]
@@ -28,6 +33,9 @@ pub struct Import {
     /// How many of the dump's CPUs are one core, for the model [default: threads-per-core, else a guess]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_THREADS_PER_CORE)))]
     threads_per_core: Option<u32>,
+    /// Of a tree of accounts: the date from which its moves hold [default: now]
+    #[arg(long, value_name = "DATE")]
+    from: Option<When>,
 }
 
 impl Import {
@@ -54,6 +62,18 @@ impl Import {
             }
         };
         let input = Input::open_through(&self.file, |source| Box::new(bar.wrap_read(source)))?;
+        if accounts::is_tree(&input) {
+            let zone = self.time_zone.unwrap_or_else(TimeZone::system);
+            let (parents, since) =
+                (accounts::read(input)?, self.from.map_or(clock::now().wall, |it| it.instant(&zone)));
+            let changes = global.open_store(&config)?.put_account_tree(&parents, since)?;
+            bar.finish_and_clear();
+            return global.report(&changes, |TreeChanges { accounts, added, moved }| {
+                let from = if *moved > 0 { format!(" from {} on", since.utc()) } else { String::new() };
+                format!("Imported a tree of {accounts} accounts: {added} are new, and {moved} have moved{from}.")
+            });
+        }
+        ensure!(self.from.is_none(), "--from is only for a tree of accounts");
         let import =
             import::Import { config: &config, time_zone: self.time_zone, skip_bad: self.skip_bad, progress: &progress };
         let summary = import.run(input, &global.open_store(&config)?);

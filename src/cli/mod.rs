@@ -3,6 +3,7 @@
 mod advise;
 mod ask;
 mod backtest;
+mod budget;
 mod choices;
 mod doctor;
 mod factor;
@@ -72,11 +73,14 @@ enum Command {
     Replay(replay::Args),
     /// Total energy, carbon and cost by account, user, app, partition or month
     Report(Box<report::Report>),
-    /// Store past runs, from an sacct dump or a runs table
+    /// Store past runs, from an sacct dump or a runs table, or the tree of accounts
     Import(import::Import),
-    /// Store or list the carbon, price and PUE factors that reports use
+    /// Store or list the factors that reports use: carbon, price, PUE, embodied carbon and the facility's meter
     #[command(subcommand)]
     Factor(factor::FactorCommand),
+    /// Set or list the accounts' budgets of energy and carbon
+    #[command(subcommand)]
+    Budget(budget::BudgetCommand),
     /// Copy the database to a file, while the service runs
     Backup(upkeep::Backup),
     /// Put a backup in place of the database, keeping the old one beside it
@@ -117,6 +121,7 @@ impl Command {
             Self::Replay(command) => command.run(global),
             Self::Factor(command) => command.run(global),
             Self::Report(command) => command.run(global),
+            Self::Budget(command) => command.run(global),
             Self::Backup(command) => command.run(global),
             Self::Restore(command) => command.run(global),
             Self::Prune(command) => command.run(global),

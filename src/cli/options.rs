@@ -43,6 +43,9 @@ pub struct FilterOptions {
     /// Only these accounts' jobs
     #[arg(long, short = 'A', value_name = "ACCOUNTS")]
     account: Vec<String>,
+    /// Only the jobs of these accounts and of all accounts below them
+    #[arg(long, value_name = "ACCOUNTS")]
+    under: Vec<String>,
     /// Only these partitions' jobs
     #[arg(long, short = 'p', value_name = "PARTITIONS")]
     partition: Vec<String>,
@@ -58,11 +61,11 @@ pub struct FilterOptions {
 }
 
 impl From<FilterOptions> for Filter {
-    fn from(FilterOptions { user, account, partition, app, workflow, project }: FilterOptions) -> Self {
+    fn from(FilterOptions { user, account, partition, app, workflow, project, under }: FilterOptions) -> Self {
         let list = |names: Vec<String>| (!names.is_empty()).then(|| names.join(","));
         let [user, account, partition, workflow] = [user, account, partition, workflow].map(list);
-        let [app, project] = [app, project].map(|names| list(names).as_deref().map(app_name));
-        Self { user, account, partition, app, workflow, project }
+        let [app, project, under] = [app, project, under].map(|names| list(names).as_deref().map(app_name));
+        Self { user, account, partition, app, workflow, project, under }
     }
 }
 

@@ -41,6 +41,7 @@ pub struct Config {
     pub tags: TagSettings,
     pub metric: MetricSettings,
     pub advice: AdviceSettings,
+    pub budget: BudgetSettings,
     pub metrics: MetricsSettings,
     pub retention: RetentionSettings,
     /// These four are the defaults for all nodes; [`Config::node`] gives what holds on one.

@@ -1,4 +1,4 @@
-//! `[metrics]` and `[retention]`.
+//! `[budget]`, `[metrics]` and `[retention]`.
 
 use serde::{Deserialize, Deserializer, de};
 
@@ -6,6 +6,21 @@ use crate::domain::time::Timestamp;
 
 /// Receipts and balances may come this late from a node that was away, and must find what they belong to.
 pub const MIN_DETAIL_DAYS: u32 = 30;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct BudgetSettings {
+    pub enforce: Enforcement,
+}
+
+/// What happens to a new job of an account whose budget is spent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Enforcement {
+    #[default]
+    Warn,
+    Refuse,
+}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]

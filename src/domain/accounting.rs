@@ -1,6 +1,6 @@
 //! Folds Slurm's accounting rows, from sacct or from slurmdbd, into jobs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +52,9 @@ pub struct Attempt {
     pub exclusive: bool,
     #[serde(skip)]
     pub hardware: Hardware,
+    /// Its part of its nodes' CPUs, where a dump tells it.
+    #[serde(skip)]
+    pub node_share: Option<f64>,
 }
 
 /// The most that a node is believed to draw, given the site's own limit.
@@ -103,6 +106,13 @@ impl Attempt {
     /// The owner of a requeued job can give it another account, which does not pay for the attempts before.
     pub(crate) fn has_account_of(&self, earlier: &Self) -> bool {
         self.account == earlier.account || self.account.is_empty() || earlier.account.is_empty()
+    }
+
+    pub(super) fn node_seconds(&self) -> Option<f64> {
+        let nodes = Some(f64::from(self.nodes)).filter(|&nodes| nodes > 0.0)?;
+        let is_described = self.hardware.is_exact && self.hardware.cpus > 0 && self.cores > 0;
+        let by_size = is_described.then(|| f64::from(self.cores) / nodes / f64::from(self.hardware.cpus));
+        Some(nodes * self.seconds() * self.node_share.or(by_size)?.min(1.0))
     }
 
     fn figures(&self) -> impl Iterator<Item = f64> {
@@ -172,8 +182,15 @@ pub fn fold(attempts: &[Attempt], model_for: impl FnMut(&Attempt) -> Model) -> O
         gpus: last.gpus,
         energy: energy(attempts, model_for),
         utilisation: Utilisation::of_attempts(attempts),
+        node_list: node_list(attempts),
+        node_seconds: attempts.iter().map(Attempt::node_seconds).sum(),
         ..Job::default()
     })
+}
+
+fn node_list(attempts: &[Attempt]) -> String {
+    let lists = attempts.iter().map(|attempt| attempt.node_list.as_str()).filter(|list| !list.is_empty());
+    Vec::from_iter(BTreeSet::from_iter(lists)).join(",")
 }
 
 fn energy(attempts: &[Attempt], mut model_for: impl FnMut(&Attempt) -> Model) -> Option<JobEnergy> {

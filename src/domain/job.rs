@@ -44,6 +44,12 @@ pub struct Job {
     /// None where its CPU time is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub utilisation: Option<Utilisation>,
+    /// As sacct prints it, with a comma between those of its attempts. Empty where unknown.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub node_list: String,
+    /// Its run time on each node, times its part of the node's cores.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_seconds: Option<f64>,
 }
 
 impl Job {

@@ -3,7 +3,9 @@
 pub mod accounting;
 pub mod advice;
 pub mod attribution;
+pub(crate) mod budget;
 pub mod curve;
+pub(crate) mod departments;
 pub mod energy;
 pub mod factors;
 pub mod gpu_use;

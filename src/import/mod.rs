@@ -67,7 +67,8 @@ impl Import<'_> {
             Some(format) => sacct::import(format, input, self, store, &mut summary)?,
             None => runs::import(input, self, store, &mut summary)?,
         }
-        let Summary { added, updated, already_stored, never_ran, unfinished, impossible_energy, bad_rows, .. } = summary;
+        let Summary { added, updated, already_stored, never_ran, unfinished, impossible_energy, bad_rows, .. } =
+            summary;
         if added + updated + already_stored + never_ran + unfinished + impossible_energy + bad_rows == 0 {
             summary.warnings.push(match summary.steps {
                 0 => "The file has no rows. For other users' jobs, or earlier ones, give sacct -a and -S.".into(),

@@ -203,6 +203,7 @@ impl Run {
             seconds: self.seconds,
             tries: 1,
             nodes: self.nodes,
+            node_seconds: (self.nodes > 0).then(|| f64::from(self.nodes) * self.seconds),
             energy: Some(JobEnergy { joules, boundary: self.boundary, ..JobEnergy::default() }),
             tags: Tags {
                 app: Some(self.app),

@@ -2,6 +2,7 @@
 //!
 //! The library's three names are links to one file, so within a process the roles share their state.
 
+mod budgets;
 mod energy;
 mod exports;
 mod guard;

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::sleep;
 use std::time::Duration;
 
+use super::budgets::Budgets;
 use super::{guard, lock};
 use crate::advisor::Advisor;
 use crate::config::slurm_conf::{self, SlurmConf};
@@ -18,6 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(4);
 pub struct Controller {
     config: Mutex<Arc<Config>>,
     pub advisor: Advisor,
+    pub budgets: Budgets,
 }
 
 impl Controller {
@@ -47,10 +49,11 @@ pub fn controller() -> &'static Controller {
                 client = way(&controller.config(), &slurm);
             }
             controller.advisor.fetch(&client, &host);
+            controller.budgets.fetch(&client);
             sleep(REFRESH);
             true
         });
-        Controller { config: Mutex::new(config.into()), advisor: Advisor::default() }
+        Controller { config: Mutex::new(config.into()), advisor: Advisor::default(), budgets: Budgets::default() }
     })
 }
 

@@ -5,6 +5,7 @@
 use super::holding;
 use super::slurmctld::controller;
 use crate::clock;
+use crate::config::Enforcement;
 use crate::domain::advice::{ArrayTrial, Verdict};
 use crate::domain::tags::{self, Channels, MAX_TAG_BYTES, Tags};
 use crate::slurm::spank::option_variable;
@@ -21,6 +22,13 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
             return false;
         }
     };
+    let notices = controller.budgets.notices();
+    let owner = job.uid(submit_uid);
+    let notice = notices.as_deref().and_then(|notices| job.with_names(|names| notices.for_job(names.account, owner)));
+    if let Some(spent) = notice.filter(|notice| notice.is_spent && config.budget.enforce == Enforcement::Refuse) {
+        job.tell(&spent.text);
+        return false;
+    }
     let sent = job.variable(Variables::Spank, Channels::VARIABLE);
     let must_send = sent.is_none();
     let variable = sent.or_else(|| job.variable(Variables::Environment, Channels::VARIABLE)).unwrap_or_default();
@@ -40,6 +48,7 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
     if channels.variable.len() > MAX_TAG_BYTES {
         lines.push(format!("only the first {MAX_TAG_BYTES} bytes of {} are read", Channels::VARIABLE));
     }
+    lines.extend(notice.map(|notice| notice.text.clone()));
     lines.extend(tags::did_you_mean(&channels, &tags));
     let environment = tags.environment();
     let verdict = if config.advice.speaks_to(&tags) {

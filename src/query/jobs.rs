@@ -77,7 +77,7 @@ pub struct JobRow {
 impl Jobs {
     pub fn is_quick(&self) -> bool {
         let Filter { user, .. } = &self.filter;
-        let is_one_user = self.filter.given().count() == 1 && user.as_ref().is_some_and(|user| !user.contains(','));
+        let is_one_user = self.filter.phrases().len() == 1 && user.as_ref().is_some_and(|user| !user.contains(','));
         is_one_user && self.order == Order::End && self.top <= MAX_LATEST
     }
 }

@@ -1,6 +1,7 @@
 //! The questions that `sratio` asks, of the service or of a database file.
 
 pub mod advice;
+pub(crate) mod budgets;
 pub mod insight;
 pub(crate) mod jobs;
 pub mod ledger;
@@ -59,6 +60,7 @@ const QUERIES: &[Served] = &[
     Served::lookup::<advice::Advise>(),
     Served::lookup::<advice::Tradeoff>(),
     Served::scan::<advice::Backtest>(),
+    Served::scan::<budgets::ListBudgets>(),
     Served::scan::<jobs::Jobs>(),
     Served::lookup::<jobs::LatestJobs>(),
     Served::lookup::<ledger::Ledger>(),

@@ -74,7 +74,7 @@ impl Directory {
     }
 
     /// While slurmdbd does not say, the caller has none and sees only their own jobs.
-    fn standing(&self, uid: u32) -> Standing {
+    pub fn standing(&self, uid: u32) -> Standing {
         let known = {
             let mut standings = lock(&self.standings);
             standings.retain(|_, (found, _)| found.elapsed() < STANDING_LIFE);

@@ -12,6 +12,7 @@
 //! the database, so the process may end at any moment.
 
 mod array_trials;
+mod bookkeeper;
 mod controllers;
 mod daemons;
 mod database;
@@ -50,6 +51,7 @@ use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::array_trials::TaskMover;
+use self::bookkeeper::Bookkeeper;
 use self::daemons::{Daemon, Listening};
 use self::database::Database;
 use self::directory::Directory;
@@ -145,6 +147,7 @@ impl Service {
             slurmdbd: forever(Daemon::new("slurmdbd")),
             slurmctld: forever(Daemon::new("slurmctld")),
             survey: forever(Default::default()),
+            budget_notices: forever(Default::default()),
             controllers: forever(Default::default()),
             messages: forever(Default::default()),
             records: forever(Default::default()),
@@ -174,7 +177,7 @@ impl Service {
         let Self { database, vitals, ref mut threads, .. } = *self;
         let Vitals { settings, problems, messages, .. } = *vitals;
         let directory = forever(Directory::start(settings.get().dbd(slurm), threads)?);
-        let queries = queries::start(Answerer { settings, directory, vitals, scans }, database, threads)?;
+        let queries = queries::start(Answerer { database, settings, directory, vitals, scans }, database, threads)?;
         let intake = Intake { settings, database, directory, queries, listening, problems, messages, to_score };
         let route = intake.start(threads)?;
         Ok(threads.spawn("listener", || listener.run(route))?)
@@ -214,6 +217,7 @@ impl Service {
         workers.start_with_bell(to_record, recorder)?;
         let (store, span) = (database.reader()?, Default::default());
         workers.start(Sweeper { store, dbd: dbd(), span, settings, database, slurmdbd, listening, to_score })?;
+        workers.start(Bookkeeper::new(dbd(), database, vitals.budget_notices)?)?;
         workers.start(Pruner::new(settings, database)?)?;
         let board = database.board;
         workers.start(Namer { dbd: dbd(), slurmdbd, board, asked: Default::default() })?;

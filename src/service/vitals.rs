@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use super::bookkeeper::LatestNotices;
 use super::controllers::Controllers;
 use super::daemons::Daemon;
 use super::problems::{Incidents, Problems};
@@ -31,6 +32,7 @@ pub struct Vitals {
     pub slurmdbd: &'static Daemon,
     pub slurmctld: &'static Daemon,
     pub survey: &'static LatestSurvey,
+    pub budget_notices: &'static LatestNotices,
     pub controllers: &'static Controllers,
     pub messages: &'static MessageCounts,
     pub records: &'static RecordCounts,

@@ -11,7 +11,7 @@ const MARK: &str = "cluster:";
 
 impl Store {
     /// Its name, and since when. None until a service that names its cluster has run on the database.
-    pub(super) fn cluster(&self) -> Result<Option<(String, Timestamp)>> {
+    pub(crate) fn cluster(&self) -> Result<Option<(String, Timestamp)>> {
         let sql = "SELECT substr(name, length(?1) + 1), at FROM marks WHERE name GLOB ?1 || '*'";
         Ok(self.db.query_row(sql, [MARK], |row| Ok((row.get(0)?, Timestamp(row.get(1)?)))).optional()?)
     }

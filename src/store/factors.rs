@@ -44,7 +44,8 @@ impl Store {
         // A live feed adds thousands of factors a year. Their ends are rounded down to a second.
         let [since, until] = [during.start.plus_seconds(-1.0), during.end].map(|at| at.max(Timestamp(0)).utc());
         let is_near = |factor: &Factor| {
-            factor.from.as_ref().is_none_or(|from| *from <= until) && factor.until.as_ref().is_none_or(|end| *end >= since)
+            factor.from.as_ref().is_none_or(|from| *from <= until)
+                && factor.until.as_ref().is_none_or(|end| *end >= since)
         };
         let with_values = wanted.map(|factor| {
             if !is_near(&factor) {

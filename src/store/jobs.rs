@@ -128,8 +128,7 @@ impl Store {
         let history = score.and_then(|score| score.history.as_ref());
         let is_booked =
             |energy: &&JobEnergy| job.origin == Origin::Service && (energy.rule != Rule::Slurm || energy.in_ledgers);
-        let into =
-            " INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let into = " INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         let mut figures = self.db.prepare_cached(&[verb, into].concat())?;
         figures.execute(params![
             key.map(|key| key.0),
@@ -160,6 +159,8 @@ impl Store {
             waste.idle_cores_j,
             waste.idle_gpus_j,
             job.tags.project,
+            Some(&job.node_list).filter(|list| !list.is_empty()),
+            job.node_seconds,
         ])?;
         Ok(JobKey(self.db.last_insert_rowid()))
     }

@@ -63,18 +63,22 @@ impl Store {
             Order::Waste => format!("(marks & 1) * {JOULES} + overkill_j + idle_cores_j + idle_gpus_j"),
         };
         // With a limit SQLite sorts only the best so far.
-        let limit = if listing.is_visible.is_some() { -1 } else { listing.limit as i64 };
+        let limit =
+            if listing.is_visible.is_some() || listing.filter.under.is_some() { -1 } else { listing.limit as i64 };
         let mut jobs = self.db.prepare(&format!(
             "SELECT key, user, account, start, end FROM jobs WHERE {} ORDER BY {order} DESC, key DESC LIMIT {limit}",
             conditions.join(" AND ")
         ))?;
         let mut rows = jobs.query(params_from_iter(names))?;
+        let tree = self.tree_for(listing.filter)?;
         let (mut keys, mut span) = (Vec::new(), None::<Interval>);
         while keys.len() < listing.limit
             && let Some(row) = rows.next()?
         {
             let (key, user, account, start, end): (_, String, String, Option<i64>, Option<i64>) = row.try_into()?;
-            if listing.is_visible.is_none_or(|is_visible| is_visible(&user, &account)) {
+            if listing.is_visible.is_none_or(|is_visible| is_visible(&user, &account))
+                && listing.filter.admits_account(&tree, &account, start.map(Timestamp))
+            {
                 keys.push(JobKey(key));
                 let during = Interval::between(start.map(Timestamp), end.map(Timestamp));
                 span = Some(span.map_or(during, |span| span.with(during)));

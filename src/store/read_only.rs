@@ -64,7 +64,11 @@ impl Access {
 /// Temporary views hide the file's own names, and live only in this connection's memory.
 const VERSION_1_AS_TODAY: &str = "
     PRAGMA temp_store = MEMORY;
-    CREATE TEMP VIEW jobs AS SELECT *, 0.0 AS idle_cores_j, 0.0 AS idle_gpus_j, NULL AS project FROM main.jobs;
+    CREATE TEMP VIEW jobs AS SELECT *, 0.0 AS idle_cores_j, 0.0 AS idle_gpus_j, NULL AS project,
+        NULL AS node_list, NULL AS node_seconds FROM main.jobs;
+    CREATE TEMP TABLE job_parts (key, node, job_j);
+    CREATE TEMP TABLE account_parents (account, since, parent);
+    CREATE TEMP TABLE budgets (account, since, until, kwh, co2e_kg, contact);
     CREATE TEMP TABLE job_labels (key INTEGER PRIMARY KEY, job, name, state, seconds, cr, cpu_use, gpu_use, memory_use)";
 
 impl Store {

@@ -1,6 +1,8 @@
 ALTER TABLE jobs ADD COLUMN idle_cores_j REAL NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN idle_gpus_j  REAL NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN project      TEXT;
+ALTER TABLE jobs ADD COLUMN node_list    TEXT;
+ALTER TABLE jobs ADD COLUMN node_seconds REAL;
 CREATE INDEX jobs_by_user ON jobs (user, end);
 
 ALTER TABLE job_totals ADD COLUMN failed_j     REAL NOT NULL DEFAULT 0;
@@ -70,6 +72,25 @@ CREATE TABLE completions (
     PRIMARY KEY (app, user)
 ) STRICT, WITHOUT ROWID;
 
+-- Slurm's tree of accounts. A row holds until the account's next one.
+CREATE TABLE account_parents (
+    account TEXT NOT NULL,
+    since   INTEGER NOT NULL,
+    parent  TEXT NOT NULL,
+    PRIMARY KEY (account, since)
+) STRICT, WITHOUT ROWID;
+
+-- Those of one account do not overlap.
+CREATE TABLE budgets (
+    account TEXT NOT NULL,
+    since   INTEGER NOT NULL,
+    until   INTEGER NOT NULL,
+    kwh     REAL,
+    co2e_kg REAL,
+    contact TEXT NOT NULL,
+    PRIMARY KEY (account, since)
+) STRICT, WITHOUT ROWID;
+
 -- The views are public: their columns are added to, and never renamed. They use only what SQLite 3.37 has.
 -- A time is cast to text so that `start >= 2025` compares as `start >= '2025'` does.
 
@@ -105,7 +126,9 @@ CREATE VIEW job_records AS SELECT
     labels.gpu_use,
     labels.memory_use,
     (jobs.marks & 1) * (jobs.metered_j + jobs.inferred_j + jobs.assigned_j)
-        + jobs.overkill_j + jobs.idle_cores_j + jobs.idle_gpus_j AS wasted_j
+        + jobs.overkill_j + jobs.idle_cores_j + jobs.idle_gpus_j AS wasted_j,
+    jobs.node_list,
+    jobs.node_seconds
 FROM jobs LEFT JOIN job_labels AS labels USING (key);
 
 CREATE VIEW job_nodes AS SELECT

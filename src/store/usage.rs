@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use rusqlite::Row;
 use rusqlite::types::ValueRef;
-use rusqlite::{Row, params_from_iter};
 
-use super::{Filter, Result, Store};
+use super::{Extras, Filter, Result, Store};
 use crate::domain::energy::Sourced;
 use crate::domain::job::{Job, JobEnergy};
 use crate::domain::model::Sample;
@@ -123,50 +123,11 @@ pub struct JobTotal {
 impl Store {
     /// Visits at least the jobs that ran within the window.
     pub fn each_usage(&self, selection: &Selection<'_>, mut visit: impl FnMut(&Usage<'_>)) -> Result<()> {
-        let (key, only) = match selection.key {
-            Key::By(By::Array) => ("CAST(parent AS TEXT)", Some("task IS NOT NULL")),
-            Key::By(By::Rule) => ("rule", Some("rule IS NOT NULL")),
-            Key::By(By::Workflow) => ("workflow", Some("workflow IS NOT NULL")),
-            Key::By(By::Project) => ("project", Some("project IS NOT NULL")),
-            Key::By(By::Account) => ("account", None),
-            Key::By(By::User) => ("user", None),
-            Key::By(By::App) => ("app", None),
-            Key::By(By::Partition) => ("partition", None),
-            Key::History => ("ifnull(owner, user) || char(10) || ifnull(app, '')", None),
-            Key::By(By::Month | By::Day) | Key::Nothing => ("NULL", None),
-        };
-        let mut columns = Vec::from(FIGURES);
-        columns.push(key);
-        let mut also = |is_wanted: bool, names: &[&'static str]| {
-            is_wanted.then_some(columns.len()).inspect(|_| columns.extend(names))
-        };
-        let partition = also(selection.with_partition, &["partition"]);
-        let core_hours = also(selection.with_core_hours, &["core_hours"]);
-        let ratio = also(selection.key == Key::By(By::App), &["cr", "owner", "unit"]);
-        let viewed = also(selection.is_visible.is_some(), &["user", "account"]).zip(selection.is_visible);
-
-        let (mut conditions, names) = selection.filter.conditions()?;
-        conditions.extend(only.map(String::from).into_iter().chain([self.within(selection.window)?]));
-        let mut jobs =
-            self.db.prepare(&format!("SELECT {} FROM jobs WHERE {}", columns.join(", "), conditions.join(" AND ")))?;
-        let mut rows = jobs.query(params_from_iter(names))?;
-        let mut by_half_hour = Vec::new();
-        while let Some(row) = rows.next()? {
-            let cell = |column| row.get_ref(column).unwrap_or(ValueRef::Null);
-            let text = |column| cell(column).as_str().unwrap_or_default();
-            let real = |column| cell(column).as_f64().ok();
-            if viewed.is_some_and(|(first, is_visible)| !is_visible(text(first), text(first + 1))) {
-                continue;
-            }
-            visit(&Usage {
-                key: text(FIGURES.len()),
-                partition: partition.map_or("", text),
-                core_hours: core_hours.and_then(real).unwrap_or(0.0),
-                cr: ratio.and_then(|first| Some((real(first)?, text(first + 1), text(first + 2)))),
-                ..figures(row, &mut by_half_hour)
-            });
-        }
-        Ok(())
+        self.scan(selection, &Extras::default(), |usage, _| {
+            visit(usage);
+            Ok(())
+        })
+        .map(drop)
     }
 
     /// A condition that the index on `end` can serve from both sides.

@@ -51,6 +51,8 @@ sparse_record! {
         "s" => tags: Tags,
         "t" => score: Option<Score>,
         "u" => utilisation: Option<Utilisation>,
+        "w" => node_list: String,
+        "x" => node_seconds: Option<f64>,
     }
 
     Utilisation = utilisation::Utilisation {

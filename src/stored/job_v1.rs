@@ -42,7 +42,7 @@ by_position! {
         comment: String, outcome: Outcome, start: Option<i64>, end: Option<i64>, seconds: f64,
         queued_seconds: Option<f64>, tries: u32, nodes: u32, cores: u32, gpus: u32, energy: Option<JobEnergy>,
         tags: Tags, score: Option<Score>,
-    } + { utilisation: None }
+    } + { utilisation: None, node_list: String::new(), node_seconds: None }
     JobEnergy = job::JobEnergy {
         joules: Joules, boundary: Boundary, rule: Rule, partial: bool, maybe_shared: bool, cryogenic_joules: f64,
         by_half_hour: BTreeMap<i64, f64>,

@@ -149,7 +149,9 @@ impl Added {
             let mean = format!("{} {}", significant(*mean), self.unit);
             let mut line = format!("Stored {values} value(s), with a mean of {}, and ", mean.trim_end());
             let _ = match first_gap {
-                Some(at) => write!(line, "{gaps} gap(s) of {} h in all, the first at {at}.", figure(gap_seconds / 3600.0)),
+                Some(at) => {
+                    write!(line, "{gaps} gap(s) of {} h in all, the first at {at}.", figure(gap_seconds / 3600.0))
+                }
                 None => write!(line, "no gaps."),
             };
             lines.push(line);

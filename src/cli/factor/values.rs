@@ -25,7 +25,10 @@ pub struct Values {
 impl Values {
     pub fn of(add: &Add) -> anyhow::Result<Self> {
         ensure!(add.currency.is_none() || add.kind == Kind::Price, "only a price has a --currency");
-        ensure!(add.years.is_some() == (add.kind == Kind::Embodied), "embodied carbon needs --years, and no other factor has them");
+        ensure!(
+            add.years.is_some() == (add.kind == Kind::Embodied),
+            "embodied carbon needs --years, and no other factor has them"
+        );
         ensure!(add.partition.is_none() || add.kind != Kind::Facility, "the facility's meter is of no --partition");
         // As in a report, so that a factor `--from 2025` covers one `--since 2025`.
         let zone = add.time_zone.clone().unwrap_or_else(TimeZone::system);
@@ -80,7 +83,10 @@ impl Values {
         let hints = Hints { kind: add.kind, basis: add.basis, zone: &zone, columns: &add.column, unit };
         let (series, reading) = series::read_with(Input::open(path)?, &hints)?;
         let stored = |span: Span| {
-            let whole = Interval { end: if span.during.end < Interval::ALWAYS.end { span.during.end } else { window.end }, ..span.during };
+            let whole = Interval {
+                end: if span.during.end < Interval::ALWAYS.end { span.during.end } else { window.end },
+                ..span.during
+            };
             let span = if add.kind == Kind::Facility { in_watts(Span { during: whole, ..span }) } else { span };
             Some(Span { during: span.during.overlap(window)?, ..span })
         };
@@ -90,7 +96,11 @@ impl Values {
             spans.last().is_some_and(|last| last.during.end < Interval::ALWAYS.end),
             "the file has one value, and does not say how long that holds: give --until"
         );
-        let name = if add.value == "-" { "standard input".into() } else { path.file_name().unwrap_or_default().to_string_lossy() };
+        let name = if add.value == "-" {
+            "standard input".into()
+        } else {
+            path.file_name().unwrap_or_default().to_string_lossy()
+        };
         let source = add.source.clone().unwrap_or(name.into());
         let source = series.nature.map_or(source.clone(), |nature| format!("{source}, {nature}"));
         let unit_note = reading.column.map(|column| match &reading.unit {
@@ -101,7 +111,10 @@ impl Values {
         let zone_note = reading.zone.map(|zone| format!("Times with no offset were read as {zone}."));
         let mut factor = Factor::new(add.kind, source, &spans);
         factor.value = factor.value.filter(|_| add.kind != Kind::Facility);
-        Ok((Self { factor, spans, is_series: true, notes: unit_note.into_iter().chain(zone_note).collect() }, reading.unit))
+        Ok((
+            Self { factor, spans, is_series: true, notes: unit_note.into_iter().chain(zone_note).collect() },
+            reading.unit,
+        ))
     }
 }
 
@@ -125,7 +138,11 @@ fn in_watts(reading: Span) -> Span {
 fn over_a_life(kilograms: f64, years: f64, window: Interval) -> anyhow::Result<Vec<Span>> {
     ensure!(LIVES.contains(&years), "--years must be from {} to {}", LIVES.start(), LIVES.end());
     let life = years * SECONDS_A_YEAR;
-    let end = if window.start == Interval::ALWAYS.start { window.end } else { window.start.plus_seconds(life).min(window.end) };
+    let end = if window.start == Interval::ALWAYS.start {
+        window.end
+    } else {
+        window.start.plus_seconds(life).min(window.end)
+    };
     let parts = [(window.start, end, kilograms * 1000.0 / life), (end, window.end, 0.0)];
     let parts = parts.into_iter().filter(|(start, end, _)| start < end);
     Ok(parts.map(|(start, end, value)| Span { during: Interval { start, end }, value }).collect())

@@ -21,7 +21,7 @@ const SIGNS: [Sign; 3] = [
 ];
 
 pub fn list(list: &JobList, query: &Jobs, zone: &TimeZone) -> String {
-    let scope: Vec<_> = query.filter.given().map(|(column, names)| format!("{column} {names}")).collect();
+    let scope = query.filter.phrases();
     let scope = if scope.is_empty() { "all users".into() } else { printable(&scope.join(", ")) };
     let mut lines = match list.rows.is_empty() {
         true if query.since.or(query.until).is_some() => vec![format!("No jobs of {scope} are known in this time.")],

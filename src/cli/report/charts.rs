@@ -1,7 +1,7 @@
 //! Stacked bar charts in HTML and CSS alone, so that the page needs no script and prints as it shows.
 
 use crate::domain::factors::JOULES_PER_KWH;
-use crate::domain::report::units::energy;
+use crate::domain::report::units::{carbon, energy};
 use crate::domain::text::markup;
 
 /// How many columns get a label under them.
@@ -10,9 +10,19 @@ const LABELS: usize = 12;
 /// A name in the legend, and the class that colours it.
 pub type Series = (&'static str, &'static str);
 
+/// What a chart's amounts are of.
+#[derive(Clone, Copy)]
+pub struct Measure {
+    text: fn(f64) -> String,
+    unit: f64,
+}
+
+pub const ENERGY: Measure = Measure { text: energy, unit: JOULES_PER_KWH };
+pub const CARBON: Measure = Measure { text: carbon, unit: 1.0 };
+
 pub struct Stack {
     pub name: String,
-    /// One for each series.
+    /// One for each series, in joules; or in grams, for a chart of [`CARBON`].
     pub joules: Vec<f64>,
 }
 
@@ -26,10 +36,10 @@ impl Stack {
         self.joules.iter().map(|joules| joules.max(0.0)).sum()
     }
 
-    fn segments(&self, series: &[Series], side: &str, most: f64) -> String {
+    fn segments(&self, series: &[Series], side: &str, most: f64, text: fn(f64) -> String) -> String {
         let drawn = series.iter().zip(&self.joules).filter(|(_, joules)| **joules > 0.0);
         let segment = |((name, class), joules): (&Series, &f64)| {
-            let (size, tip) = (100.0 * joules / most, format!("{}, {name}: {}", markup(&self.name), energy(*joules)));
+            let (size, tip) = (100.0 * joules / most, format!("{}, {name}: {}", markup(&self.name), text(*joules)));
             format!("<i class=\"{class}\" style=\"{side}:{size:.2}%\" title=\"{tip}\"></i>")
         };
         drawn.map(segment).collect()
@@ -41,21 +51,23 @@ pub fn bars(series: &[Series], stacks: &[Stack], empty: &str) -> String {
     let Some(most) = longest(stacks) else { return format!("<p class=\"empty\">{empty}</p>") };
     let bar = |stack: &Stack| {
         let (name, segments, total) =
-            (markup(&stack.name), stack.segments(series, "width", most), energy(stack.total()));
+            (markup(&stack.name), stack.segments(series, "width", most, energy), energy(stack.total()));
         format!("<span title=\"{name}\">{name}</span><div>{segments}</div><b>{total}</b>\n")
     };
     format!("<div class=\"bars\">\n{}</div>\n{}", stacks.iter().map(bar).collect::<String>(), legend(series, stacks))
 }
 
 /// Standing bars, from left to right.
-pub fn columns(series: &[Series], stacks: &[Stack], empty: &str) -> String {
-    let Some(most) = longest(stacks).map(round_up) else { return format!("<p class=\"empty\">{empty}</p>") };
+pub fn columns(series: &[Series], stacks: &[Stack], measure: Measure, empty: &str) -> String {
+    let Some(most) = longest(stacks).map(|most| round_up(most, measure.unit)) else {
+        return format!("<p class=\"empty\">{empty}</p>");
+    };
     let every = stacks.len().div_ceil(LABELS);
     let column = |(index, stack): (usize, &Stack)| {
         let label = if index % every == 0 { format!("<span>{}</span>", markup(&stack.name)) } else { String::new() };
-        format!("<div>{}{label}</div>\n", stack.segments(series, "height", most))
+        format!("<div>{}{label}</div>\n", stack.segments(series, "height", most, measure.text))
     };
-    let scale: String = [most, most / 2.0].map(|joules| format!("<span>{}</span>", energy(joules))).concat();
+    let scale: String = [most, most / 2.0].map(|joules| format!("<span>{}</span>", (measure.text)(joules))).concat();
     let columns: String = stacks.iter().enumerate().map(column).collect();
     format!(
         "<div class=\"plot\"><div class=\"scale\">{scale}<span>0</span></div><div class=\"columns\">\n{columns}</div></div>\n{}",
@@ -67,11 +79,11 @@ fn longest(stacks: &[Stack]) -> Option<f64> {
     stacks.iter().map(Stack::length).reduce(f64::max).filter(|&most| most > 0.0)
 }
 
-/// To a number of watt-hours that is round, and whose half is too.
-fn round_up(joules: f64) -> f64 {
-    let decade = JOULES_PER_KWH * 10f64.powf((joules / JOULES_PER_KWH).log10().floor());
+/// To a number of units that is round, and whose half is too.
+fn round_up(amount: f64, unit: f64) -> f64 {
+    let decade = unit * 10f64.powf((amount / unit).log10().floor());
     let mut steps = [1.0, 2.0, 3.0, 4.0, 6.0, 8.0].into_iter().map(|step| step * decade);
-    steps.find(|&top| top >= joules).unwrap_or(10.0 * decade)
+    steps.find(|&top| top >= amount).unwrap_or(10.0 * decade)
 }
 
 fn legend(series: &[Series], stacks: &[Stack]) -> String {

@@ -31,19 +31,24 @@ const NUMBERS: [(&str, Cell); 22] = [
     ("charged_cost", |row| row.charged?.cost),
 ];
 /// These follow the texts, since the columns before them keep their places.
-const LATER_NUMBERS: [(&str, Cell); 3] = [
+const LATER_NUMBERS: [(&str, Cell); 6] = [
     ("idle_cores_j", |row| Some(row.idle_cores_j)),
     ("idle_gpus_j", |row| Some(row.idle_gpus_j)),
     ("wasted_j", |row| row.wasted_j),
+    ("co2e_known_g", |row| row.amount.co2e_known_g),
+    ("cost_known", |row| row.amount.cost_known),
+    ("embodied_g", |row| row.embodied_g),
 ];
 /// What a row of the cluster's books has.
-const OF_BOOKS: [&str; 5] = ["joules", "kwh", "co2e_g", "cost", "facility_kwh"];
+const OF_BOOKS: [&str; 7] = ["co2e_known_g", "cost_known", "joules", "kwh", "co2e_g", "cost", "facility_kwh"];
 
 pub fn rows(answer: &Answer) -> anyhow::Result<String> {
     let totals = &answer.totals;
     let mut csv = csv::Writer::from_writer(Vec::new());
     let [names, later] = [&NUMBERS[..], &LATER_NUMBERS].map(|columns| columns.iter().map(|(name, _)| *name));
-    csv.write_record(["key"].into_iter().chain(names).chain(["currency", "box", "period", "kind"]).chain(later))?;
+    csv.write_record(
+        ["key"].into_iter().chain(names).chain(["currency", "box", "period", "kind"]).chain(later).chain(["subkey"]),
+    )?;
     let mut write = |row: &Row, kind: &str| {
         let number = |(name, cell): &(&str, Cell)| {
             let number = cell(row).filter(|_| kind == "jobs" || OF_BOOKS.contains(name));
@@ -53,7 +58,8 @@ pub fn rows(answer: &Answer) -> anyhow::Result<String> {
         let boundaries = row.boundaries.iter().map(|part| part.boundary.as_str()).collect::<Vec<_>>().join(" ");
         let texts = [totals.currency.as_deref(), Some(&boundaries), row.period.as_deref(), Some(kind)];
         let texts = texts.map(|text| inert(text.unwrap_or_default()));
-        csv.write_record([inert(&row.key)].into_iter().chain(numbers).chain(texts).chain(later))
+        let subkey = inert(row.subkey.as_deref().unwrap_or_default());
+        csv.write_record([inert(&row.key)].into_iter().chain(numbers).chain(texts).chain(later).chain([subkey]))
     };
     totals.rows.iter().try_for_each(|row| write(row, "jobs"))?;
     let periods = if totals.cluster_periods.is_empty() { totals.cluster.as_slice() } else { &totals.cluster_periods };

@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use jiff::ToSpan;
 use jiff::civil::Date;
 
-use super::charts::{self, Series, Stack};
-use super::text::{self, Grid};
+use super::charts::{self, CARBON, ENERGY, Series, Stack};
+use super::grids::{self, Grid};
+use super::notes::notes;
+use super::{headline, text};
 use crate::cli::Global;
-use crate::domain::report::{By, Row, Sources, units};
+use crate::domain::factors::Kind;
+use crate::domain::report::{Amount, By, Row, Sources};
 use crate::domain::text::markup;
 use crate::domain::waste::Waste;
 use crate::query::jobs::{JobRow, Jobs};
@@ -17,6 +20,9 @@ use crate::query::savings::{Saving, Savings};
 use crate::store::Order;
 
 const BARS: usize = 10;
+const DEPARTMENTS: usize = 30;
+/// So many figures fit beside their names on a printed page.
+const FIGURES_IN_A_TABLE: usize = 7;
 /// Up to this many, the chart over time is by day.
 const FEW_MONTHS: usize = 3;
 const SOURCES: [Series; 3] = [("metered", "blue"), ("inferred", "sky"), ("assigned", "orange")];
@@ -27,53 +33,60 @@ const SAVINGS: [Series; 3] =
 const WASTE_COLOURS: [&str; 4] = ["red", "purple", "sky", "orange"];
 /// Waste is looked for among this many of the largest users of energy.
 const WASTERS: usize = 1000;
+const ONCE: &str = "Energy is that of the nodes, unless it says \"with PUE\". PUE enters carbon and cost once.";
 const NO_WASTE: &str = "No waste is known for this time.";
 const NO_ENERGY: &str = "No energy is known for this time.";
 
 /// `answer` is that to `query`. The charts take a few more questions of the same scope.
 pub fn page(answer: &Answer, query: &Report, global: &Global) -> anyhow::Result<String> {
-    let by = |by| global.ask(&Report { by: vec![by], top: Some(BARS), spread: None, ..query.clone() });
+    let scope = Report { spread: None, depth: None, top: Some(BARS), ..query.clone() };
+    let by = |by| global.ask(&Report { by: vec![by], ..scope.clone() });
     let months = by(By::Month)?;
     let is_short = months.totals.rows.len().max(months.totals.cluster_periods.len()) <= FEW_MONTHS;
     let over_time = if is_short { by(By::Day)? } else { months };
-    let accounts = by(By::Account)?.totals.rows;
+    let bars = |answer: &Answer| {
+        let stacks: Vec<_> = answer.totals.rows.iter().map(|row| by_source(grids::key(row), row.sources)).collect();
+        charts::bars(&SOURCES, &stacks, NO_ENERGY)
+    };
+    let departments = Report { by: vec![By::Account], depth: Some(1), top: Some(DEPARTMENTS), ..query.clone() };
+    let departments = answer.setting.has_account_tree.then(|| global.ask(&departments)).transpose()?;
     let waste_by = |by| {
-        let answer = global.ask(&Report { by: vec![by], top: Some(WASTERS), spread: None, ..query.clone() })?;
+        let answer = global.ask(&Report { by: vec![by], top: Some(WASTERS), ..scope.clone() })?;
         anyhow::Ok(waste_chart(answer.totals.rows))
     };
     let savings = global.ask(&Savings { since: query.since, until: query.until, filter: query.filter.clone() })?;
+    // The period before may have prices in two currencies, or no books to spread.
+    let before = headline::period_before(query).and_then(|before| global.ask(&before).ok());
 
     let total = &answer.totals.total;
-    let accounts: Vec<_> = accounts.iter().map(|row| by_source(text::key(row), row.sources)).collect();
     let boundaries: Vec<_> =
         total.boundaries.iter().map(|part| by_source(part.boundary.clone(), part.sources)).collect();
-    let notes: String = text::notes(answer).iter().map(|note| format!("<li>{}</li>\n", markup(note))).collect();
+    let notes: String = notes(answer).iter().map(|note| format!("<li>{}</li>\n", markup(note))).collect();
     let sources = charts::bars(&SOURCES, &boundaries, NO_ENERGY)
-        + &text::boundaries(total).map(|grid| table(grid, "")).unwrap_or_default();
+        + &grids::boundaries(total).map(|grid| table(&grid, "")).unwrap_or_default();
+    let summed = |grid: Option<Grid>| grid.map(|grid| table(&grid, "summed"));
     let sections = [
-        section("summary", "wide", "Jobs", &headline(answer)),
-        section("over-time", "wide", "Energy over time", &time_chart(&over_time)),
-        section("by-account", "", "By account", &charts::bars(&SOURCES, &accounts, NO_ENERGY)),
-        section("savings", "", "The largest savings on offer", &savings_chart(&savings)),
-        section("waste-by-account", "", "Waste by account", &waste_by(By::Account)?),
-        section("waste-by-user", "", "Waste by user", &waste_by(By::User)?),
-        section(
-            "waste",
-            "",
-            "Waste by kind",
-            &text::waste(total).map_or(NO_WASTE.into(), |grid| table(grid, "summed")),
-        ),
-        section("waste-by-job", "", "The jobs that wasted most", &wasteful_jobs(query, global)?),
-        section("by-source", "", "By boundary and source", &sources),
-        section("balance", "", "The ledger's balance", &balance(answer)),
-        section("rows", "wide", "Totals", &table(text::rows(answer), "summed")),
-        section(
-            "notes",
-            "wide",
-            "Notes",
-            &format!("<ul>\n{notes}<li>kWh are those of the nodes. PUE enters carbon and cost once.</li></ul>"),
-        ),
+        ("summary", "wide", "Summary", Some(headline::figures(answer, before.as_ref()))),
+        ("over-time", "wide", "Energy over time", Some(time_chart(&over_time))),
+        ("carbon", "wide", "Carbon over time", carbon_chart(&over_time)),
+        ("departments", "wide", "By department", departments.map(|it| bars(&it) + &table(&grids::rows(&it), "summed"))),
+        ("by-account", "", "By account", Some(bars(&by(By::Account)?))),
+        ("balance", "", "The nodes' meters", balance(answer)),
+        ("facility", "", "The nodes within the facility", summed(grids::facility(answer))),
+        ("embodied", "", "The carbon of making the nodes", summed(grids::embodied(answer))),
+        ("by-source", "", "What was measured, and how", Some(sources)),
+        ("waste", "", "Waste by kind", summed(grids::waste(total))),
+        ("waste-by-account", "", "Waste by account", Some(waste_by(By::Account)?)),
+        ("waste-by-user", "", "Waste by user", Some(waste_by(By::User)?)),
+        ("waste-by-job", "", "The jobs that wasted most", Some(wasteful_jobs(query, global)?)),
+        ("savings", "", "The largest savings on offer", Some(savings_chart(&savings))),
+        ("rows", "wide long", "Totals", summed(Some(grids::rows(answer)))),
+        ("methods", "wide", "Methods", Some(headline::methods(answer))),
+        ("notes", "wide long", "Notes", Some(format!("<ul>\n{notes}<li>{ONCE}</li></ul>"))),
     ];
+    let sections = sections.map(|(id, class, heading, body)| {
+        body.map(|body| format!("<section id=\"{id}\" class=\"{class}\">\n<h2>{heading}</h2>\n{body}\n</section>\n"))
+    });
     let title = markup(&text::title(answer));
     Ok(format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
@@ -81,27 +94,8 @@ pub fn page(answer: &Answer, query: &Report, global: &Global) -> anyhow::Result<
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
          <title>{title}</title>\n<style>\n{}</style>\n<h1>{title}</h1>\n<main>\n{}</main>\n</html>\n",
         include_str!("style.css"),
-        sections.concat()
+        sections.into_iter().flatten().collect::<String>()
     ))
-}
-
-fn section(id: &str, class: &str, heading: &str, body: &str) -> String {
-    format!("<section id=\"{id}\" class=\"{class}\">\n<h2>{heading}</h2>\n{body}\n</section>\n")
-}
-
-fn headline(answer: &Answer) -> String {
-    let (total, currency) = (&answer.totals.total, answer.totals.currency.as_deref().unwrap_or_default());
-    let figures = [
-        ("Count", Some(total.jobs.to_string())),
-        ("Energy in the nodes", total.amount.joules.map(units::energy)),
-        ("Carbon", total.amount.co2e_g.map(units::carbon)),
-        ("Cost", total.amount.cost.map(|cost| format!("{} {currency}", text::money(cost)))),
-        ("Wasted", total.wasted_j.map(units::energy)),
-    ];
-    let figures = figures.map(|(name, value)| {
-        format!("<div><dt>{name}</dt><dd>{}</dd></div>", markup(value.as_deref().unwrap_or("unknown")))
-    });
-    format!("<dl>{}</dl>", figures.concat())
 }
 
 fn by_source(name: String, sources: Sources) -> Stack {
@@ -118,6 +112,27 @@ fn time_chart(answer: &Answer) -> String {
         let rest = [books.unsettled_j, books.idle_j, books.system_j];
         periods.entry(books.period.clone().unwrap_or_default()).or_default()[3..].copy_from_slice(&rest);
     }
+    charts::columns(&series, &stacks_over_time(periods, answer), ENERGY, NO_ENERGY)
+}
+
+/// The known part, where a factor is missing.
+fn carbon_chart(answer: &Answer) -> Option<String> {
+    let mut periods = BTreeMap::<String, [f64; 4]>::new();
+    let grams = |amount: Amount| amount.co2e_known_g.unwrap_or(0.0);
+    for row in &answer.totals.rows {
+        periods.entry(row.key.clone()).or_default()[0] = grams(row.amount);
+    }
+    for books in &answer.totals.cluster_periods {
+        let rest = [books.unsettled, books.idle, books.system].map(grams);
+        periods.entry(books.period.clone().unwrap_or_default()).or_default()[1..].copy_from_slice(&rest);
+    }
+    let lacks_some = answer.setting.gaps.iter().any(|gap| gap.kind == Kind::Carbon);
+    let note = if lacks_some { "<p class=\"empty\">Times with no carbon factor are left out.</p>" } else { "" };
+    let has_any = periods.values().flatten().any(|&grams| grams > 0.0);
+    has_any.then(|| charts::columns(&ACCOUNTS, &stacks_over_time(periods, answer), CARBON, NO_ENERGY) + note)
+}
+
+fn stacks_over_time<const SERIES: usize>(mut periods: BTreeMap<String, [f64; SERIES]>, answer: &Answer) -> Vec<Stack> {
     // A period in which nothing ran keeps its place on the axis.
     let (first_day, step, format) =
         if answer.by == [By::Day] { ("", 1.day(), "%F") } else { ("-01", 1.month(), "%Y-%m") };
@@ -125,26 +140,21 @@ fn time_chart(answer: &Answer) -> String {
     for date in
         dates.first().into_iter().flat_map(|first| first.series(step)).take_while(|date| Some(date) < dates.last())
     {
-        periods.entry(date.strftime(format).to_string()).or_default();
+        periods.entry(date.strftime(format).to_string()).or_insert([0.0; SERIES]);
     }
-    let stacks: Vec<_> = periods.into_iter().map(|(name, joules)| Stack { name, joules: joules.into() }).collect();
-    charts::columns(&series, &stacks, NO_ENERGY)
+    periods.into_iter().map(|(name, joules)| Stack { name, joules: joules.into() }).collect()
 }
 
-fn balance(answer: &Answer) -> String {
-    let Some((books, grid)) = answer.totals.cluster.as_ref().zip(text::books(answer)) else {
-        return "<p class=\"empty\">Idle and system energy come from the nodes' ledgers. A report has them when it covers \
-                all jobs of a cluster that runs the plugin.</p>"
-            .into();
-    };
+fn balance(answer: &Answer) -> Option<String> {
+    let (books, grid) = answer.totals.cluster.as_ref().zip(grids::books(answer))?;
     let stack =
         Stack { name: "meters".into(), joules: vec![books.jobs_j, books.unsettled_j, books.idle_j, books.system_j] };
-    charts::bars(&ACCOUNTS, &[stack], NO_ENERGY) + &table(grid, "summed")
+    Some(charts::bars(&ACCOUNTS, &[stack], NO_ENERGY) + &table(&grid, "summed"))
 }
 
 fn waste_chart(mut rows: Vec<Row>) -> String {
     rows.sort_by(|one, other| other.waste().total().total_cmp(&one.waste().total()));
-    waste_bars(rows.iter().map(|row| (text::key(row), row.waste())))
+    waste_bars(rows.iter().map(|row| (grids::key(row), row.waste())))
 }
 
 fn wasteful_jobs(Report { since, until, filter, .. }: &Report, global: &Global) -> anyhow::Result<String> {
@@ -179,17 +189,22 @@ fn savings_chart(savings: &[Saving]) -> String {
     )
 }
 
-fn table(grid: Grid, class: &str) -> String {
-    let line = |tag: &str, cells: &mut dyn Iterator<Item = &str>| {
-        let align = |heading: &String| if heading.starts_with('>') { " class=\"number\"" } else { "" };
-        let cells = grid
-            .headings
-            .iter()
-            .zip(cells)
-            .map(|(heading, cell)| format!("<{tag}{}>{}</{tag}>", align(heading), markup(cell)));
-        format!("<tr>{}</tr>\n", cells.collect::<String>())
+/// A wide table goes on below, under the same names, so that no column is out of sight.
+fn table(grid: &Grid, class: &str) -> String {
+    let (figures, names): (Vec<_>, Vec<_>) =
+        (0..grid.headings.len()).partition(|&at| grid.headings[at].starts_with('>'));
+    let in_each = figures.len().div_ceil(figures.len().div_ceil(FIGURES_IN_A_TABLE).max(1)).max(1);
+    let part = |figures: &[usize]| {
+        let line = |tag: &str, cells: &[String]| {
+            let cell = |&at: &usize| {
+                let align = if grid.headings[at].starts_with('>') { " class=\"number\"" } else { "" };
+                let text = if tag == "th" { cells[at].trim_start_matches('>') } else { &cells[at] };
+                format!("<{tag}{align}>{}</{tag}>", markup(text))
+            };
+            format!("<tr>{}</tr>\n", names.iter().chain(figures).map(cell).collect::<String>())
+        };
+        let body: String = grid.rows.iter().map(|row| line("td", row)).collect();
+        format!("<table class=\"{class}\">\n<thead>{}</thead>\n{body}</table>\n", line("th", &grid.headings))
     };
-    let head = line("th", &mut grid.headings.iter().map(|heading| heading.trim_start_matches('>')));
-    let body: String = grid.rows.iter().map(|row| line("td", &mut row.iter().map(String::as_str))).collect();
-    format!("<div class=\"scroll\"><table class=\"{class}\">\n{head}{body}</table></div>")
+    figures.chunks(in_each).map(part).collect()
 }

@@ -2,7 +2,11 @@
 
 mod charts;
 mod csv;
+mod grids;
+mod headline;
 mod html;
+mod notes;
+mod scale;
 mod text;
 
 use std::path::PathBuf;
@@ -14,17 +18,21 @@ use super::options::{FilterOptions, PeriodOptions};
 use super::{Global, output};
 use crate::domain::factors::Kind;
 use crate::domain::report::{By, Spread};
+use crate::domain::text::printable;
 use crate::query::report;
 
 #[derive(Debug, Args)]
 pub struct Report {
-    /// One row for each of these. Month or day can be added to another, as in account,month
+    /// One row for each of these, or for each pair, as in account,month or account,user
     #[arg(long, value_delimiter = ',', default_value = "account", ignore_case = true)]
     by: Vec<By>,
     #[command(flatten)]
     period: PeriodOptions,
     #[command(flatten)]
     filter: FilterOptions,
+    /// Roll accounts up to this level of Slurm's tree, where 1 is just below root
+    #[arg(long, value_name = "N")]
+    depth: Option<usize>,
     /// Only the N largest, and one row for the rest [default and most: 20000]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
@@ -49,6 +57,9 @@ pub struct Report {
     /// Write one self-contained page with charts
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// The name for the title [default: the service's ClusterName]
+    #[arg(long, value_name = "NAME")]
+    cluster_name: Option<String>,
 }
 
 impl Report {
@@ -63,17 +74,20 @@ impl Report {
             filter: self.filter.into(),
             spread: self.spread_idle,
             top: self.top,
+            depth: self.depth,
             last_factor: self.factors,
             constants: constants.filter_map(|(kind, value)| Some((kind, value?))).collect(),
         };
-        let answer = output::spinner("Adding up", || global.ask(&query))?;
+        let mut answer = output::spinner("Adding up", || global.ask(&query))?;
         // The first release would pass over a project, and take a list for one name.
         let is_of_first_release = answer.totals.total.amount.joules.is_some() && answer.totals.total.wasted_j.is_none();
         let has_list = query.filter.given().any(|(_, names)| names.contains(','));
         ensure!(
-            answer.filter == query.filter && !(is_of_first_release && has_list),
-            "the service is older than this sratio, and knows neither --project nor lists"
+            answer.filter == query.filter && answer.setting.depth == query.depth && !(is_of_first_release && has_list),
+            "the service is older than this sratio, and knows no lists, --project, --under or --depth"
         );
+        answer.setting.cluster_name = self.cluster_name.or(answer.setting.cluster_name);
+        answer.setting.warnings.iter().for_each(|warning| output::remark(&format!("warning: {}", printable(warning))));
         if let Some(path) = &self.html {
             let page = output::spinner("Drawing", || html::page(&answer, &query, global))?;
             std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;

@@ -100,7 +100,18 @@ impl Factor {
             spans.first().and_then(|first| bound(first.during.start)),
             spans.last().and_then(|last| bound(last.during.end)),
         );
-        Self { number: None, kind, partition: None, source, added: None, value, currency: None, from, until, years: None }
+        Self {
+            number: None,
+            kind,
+            partition: None,
+            source,
+            added: None,
+            value,
+            currency: None,
+            from,
+            until,
+            years: None,
+        }
     }
 
     pub fn currencies(factors: &[Self]) -> BTreeSet<&str> {
@@ -193,7 +204,9 @@ impl Footprint {
 
     /// Of the energy that has a factor. None if none of it has.
     pub(crate) fn known(&self, kind: Kind) -> Option<f64> {
-        self.get(kind).or_else(|| (self.uncovered_joules(kind) < self.joules.abs() * (1.0 - 1e-9)).then(|| self.sums[kind as usize]))
+        self.get(kind).or_else(|| {
+            (self.uncovered_joules(kind) < self.joules.abs() * (1.0 - 1e-9)).then(|| self.sums[kind as usize])
+        })
     }
 
     pub fn uncovered_joules(&self, kind: Kind) -> f64 {
@@ -206,6 +219,11 @@ impl Footprint {
             self.sums[kind] += other.sums[kind] * times;
             self.uncovered[kind] += (other.uncovered[kind] * times).abs();
         }
+    }
+
+    pub(crate) fn times(&self, part: f64) -> Self {
+        let [sums, uncovered] = [self.sums, self.uncovered].map(|amounts| amounts.map(|amount| amount * part));
+        Self { joules: self.joules * part, sums, uncovered }
     }
 
     /// Where PUE is not known, carbon and cost are those of the nodes alone.
@@ -295,7 +313,13 @@ impl Factors {
         let named: BTreeSet<_> = factors.iter().filter_map(|(factor, _)| factor.partition.as_deref()).collect();
         let partitions = named.into_iter().map(|name| (name.to_owned(), rates(Some(name)))).collect();
         let [embodied, facility] = [Kind::Embodied, Kind::Facility].map(|kind| Flow::of(&factors, kind));
-        Self { site: rates(None), partitions, embodied, facility, listed: factors.into_iter().map(|(factor, _)| factor).collect() }
+        Self {
+            site: rates(None),
+            partitions,
+            embodied,
+            facility,
+            listed: factors.into_iter().map(|(factor, _)| factor).collect(),
+        }
     }
 
     pub fn site(&self) -> &Rates {

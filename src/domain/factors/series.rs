@@ -28,7 +28,8 @@ pub fn spans_of(samples: &[Sample], zone: &TimeZone) -> Vec<Span> {
     gaps.iter().for_each(|&seconds| *counts.entry(seconds as i64).or_default() += 1);
     let is_step = |seconds: &f64| *seconds <= HOUR || *seconds == DAY;
     let commonest = counts.iter().rev().max_by_key(|(_, count)| **count).map(|(&seconds, _)| seconds as f64);
-    let repeated = |index: usize| gaps.get(index).copied().filter(|gap| is_step(gap) && gaps.get(index + 1) == Some(gap));
+    let repeated =
+        |index: usize| gaps.get(index).copied().filter(|gap| is_step(gap) && gaps.get(index + 1) == Some(gap));
     let mut step = commonest.filter(is_step).map(|commonest| (0..gaps.len()).find_map(repeated).unwrap_or(commonest));
     let span = |(index, sample): (usize, &Sample)| {
         step = step.map(|step| repeated(index).unwrap_or(step));

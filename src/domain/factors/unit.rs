@@ -47,11 +47,12 @@ pub struct Unit {
 impl Unit {
     /// The unit within a heading or a cell, such as `Price [EUR/MWh]`, `gCO2eq/kWh` or `lbs_per_mwh`.
     pub fn find(text: &str) -> Option<Self> {
-        let spaced: String = text.nfkc().flat_map(|c| if "€£$¢/".contains(c) { vec![' ', c, ' '] } else { vec![c] }).collect();
+        let spaced: String =
+            text.nfkc().flat_map(|c| if "€£$¢/".contains(c) { vec![' ', c, ' '] } else { vec![c] }).collect();
         let words: Vec<_> = spaced.split(|c: char| !c.is_alphanumeric() && !"€£$¢/".contains(c)).collect();
         let mut words = words.into_iter().rev().filter(|word| !word.is_empty());
-        let (energy, per_kwh) =
-            words.find_map(|word| Some((word, ENERGIES.iter().find(|(name, _)| name.eq_ignore_ascii_case(word))?.1)))?;
+        let (energy, per_kwh) = words
+            .find_map(|word| Some((word, ENERGIES.iter().find(|(name, _)| name.eq_ignore_ascii_case(word))?.1)))?;
         let mut is_rate = false;
         let above = words.by_ref().find_map(|word| {
             let lower = word.to_lowercase();

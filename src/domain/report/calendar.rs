@@ -1,4 +1,4 @@
-//! The months or days into which a report cuts its time.
+//! The years, quarters, months or days into which a report cuts its time.
 
 use jiff::ToSpan;
 use jiff::tz::TimeZone;
@@ -9,6 +9,8 @@ use crate::domain::time::{Interval, Timestamp};
 pub enum Step {
     Month,
     Day,
+    Quarter,
+    Year,
 }
 
 /// A period is known by its start. Without a step there is one, and a run with no date is in a last one of its own.
@@ -27,6 +29,16 @@ impl Calendar {
         Self { window, step, zone, latest }
     }
 
+    /// The same time by day if this one is, and else by month.
+    pub(super) fn for_spreading(&self) -> Self {
+        Self::new(self.window, Some(self.step.filter(|&it| it == Step::Day).unwrap_or(Step::Month)), self.zone.clone())
+    }
+
+    /// The period that holds one of a finer calendar.
+    pub(super) fn period_of(&mut self, finer: Timestamp) -> Timestamp {
+        self.period_at(finer).start
+    }
+
     pub fn undated(&self) -> Timestamp {
         if self.step.is_some() { Interval::ALWAYS.end } else { Interval::ALWAYS.start }
     }
@@ -42,19 +54,27 @@ impl Calendar {
     }
 
     pub fn name(&self, period: Timestamp) -> Option<String> {
-        let format = if self.step? == Step::Month { "%Y-%m" } else { "%F" };
-        Some(if period == self.undated() {
-            "undated".into()
-        } else {
-            period.in_zone(&self.zone).strftime(format).to_string()
+        let (step, start) = (self.step?, period.in_zone(&self.zone));
+        Some(match step {
+            _ if period == self.undated() => "undated".into(),
+            Step::Year => start.year().to_string(),
+            Step::Quarter => format!("{}-Q{}", start.year(), (start.month() + 2) / 3),
+            Step::Month => start.strftime("%Y-%m").to_string(),
+            Step::Day => start.strftime("%F").to_string(),
         })
     }
 
     fn period_at(&mut self, at: Timestamp) -> Interval {
         if !(self.latest.start..self.latest.end).contains(&at) {
             let day = at.in_zone(&self.zone).date();
-            let (first, length) =
-                if self.step == Some(Step::Month) { (day.first_of_month(), 1.month()) } else { (day, 1.day()) };
+            let (first, length) = match self.step {
+                Some(Step::Year) => (day.first_of_year(), 1.year()),
+                Some(Step::Quarter) => {
+                    (day.first_of_month().saturating_sub(((day.month() - 1) % 3).months()), 3.months())
+                }
+                Some(Step::Month) => (day.first_of_month(), 1.month()),
+                Some(Step::Day) | None => (day, 1.day()),
+            };
             let midnight = |day: jiff::civil::Date| day.to_zoned_datetime(self.zone.clone()).ok().map(Timestamp::from);
             let end = midnight(first.saturating_add(length)).filter(|&end| end > at);
             self.latest = Interval::between(midnight(first), end);

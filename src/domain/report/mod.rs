@@ -1,6 +1,8 @@
 //! Totals of energy, carbon and cost: what a report holds, and how jobs and the nodes' books add up to it.
 
 mod calendar;
+mod embodied;
+mod facility;
 mod methods;
 mod names;
 mod ratios;
@@ -16,9 +18,12 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use self::calendar::{Calendar, Step};
+pub(crate) use self::embodied::Census;
+pub use self::embodied::Embodied;
+pub use self::facility::{Facility, Gap};
 pub(crate) use self::methods::fitted_on;
 pub use self::methods::{Citation, sentence};
-pub(crate) use self::rows::Rows;
+pub(crate) use self::rows::{BETWEEN_KEYS, Rows};
 pub use self::tally::{Tally, Usage};
 use super::energy::Sourced;
 use super::factors::{Factor, Footprint, JOULES_PER_KWH, Kind};
@@ -41,6 +46,9 @@ pub enum By {
     Workflow,
     /// The `project` tag
     Project,
+    Year,
+    Quarter,
+    Node,
 }
 
 impl By {
@@ -48,6 +56,8 @@ impl By {
         match self {
             Self::Month => Some(Step::Month),
             Self::Day => Some(Step::Day),
+            Self::Year => Some(Step::Year),
+            Self::Quarter => Some(Step::Quarter),
             _ => None,
         }
     }
@@ -101,6 +111,11 @@ pub struct Amount {
     pub facility_kwh: Option<f64>,
     pub co2e_g: Option<f64>,
     pub cost: Option<f64>,
+    /// Of the energy that has a factor.
+    #[serde(default)]
+    pub co2e_known_g: Option<f64>,
+    #[serde(default)]
+    pub cost_known: Option<f64>,
 }
 
 impl Amount {
@@ -115,6 +130,8 @@ impl From<&Footprint> for Amount {
             facility_kwh: footprint.get(Kind::Pue).map(|joules| tidy(joules / JOULES_PER_KWH)),
             co2e_g: footprint.get(Kind::Carbon).map(tidy),
             cost: footprint.get(Kind::Price).map(tidy),
+            co2e_known_g: footprint.known(Kind::Carbon).map(tidy),
+            cost_known: footprint.known(Kind::Price).map(tidy),
             ..Self::unpriced(tidy(footprint.joules))
         }
     }
@@ -124,6 +141,9 @@ impl From<&Footprint> for Amount {
 pub struct Row {
     /// Empty for the jobs that have no account, app or the like.
     pub key: String,
+    /// The second key, in a report by two that are not times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subkey: Option<String>,
     /// The month or day, in a report that is by one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub period: Option<String>,
@@ -145,6 +165,11 @@ pub struct Row {
     /// The sum of those four.
     #[serde(default)]
     pub wasted_j: Option<f64>,
+    /// From making the nodes, apart from `co2e_g`. It leaves out the `no_embodied` jobs.
+    #[serde(default)]
+    pub embodied_g: Option<f64>,
+    #[serde(default)]
+    pub no_embodied: u64,
     /// Whole-node figures of jobs that may have shared their nodes.
     pub maybe_shared_j: f64,
     /// The part of `inferred_j` that was estimated from the metered jobs of the same partition.
@@ -221,12 +246,17 @@ pub struct Books {
     pub meter: Amount,
     pub idle: Amount,
     pub system: Amount,
+    #[serde(default)]
+    pub unsettled: Amount,
+    /// The rows, with unsettled, idle and system.
+    #[serde(default)]
+    pub all: Amount,
     /// The meters by how they were read.
     pub sources: Sources,
 }
 
 /// Twelve digits: finer than any meter, and free of the noise that summing leaves in the last ones.
-fn tidy(value: f64) -> f64 {
+pub(crate) fn tidy(value: f64) -> f64 {
     if value == 0.0 {
         return 0.0;
     }

@@ -1,7 +1,7 @@
 //! The running sums behind one row, and behind one period of the nodes' books.
 
 use super::names::{Name, Names};
-use super::{Amount, Books, BoundaryPart, Row, Usage, tidy};
+use super::{Amount, BETWEEN_KEYS, Books, BoundaryPart, Row, Usage, tidy};
 use crate::domain::energy::Sourced;
 use crate::domain::factors::{Footprint, Kind};
 
@@ -17,6 +17,8 @@ pub struct JobSums {
     overkill: f64,
     idle_cores: f64,
     idle_gpus: f64,
+    embodied: f64,
+    no_embodied: u64,
     maybe_shared: f64,
     calibrated: f64,
     pub booked: f64,
@@ -29,6 +31,8 @@ impl JobSums {
     pub fn add(&mut self, job: &Usage<'_>, boundary: Name, share: &Footprint) {
         self.jobs += 1;
         self.core_hours += job.core_hours * share.joules;
+        self.embodied += job.embodied_g.unwrap_or(0.0) * share.joules;
+        self.no_embodied += u64::from(job.embodied_g.is_none());
         let Some(joules) = job.joules else {
             self.unknown += 1;
             return;
@@ -56,6 +60,8 @@ impl JobSums {
         self.overkill += other.overkill;
         self.idle_cores += other.idle_cores;
         self.idle_gpus += other.idle_gpus;
+        self.embodied += other.embodied;
+        self.no_embodied += other.no_embodied;
         self.maybe_shared += other.maybe_shared;
         self.calibrated += other.calibrated;
         if let Some(spread) = &other.spread {
@@ -74,8 +80,12 @@ impl JobSums {
             Amount::from(&charged)
         });
         let [no_carbon_j, no_price_j, no_pue_j] = Kind::ALL.map(|kind| tidy(self.footprint.uncovered_joules(kind)));
+        let (key, subkey) = key.split_once(BETWEEN_KEYS).map_or((key, None), |(key, second)| (key, Some(second)));
         Row {
             key: key.into(),
+            subkey: subkey.map(String::from),
+            embodied_g: (self.no_embodied < self.jobs).then(|| tidy(self.embodied)),
+            no_embodied: self.no_embodied,
             period,
             jobs: self.jobs,
             unknown: self.unknown,
@@ -116,7 +126,7 @@ impl JobSums {
 pub struct NodeSums {
     pub sources: Sourced<f64>,
     pub meter: Footprint,
-    pub jobs: f64,
+    pub jobs: Footprint,
     pub idle: Footprint,
     pub system: Footprint,
 }
@@ -125,24 +135,30 @@ impl NodeSums {
     pub fn merge(&mut self, other: &Self) {
         self.sources += other.sources;
         self.meter.add(&other.meter, 1.0);
-        self.jobs += other.jobs;
+        self.jobs.add(&other.jobs, 1.0);
         self.idle.add(&other.idle, 1.0);
         self.system.add(&other.system, 1.0);
     }
 
     /// `rows` is the energy of the report's jobs over the same time, and `booked` their part of these books.
-    pub fn books(&self, period: Option<String>, rows: f64, booked: f64) -> Books {
+    pub fn books(&self, period: Option<String>, rows: &Footprint, booked: f64) -> Books {
         // What is left of a difference between two long sums, below the last digit of either, is noise.
         let difference =
             |one: f64, other: f64| Some(one - other).filter(|rest| rest.abs() > one.abs() * 1e-11).map_or(0.0, tidy);
+        let (unsettled_j, mut unsettled, mut all) = (difference(self.jobs.joules, booked), Footprint::default(), *rows);
+        // When it was used is not known, so it is priced as the mean of the nodes' jobs.
+        unsettled.add(&self.jobs, if self.jobs.joules > 0.0 { unsettled_j / self.jobs.joules } else { 0.0 });
+        [&unsettled, &self.idle, &self.system].into_iter().for_each(|part| all.add(part, 1.0));
         Books {
             period,
+            unsettled: Amount::from(&unsettled),
+            all: Amount::from(&all),
             meter_j: tidy(self.meter.joules),
             jobs_j: tidy(booked),
-            unsettled_j: difference(self.jobs, booked),
+            unsettled_j,
             idle_j: tidy(self.idle.joules),
             system_j: tidy(self.system.joules),
-            outside_j: difference(rows, booked),
+            outside_j: difference(rows.joules, booked),
             meter: Amount::from(&self.meter),
             idle: Amount::from(&self.idle),
             system: Amount::from(&self.system),

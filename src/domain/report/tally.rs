@@ -13,6 +13,9 @@ use crate::domain::receipt::Accounts;
 use crate::domain::time::{HalfHour, Interval, Timestamp};
 use crate::domain::waste::Waste;
 
+/// Begins the key of a job that is in no row. Unicode keeps this code out of all text.
+const OTHERS: char = '\u{fdd0}';
+
 /// What a report needs of one job.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage<'a> {
@@ -30,6 +33,7 @@ pub struct Usage<'a> {
     pub idle_core_joules: f64,
     pub idle_gpu_joules: f64,
     pub core_hours: f64,
+    pub embodied_g: Option<f64>,
     pub failed: bool,
     pub partial: bool,
     pub maybe_shared: bool,
@@ -81,29 +85,51 @@ pub struct Tally<'a> {
     nodes: BTreeMap<Timestamp, NodeSums>,
     /// Kept between jobs to spare allocations.
     shares: Vec<(Timestamp, Footprint)>,
+    /// All the cluster's jobs by month or day, among which the idle energy of each is spread.
+    spreader: Option<Box<Tally<'a>>>,
 }
 
 impl<'a> Tally<'a> {
     pub fn new(factors: &'a Factors, calendar: Calendar) -> Self {
         let (cells, keys, boundaries, ratios, total, nodes, shares) = Default::default();
-        Self { factors, calendar, cells, keys, boundaries, ratios, total, nodes, shares }
+        Self { factors, calendar, cells, keys, boundaries, ratios, total, nodes, shares, spreader: None }
+    }
+
+    /// Makes a row's part of idle the same, whatever the report's periods and whichever other rows it has.
+    pub(crate) fn spread_apart(&mut self, factors: &'a Factors) {
+        self.spreader = Some(Box::new(Self::new(factors, self.calendar.for_spreading())));
     }
 
     pub fn add_job(&mut self, job: &Usage<'_>) {
+        self.add_split(job, &[(job.key, 1.0)]);
+    }
+
+    /// For a job that is in no row, but bears its part of idle.
+    pub(crate) fn add_other(&mut self, job: &Usage<'_>, keys: &[(&str, f64)]) {
+        let Some(spreader) = &mut self.spreader else { return };
+        let apart: Vec<_> = keys.iter().map(|(key, _)| format!("{OTHERS}{key}")).collect();
+        spreader.add_split(job, &Vec::from_iter(apart.iter().zip(keys).map(|(key, (_, part))| (key.as_str(), *part))));
+    }
+
+    /// Each of `keys` has a part of the job, and the parts add up to 1.
+    pub(crate) fn add_split(&mut self, job: &Usage<'_>, keys: &[(&str, f64)]) {
+        self.spreader.iter_mut().for_each(|spreader| spreader.add_split(job, keys));
         self.find_shares(job, self.factors.of(job.partition));
         if self.shares.is_empty() {
             return;
         }
-        let (key, boundary) = (self.keys.of(job.key), self.boundaries.of(job.boundary));
-        let mut whole = Footprint::default();
-        for (period, share) in &self.shares {
-            let cell = self.cells.entry((key, *period));
-            if let Some((cr, owner, unit)) = job.cr {
-                self.ratios.add(cell.index(), [owner, unit, job.boundary], cr);
+        let (boundary, mut whole) = (self.boundaries.of(job.boundary), Footprint::default());
+        for &(key, part) in keys {
+            let key = self.keys.of(key);
+            for (period, share) in &self.shares {
+                let cell = self.cells.entry((key, *period));
+                if let Some((cr, owner, unit)) = job.cr {
+                    self.ratios.add(cell.index(), [owner, unit, job.boundary], cr);
+                }
+                cell.or_default().add(job, boundary, &share.times(part));
             }
-            cell.or_default().add(job, boundary, share);
-            whole.add(share, 1.0);
         }
+        self.shares.iter().for_each(|(_, share)| whole.add(share, 1.0));
         self.total.add(job, boundary, &whole);
     }
 
@@ -130,16 +156,40 @@ impl<'a> Tally<'a> {
 
     /// `accounts` are those of all nodes together.
     pub fn add_books(&mut self, half_hour: HalfHour, accounts: &Accounts) {
+        self.add_books_to_spread(half_hour, accounts);
         self.calendar.split(half_hour.interval(), |period, inside| {
             let mut share = Footprint::default();
             self.factors.site().charge(half_hour.interval().part_within(inside), inside, &mut share);
             let sums = self.nodes.entry(period).or_default();
             sums.sources += accounts.meter.map(|energy| energy.joules() * share.joules);
             sums.meter.add(&share, accounts.meter.total().joules());
-            sums.jobs += accounts.jobs.joules() * share.joules;
+            sums.jobs.add(&share, accounts.jobs.joules());
             sums.idle.add(&share, accounts.idle.joules());
             sums.system.add(&share, accounts.system.joules());
         });
+    }
+
+    /// For a report on only some jobs, which shows no books.
+    pub(crate) fn add_books_to_spread(&mut self, half_hour: HalfHour, accounts: &Accounts) {
+        self.spreader.iter_mut().for_each(|spreader| spreader.add_books(half_hour, accounts));
+    }
+
+    fn spread(&mut self, spread: Spread) {
+        let order = rows::order(&self.cells, &self.keys);
+        for (&period, nodes) in &self.nodes {
+            spread_idle(spread, nodes, rows_of(&order, period), &mut self.cells, &mut self.total);
+        }
+    }
+
+    fn take_spread(&mut self, spreader: &Self) {
+        for (&(key, period), sums) in &spreader.cells {
+            let key = spreader.keys.text(key);
+            let Some(part) = sums.spread.as_deref().filter(|_| !key.starts_with(OTHERS)) else { continue };
+            let cell = self.cells.entry((self.keys.of(key), self.calendar.period_of(period))).or_default();
+            for sums in [cell, &mut self.total] {
+                sums.spread.get_or_insert_default().add(part, 1.0);
+            }
+        }
     }
 
     /// Rows come by period, and then largest first. Past the `top` largest keys, the rest are summed as one.
@@ -154,24 +204,27 @@ impl<'a> Tally<'a> {
         top: usize,
         keep: impl FnOnce(Rows) -> R,
     ) -> Totals<R> {
+        match (spread, self.spreader.take()) {
+            (Some(spread), Some(mut spreader)) => {
+                spreader.spread(spread);
+                self.take_spread(&spreader);
+            }
+            (Some(spread), None) => self.spread(spread),
+            (None, _) => {}
+        }
         let order = rows::order(&self.cells, &self.keys);
         let mut all_nodes = NodeSums::default();
         let mut cluster_periods = Vec::new();
         for (&period, nodes) in &self.nodes {
-            let rows =
-                &order[order.partition_point(|at| at.period < period)..order.partition_point(|at| at.period <= period)];
-            let sum = |of: fn(&JobSums) -> f64| rows.iter().map(|at| of(&self.cells[at.cell])).sum();
-            let name = self.calendar.name(period);
-            cluster_periods.extend(
-                name.map(|name| nodes.books(Some(name), sum(|sums| sums.footprint.joules), sum(|sums| sums.booked))),
-            );
-            all_nodes.merge(nodes);
-            if let Some(spread) = spread {
-                spread_idle(spread, nodes, rows, &mut self.cells, &mut self.total);
+            let (mut footprint, mut booked) = (Footprint::default(), 0.0);
+            for sums in rows_of(&order, period).iter().map(|at| &self.cells[at.cell]) {
+                footprint.add(&sums.footprint, 1.0);
+                booked += sums.booked;
             }
+            cluster_periods.extend(self.calendar.name(period).map(|name| nodes.books(Some(name), &footprint, booked)));
+            all_nodes.merge(nodes);
         }
-        let cluster =
-            (!self.nodes.is_empty()).then(|| all_nodes.books(None, self.total.footprint.joules, self.total.booked));
+        let cluster = (!self.nodes.is_empty()).then(|| all_nodes.books(None, &self.total.footprint, self.total.booked));
 
         let factors = self.factors.used();
         let currency = Factor::currencies(&factors).pop_first().map(String::from);
@@ -181,6 +234,10 @@ impl<'a> Tally<'a> {
             Rows { cells, order, keys, boundaries, ratios: ratios.sorted(), calendar, top, has_only_periods: false };
         Totals { rows: keep(rows), total, cluster, cluster_periods, factors, currency }
     }
+}
+
+fn rows_of(order: &[Position], period: Timestamp) -> &[Position] {
+    &order[order.partition_point(|at| at.period < period)..order.partition_point(|at| at.period <= period)]
 }
 
 fn spread_idle(spread: Spread, nodes: &NodeSums, rows: &[Position], cells: &mut Cells, total: &mut JobSums) {

@@ -225,6 +225,7 @@ fn settle_job(runs: &[Run<'_>], is_latest: bool, terms: &Terms<'_>, decision: &m
     job.energy.iter_mut().for_each(|energy| estimates::note(energy, &ended, &parts));
     let receipts = ended.iter().flat_map(|run| &run.receipts);
     job.utilisation = Utilisation::of_shares(receipts.filter_map(|it| it.receipt.share.as_ref())).or(job.utilisation);
+    job.node_seconds = ended.iter().map(|run| node_seconds(run)).sum();
     if job.gpus == 0 {
         job.gpus = ended.last().map_or(0, |run| gpus_held(run));
     }
@@ -236,6 +237,14 @@ fn settle_job(runs: &[Run<'_>], is_latest: bool, terms: &Terms<'_>, decision: &m
     let recorded_on = last.row.attempt.submit.filter(|_| !goes_on && !is_history);
     let attempts = parts.into_iter().map(|part| part.settled).collect();
     decision.jobs.push((job, Settlement { attempts, recorded_on }));
+}
+
+/// By the nodes' own counts, where each has sent a share.
+fn node_seconds(run: &Run<'_>) -> Option<f64> {
+    let shares = run.receipts.iter().filter_map(|it| it.receipt.share.as_ref()).filter(|share| share.node_cores > 0);
+    let held = shares.clone().map(|it| it.seconds * (f64::from(it.held.cores) / f64::from(it.node_cores)).min(1.0));
+    let is_whole = shares.count() >= run.nodes.len().max(1);
+    is_whole.then(|| held.sum()).or_else(|| run.attempt.node_seconds())
 }
 
 /// slurmdbd counts GPUs only where `AccountingStorageTRES` lists them. As there, a job that shrank has its last size.

@@ -152,7 +152,8 @@ pub fn bad(row: &(impl Cells + ?Sized), field: Field, problem: &str) -> InputErr
 
 /// The default table may have cut the word short.
 fn is_extern(step: &str) -> bool {
-    step.eq_ignore_ascii_case("extern") || step.strip_suffix('+').is_some_and(|start| !start.is_empty() && "extern".starts_with(start))
+    step.eq_ignore_ascii_case("extern")
+        || step.strip_suffix('+').is_some_and(|start| !start.is_empty() && "extern".starts_with(start))
 }
 
 /// The most exact figure in the row. sacct rounds ConsumedEnergy to two decimals of its prefix, which `--units` can make huge.
@@ -165,9 +166,11 @@ fn energy(row: &(impl Cells + ?Sized), in_tres: Option<f64>, is_step: bool) -> R
     let is_too_coarse = cell.starts_with(['0']) && cell.ends_with(|c: char| c.is_ascii_alphabetic()) && cell.len() <= 5;
     match scaled(row, Field::ConsumedEnergy, 1000.0)? {
         _ if is_too_coarse && is_step => Ok(None),
-        _ if is_too_coarse => {
-            Err(bad(row, Field::ConsumedEnergy, "is rounded too far: leave out sacct's --units, or add ConsumedEnergyRaw"))
-        }
+        _ if is_too_coarse => Err(bad(
+            row,
+            Field::ConsumedEnergy,
+            "is rounded too far: leave out sacct's --units, or add ConsumedEnergyRaw",
+        )),
         joules => Ok(joules),
     }
 }

@@ -181,6 +181,11 @@ impl Dump {
             let stray = strays.find(|&&(start, _)| holds(&attempt, start)).map(|&(_, joules)| joules);
             attempt.extern_joules = attempt.extern_joules.or(stray);
             attempt.exclusive = !shared[place.number as usize];
+            attempt.node_share = match (attempt.exclusive, attempt.node_list.is_empty()) {
+                (true, _) => Some(1.0),
+                (_, false) => self.nodes.share(&attempt),
+                (_, true) => self.partitions.share(&attempt),
+            };
             models.describe(&mut attempt);
             if attempt.measured_joules().is_none() {
                 let size = Some(&attempt).filter(|it| !it.node_list.is_empty()).and_then(|it| self.nodes.size(it));

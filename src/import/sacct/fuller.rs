@@ -11,12 +11,14 @@ pub fn of(old: Job, new: Job, has_more_attempts: bool) -> Option<Job> {
     if tells_more {
         job.utilisation = other.utilisation;
     }
+    job.node_seconds = job.node_seconds.or(other.node_seconds.filter(|_| !has_more_attempts));
     for (name, other) in [
         (&mut job.name, other.name),
         (&mut job.user, other.user),
         (&mut job.account, other.account),
         (&mut job.partition, other.partition),
         (&mut job.comment, other.comment),
+        (&mut job.node_list, other.node_list),
     ] {
         if name.is_empty() && !other.is_empty() {
             (*name, tells_more) = (other, true);

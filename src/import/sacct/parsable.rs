@@ -105,7 +105,8 @@ pub fn read(
 
 /// As in `16:12:04`, `Ystday 10:00`, `Mon 10:00`, `5 Mar 10:00` or `5 Mar 2024`.
 fn is_relative(cell: &str) -> bool {
-    let has_month = cell.split(' ').nth(1).is_some_and(|month| month.len() == 3 && month.starts_with(char::is_alphabetic));
+    let has_month =
+        cell.split(' ').nth(1).is_some_and(|month| month.len() == 3 && month.starts_with(char::is_alphabetic));
     if cell.contains(':') { cell.len() <= 12 && !is_time(cell) } else { has_month }
 }
 

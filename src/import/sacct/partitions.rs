@@ -35,6 +35,12 @@ impl Partitions {
         self.most_cpus.get(&attempt.partition).copied().unwrap_or(0)
     }
 
+    /// Its part of its nodes, if they are as large as the most that a job of its partition held of one.
+    pub fn share(&self, attempt: &Attempt) -> Option<f64> {
+        let cpus = Some(cpus_on_a_node(attempt)).filter(|&cpus| cpus > 0)?;
+        Some(f64::from(cpus) / f64::from(self.most_cpus(attempt).max(cpus)))
+    }
+
     /// With no node list, a job is taken to have had whole nodes if none of its partition held more of one.
     pub fn presumes_alone(&self, attempt: &Attempt) -> bool {
         attempt.node_list.is_empty() && cpus_on_a_node(attempt) >= self.most_cpus(attempt).max(SMALL_NODE_CPUS)

@@ -14,6 +14,8 @@ use crate::domain::time::Timestamp;
 /// The number of its family, and its own within that.
 type Node = (u32, u128);
 
+const MAX_TENANTS: usize = 512;
+
 #[derive(Default)]
 pub struct Nodes {
     families: HashMap<Family, u32>,
@@ -21,6 +23,8 @@ pub struct Nodes {
     most_cpus: RangeMap<Node, u32>,
     /// The attempt that stays longest, of those that have started, and its end.
     holders: RangeMap<Node, (u32, Timestamp)>,
+    /// Of a node that jobs of one node have shared: the end and the CPUs of those that may still run, and their most at once.
+    tenants: HashMap<Node, (Vec<(Timestamp, u32)>, u32)>,
 }
 
 impl Nodes {
@@ -37,12 +41,30 @@ impl Nodes {
         ranges.iter().flat_map(|nodes| self.most_cpus.overlapping(nodes)).map(|(_, &most)| most).min()
     }
 
+    /// The attempt's part of its nodes, by the most CPUs that the dump shows in use on them at once.
+    pub fn share(&mut self, attempt: &Attempt) -> Option<f64> {
+        let (ranges, cpus) = self.held_by(attempt).filter(|&(_, cpus)| cpus > 0)?;
+        let by_one = ranges.iter().flat_map(|nodes| self.most_cpus.overlapping(nodes)).map(|(_, &most)| most).min()?;
+        let together = self.tenants.get(&ranges.first()?.start).map_or(0, |&(_, most)| most);
+        Some(f64::from(cpus) / f64::from(by_one.max(together)))
+    }
+
     /// Called in the order of starts. Sets `shared` for this attempt, and for those that it meets.
     pub fn occupy(&mut self, number: u32, attempt: &Attempt, shared: &mut [bool]) {
         let Some((ranges, cpus)) = self.held_by(attempt) else {
             shared[number as usize] = true;
             return;
         };
+        if let [only] = &ranges[..]
+            && only.end.1 - only.start.1 == 1
+        {
+            let (running, most) = self.tenants.entry(only.start).or_default();
+            running.retain(|&(end, _)| end > attempt.start);
+            if running.len() < MAX_TENANTS {
+                running.push((attempt.end, cpus));
+            }
+            *most = running.iter().fold(0, |sum: u32, &(_, cpus)| sum.saturating_add(cpus)).max(*most);
+        }
         for nodes in ranges {
             // What it left free may have gone to jobs that the dump does not show.
             shared[number as usize] |= self.most_cpus.overlapping(&nodes).any(|(_, &most)| cpus < most);

@@ -23,7 +23,8 @@ impl Spelling {
     pub fn of(header: &str, next: &str) -> Option<Self> {
         let spelling = if is_rule(next) { Self::ruled(header, next) } else { Self::delimited(header)? };
         let fields: Vec<_> = spelling.cells(header).into_iter().filter_map(|cell| Field::named(cell.trim())).collect();
-        (fields.len() > 1 && fields.iter().any(|field| matches!(field, Field::JobID | Field::JobIDRaw))).then_some(spelling)
+        (fields.len() > 1 && fields.iter().any(|field| matches!(field, Field::JobID | Field::JobIDRaw)))
+            .then_some(spelling)
     }
 
     fn ruled(header: &str, rule: &str) -> Self {
@@ -40,8 +41,10 @@ impl Spelling {
         let delimiter = header.trim().split(|c: char| c.is_ascii_alphanumeric()).find(|between| !between.is_empty())?;
         let core = delimiter.trim_matches([' ', '"']);
         let is_usual = core.len() == 1 && core.starts_with(DELIMITERS);
-        let has_only_headings = header.trim().split(delimiter).all(|it| it.bytes().all(|byte| byte.is_ascii_alphanumeric()));
-        (!is_usual && has_only_headings && delimiter.len() <= LONGEST_DELIMITER).then(|| Self::Delimited(delimiter.into()))
+        let has_only_headings =
+            header.trim().split(delimiter).all(|it| it.bytes().all(|byte| byte.is_ascii_alphanumeric()));
+        (!is_usual && has_only_headings && delimiter.len() <= LONGEST_DELIMITER)
+            .then(|| Self::Delimited(delimiter.into()))
     }
 
     fn cells<'a>(&self, line: &'a str) -> Vec<&'a str> {

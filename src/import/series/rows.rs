@@ -29,7 +29,9 @@ pub fn read(input: Input, hints: &Hints<'_>, samples: &mut Samples) -> Result<Re
     let times = Times { order: date_order(&shape, &columns), zone: zone.unwrap_or(hints.zone.clone()) };
     let mut reading = Reading {
         column: Some(shape.names[columns.value].clone()),
-        nature: columns.basis.map(|it| if it == Basis::Direct { "direct emissions" } else { "life-cycle emissions" }.into()),
+        nature: columns
+            .basis
+            .map(|it| if it == Basis::Direct { "direct emissions" } else { "life-cycle emissions" }.into()),
         ..Reading::default()
     };
     let of_heading = Unit::find(&shape.headings[columns.value]);
@@ -89,7 +91,9 @@ fn zone_named_by(heading: &str) -> Result<Option<TimeZone>, String> {
         if let Some(offset) = after.filter(|after| after.starts_with(['+', '-'])) {
             let hours = offset.split([')', ']', ' ']).next().map(|offset| offset.trim_end_matches(":00"));
             let hours = hours.and_then(|hours| jiff::tz::Offset::from_hours(hours.parse().ok()?).ok());
-            return hours.map(|it| Some(TimeZone::fixed(it))).ok_or("the heading's offset is not of whole hours".into());
+            return hours
+                .map(|it| Some(TimeZone::fixed(it)))
+                .ok_or("the heading's offset is not of whole hours".into());
         }
     }
     let named = ZONES.iter().find(|(name, _)| words(heading).any(|word| word == *name));
@@ -108,7 +112,8 @@ fn date_order(shape: &Shape, columns: &Columns) -> Option<DateOrder> {
         };
         let is_daily = |order| {
             let days = days(order);
-            (2..starts.clone().count() / 2).contains(&days.len()) && days.windows(2).all(|it| it[0].abs_diff(it[1]) == 1)
+            (2..starts.clone().count() / 2).contains(&days.len())
+                && days.windows(2).all(|it| it[0].abs_diff(it[1]) == 1)
         };
         [DateOrder::DayFirst, DateOrder::MonthFirst].into_iter().find(|&order| is_daily(order))
     })
@@ -126,7 +131,8 @@ impl Times {
         };
         let (start, end) = ends(row.text("time"));
         let start = parse("time", &format!("{start} {}", ends(row.text("clock")).0))?;
-        let end = end.map(|end| parse("time", end)).or_else(|| row.value("until").map(|end| parse("until", ends(end).0)));
+        let end =
+            end.map(|end| parse("time", end)).or_else(|| row.value("until").map(|end| parse("until", ends(end).0)));
         Ok((start, end.transpose()?))
     }
 

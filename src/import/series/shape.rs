@@ -49,7 +49,8 @@ impl Shape {
         };
         let titles = lines.len().min(MAX_TITLE_LINES as usize);
         let candidates = (0..titles).filter(|&at| is_header(&lines[at])).filter_map(|at| {
-            let below = lines.iter().enumerate().skip(at + 1).filter(|(_, cells)| cells.iter().any(|it| !it.is_empty()));
+            let below =
+                lines.iter().enumerate().skip(at + 1).filter(|(_, cells)| cells.iter().any(|it| !it.is_empty()));
             let (first, units) = match below.take(2).collect::<Vec<_>>()[..] {
                 [(first, cells), ..] if is_row(&lines[at], cells) => (first, None),
                 [(_, units), (first, cells)] if is_units(units) && is_row(&lines[at], cells) => (first, Some(units)),

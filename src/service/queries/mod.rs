@@ -1,5 +1,6 @@
 //! Answers queries and /metrics. Each class of them has its own threads, so none waits behind a slower class.
 
+mod budgets;
 mod scan;
 mod turns;
 
@@ -109,6 +110,7 @@ pub fn start(answerer: Answerer, database: &Database, threads: &mut Threads) -> 
 }
 
 pub struct Answerer {
+    pub database: &'static Database,
     pub settings: &'static LiveSettings,
     pub directory: &'static Directory,
     pub vitals: &'static Vitals,
@@ -143,8 +145,8 @@ impl Answerer {
                     Err(error) => caller.fail(&format!("{error:#}")),
                 }
             }
-            Question::Query { frame, is_scan, .. } => {
-                match contained(|| self.run(&frame, is_scan, &context, &caller)) {
+            Question::Query { uid, frame, is_scan } => {
+                match contained(|| self.run(uid, &frame, is_scan, &context, &caller)) {
                     Ok(json) => caller.answer_spooled(json, &settings.seal),
                     Err(error) => caller.fail(&format!("{error:#}")),
                 }
@@ -163,6 +165,7 @@ impl Answerer {
 
     fn run(
         &self,
+        uid: u32,
         frame: &Frame,
         is_scan: bool,
         context: &Context<'_>,
@@ -170,7 +173,9 @@ impl Answerer {
     ) -> anyhow::Result<SpooledTempFile> {
         let (request, state_dir) = (serde_json::from_slice(frame.body())?, &context.config.service.state_dir);
         let mut json = tempfile::spooled_tempfile_in(ANSWER_BYTES_IN_MEMORY, state_dir);
-        if is_scan && self.scans == Scans::InChildProcess {
+        if let Some(answer) = self.about_budgets(uid, &request)? {
+            json.write_all(&answer)?;
+        } else if is_scan && self.scans == Scans::InChildProcess {
             let scan = scan::Scan { request, viewer: context.viewer.clone(), state_dir: state_dir.clone() };
             scan.run_in_child(&mut json, || caller.has_hung_up())?;
         } else {
