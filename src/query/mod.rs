@@ -63,6 +63,7 @@ const QUERIES: &[Served] = &[
     Served::scan::<budgets::ListBudgets>(),
     Served::scan::<jobs::Jobs>(),
     Served::lookup::<jobs::LatestJobs>(),
+    Served::lookup::<jobs::RunningJobs>(),
     Served::lookup::<ledger::Ledger>(),
     Served::lookup::<show::Show>(),
     Served::lookup::<show_now::ShowNow>(),

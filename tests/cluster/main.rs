@@ -6,6 +6,7 @@ mod guest;
 mod harness;
 
 mod advice;
+mod budgets;
 mod doctor;
 mod gpu_order;
 mod gpus;

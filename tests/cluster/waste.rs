@@ -1,6 +1,6 @@
 //! What a job is told of the cores and GPUs that it held and did not use.
 
-use crate::harness::{Node, assert_near};
+use crate::harness::{Node, assert_near, wait_for};
 use crate::shares::{wait_for_sensor, with_nvidia};
 
 #[test]
@@ -11,12 +11,20 @@ fn unused_cores_and_gpus_are_priced_by_their_meters_and_get_a_hint() {
     cluster.restart("n1");
     wait_for_sensor(&cluster, "nvml:1");
     let options = "--exclusive --gres=gpu:2 --comment='app:nap wrok:5GB project:Thesis'";
-    let job = cluster.sbatch(options, "sratio tag accuracy:0.9; sleep 3");
+    let job = cluster.sbatch(options, "sratio tag accuracy:0.9; sleep 3; hold");
     assert!(job.message.contains("did you mean work:5GB?"), "{}", job.message);
+    let rows = |options: &str| cluster.run("alice", &format!("sratio jobs --json {options}")).json()["rows"].take();
+    let running = wait_for("the running job", || {
+        Some(rows("--project thesis -A physics")[0].take()).filter(|it| it["joules"].as_f64() > Some(0.0))
+    });
+    assert_eq!([&running["job"], &running["state"], &running["app"]], [job.id.as_str(), "RUNNING", "nap"]);
+    assert_eq!(rows("--project other"), serde_json::json!([]));
+    job.wait_held();
+    job.release();
     let (joules, seconds) = (job.record().number("j"), job.node_seconds());
     assert!(job.output().contains("did you mean acc:0.9? Write key:value, where the key is one of work, acc, latency"));
 
-    let row = cluster.run("alice", "sratio jobs --json").json()["rows"][0].take();
+    let [row]: [serde_json::Value; 1] = serde_json::from_value(rows("")).unwrap();
     let number = |value: &serde_json::Value| value.as_f64().unwrap();
     assert_eq!([&row["job"], &row["project"]], [job.id.as_str(), "thesis"]);
     assert_near(number(&row["joules"]), joules, 0.01);

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod advice;
+mod bill;
 mod dumps;
 mod formats;
 mod import;
@@ -16,6 +17,8 @@ mod replay;
 mod report;
 mod sandbox;
 mod sensors;
+mod series;
+mod spellings;
 #[path = "../stand_ins/mod.rs"]
 mod stand_ins;
 mod upgrade;

@@ -204,7 +204,7 @@ fn a_workflows_report_lines_up_and_ends_with_its_sentence() {
     import(&sandbox, "JobID|JobName|Start|End|ConsumedEnergyRaw|Comment\n5|f00d|@13:00:00|@13:00:01|90|rule_tiny\n");
     let line = ["report", "--workflow", "f00d", "--by", "rule", "--since", "2025", "--carbon", "500"];
     let report = sandbox.ok(&line);
-    let cells = |rule| report.lines().find(|row| row.starts_with(rule)).unwrap().split_whitespace().skip(3).take(2);
+    let cells = |rule| report.lines().find(|row| row.starts_with(rule)).unwrap().split_whitespace().skip(2).take(2);
     assert!(cells("align").eq(["3.000", "1500"]) && cells("tiny").eq(["<0.001", "<1"]), "{report}");
     assert!(report.starts_with("Energy by rule, workflow f00d, since 2025-01-01 (UTC)\n"), "{report}");
     assert!(report.contains("Methods: The 3 jobs used at most 3 kWh") && report.contains("1.5 kgCO2e"), "{report}");
@@ -281,7 +281,7 @@ fn mistaken_requests_name_their_cause() {
     let sandbox = filled();
     sandbox.write("series", "time,value\n2025-01-01,100\n2025-01-02,9000\n");
     for (args, cause) in [
-        (&["report", "--by", "user,account"][..], "one grouping"),
+        (&["report", "--by", "user,account,app"][..], "up to two groupings"),
         (&["report", "--since", "01/02/2025"], "day or the month"),
         (&["report", "--since", "2025", "--until", "2024"], "must be before"),
         (&["report", "--pue", "0.5"], "from 1 to 10"),
@@ -297,7 +297,17 @@ fn mistaken_requests_name_their_cause() {
 fn the_manuals_commands_run() {
     let sandbox = filled();
     sandbox.write("grid.csv", "time,value\n2024-01-01,200\n2025-01-01,180\n");
-    let lines = include_str!("../../docs/reports.md").lines().filter_map(|line| line.strip_prefix("$ sratio "));
+    sandbox.write("prices.csv", "time,Day-ahead,Intraday\n2023-01-01 10:00,90,95\n2023-01-01 11:00,80,85\n");
+    let pages = [
+        include_str!("../../docs/reports.md"),
+        include_str!("../../docs/factors.md"),
+        include_str!("../../docs/jobs.md"),
+    ];
+    let lines = pages
+        .iter()
+        .flat_map(|page| page.lines())
+        .filter(|line| !line.contains("show 42"))
+        .filter_map(|line| line.strip_prefix("$ sratio "));
     let lines: Vec<_> = lines.map(|line| line.trim_start_matches("--db trial.db ")).collect();
     for line in &lines {
         let quoted = line.split('\'').enumerate();

@@ -8,7 +8,7 @@ use nix::unistd::Uid;
 
 use super::options::{FilterOptions, PeriodOptions};
 use super::{Global, output};
-use crate::query::jobs::{self, JobList, LatestJobs, MAX_ROWS};
+use crate::query::jobs::{self, JobList, LatestJobs, MAX_ROWS, RunningJobs};
 use crate::slurm::libslurm::user_name;
 use crate::store::{Filter, Order};
 
@@ -64,5 +64,9 @@ fn own_jobs(global: &Global) -> anyhow::Result<Filter> {
 }
 
 fn ask(query: &jobs::Jobs, global: &Global) -> anyhow::Result<JobList> {
-    if query.is_quick() { global.ask(&LatestJobs(query.clone())) } else { global.ask(query) }
+    // In this order, so that a job that ends in between is in both answers, and not in neither.
+    let running = global.db.is_none().then(|| global.ask(&RunningJobs(query.clone()))).transpose()?;
+    let mut list = if query.is_quick() { global.ask(&LatestJobs(query.clone())) } else { global.ask(query) }?;
+    running.into_iter().for_each(|running| list.add(running, query));
+    Ok(list)
 }

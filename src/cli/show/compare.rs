@@ -27,12 +27,13 @@ const LABELS: [Label; 6] = [
     ("Work", |job| job.tags.work.as_ref().map(|work| format!("{} {}", significant(work.amount), work.unit))),
     ("Measured", |job| job.energy.as_ref().map(|energy| format!("{}, {}", energy.boundary, energy.joules.source()))),
 ];
-const FIGURES: [Figure; 11] = [
+const FIGURES: [Figure; 12] = [
     ("Time", |shown| Some(shown.job.as_ref()?.seconds), |seconds, _| units::duration(seconds)),
     ("Energy", |shown| shown.summary.joules, |joules, _| units::energy(joules)),
     ("Carbon", |shown| shown.citation.co2e_g, |grams, _| units::carbon(grams)),
     ("Cost", |shown| shown.citation.cost, |_, shown| summary::cost(&shown.citation).unwrap_or_default()),
     ("Mean power", |shown| shown.insight.mean_watts, |watts, _| format!("{} W", figure(watts))),
+    ("Peak power", |shown| shown.timeline.peak_watts, |watts, _| format!("{} W", figure(watts))),
     ("CPU use", |shown| shown.insight.cpu_use, |part, _| units::percent(part)),
     ("GPU use", |shown| shown.summary.gpu_use, |part, _| units::percent(part)),
     ("Memory use", |shown| shown.insight.memory_use, |part, _| units::percent(part)),
@@ -48,6 +49,10 @@ impl Comparison {
         let [one, other] = energies.map(|energy| Some(&energy?.boundary));
         let histories = both.map(|job| job?.score.as_ref()?.history.as_ref());
         let cautions = [
+            (
+                jobs.iter().any(|shown| shown.summary.is_running),
+                "A job is still running, so its figures are those so far.",
+            ),
             (
                 one.zip(other).is_some_and(|(one, other)| one != other),
                 "They were measured at different boundaries, so their energy and CR do not compare.",

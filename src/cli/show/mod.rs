@@ -43,7 +43,7 @@ pub struct Show {
 impl Show {
     pub fn run(self, global: &Global) -> anyhow::Result<()> {
         if let Some(both) = self.job.clone().zip(self.other.clone()) {
-            let [one, other] = <[_; 2]>::from(both).map(|job| global.ask(&show::Show { job }));
+            let [one, other] = <[_; 2]>::from(both).map(|job| ask(&job, global));
             return global.report(&Comparison::of([one?, other?]), Comparison::text);
         }
         if let Some(job) = self.job.as_ref().filter(|job| global.db.is_some() || !inside::is_own_job(job)) {

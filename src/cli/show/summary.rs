@@ -53,7 +53,8 @@ fn energy(Shown { citation, job, .. }: &Shown) -> Option<String> {
 }
 
 fn power(shown: &Shown) -> Option<String> {
-    Some(format!("mean {} W", figure(shown.insight.mean_watts?)))
+    let peak = shown.timeline.peak_watts.map(|watts| format!(", peak {} W", figure(watts)));
+    Some(format!("mean {} W{}", figure(shown.insight.mean_watts?), peak.unwrap_or_default()))
 }
 
 fn used(Shown { insight, summary, job, .. }: &Shown) -> Option<String> {

@@ -1,8 +1,11 @@
 //! The questions behind `sratio jobs`.
 
+mod running;
+
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
+pub use self::running::RunningJobs;
 use super::{Context, Query};
 use crate::domain::energy::Source;
 use crate::domain::factors::Factor;
