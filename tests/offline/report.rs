@@ -296,6 +296,7 @@ fn mistaken_requests_name_their_cause() {
 #[test]
 fn the_manuals_commands_run() {
     let sandbox = filled();
+    sandbox.write("jobs.txt", DUMP.replace('@', "2025-03-04T"));
     sandbox.write("grid.csv", "time,value\n2024-01-01,200\n2025-01-01,180\n");
     sandbox.write("prices.csv", "time,Day-ahead,Intraday\n2023-01-01 10:00,90,95\n2023-01-01 11:00,80,85\n");
     let pages = [
