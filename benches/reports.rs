@@ -49,13 +49,20 @@ fn main() -> Result<()> {
         sratio(&format!("--db db factor add {factor}"))?;
     }
     let year = |by: &str| sratio(&format!("--db db report --since 2025 --until 2026 --by {by}"));
-    // They take turns, so that a busy machine slows both alike.
-    let mut turns = (0..TURNS).map(|_| Ok((year("account")?, year("app")?))).collect::<Result<Vec<_>>>()?;
-    let ratio = |(account, app): &(Cost, Cost)| app.cpu_seconds / account.cpu_seconds;
-    turns.sort_by(|one, other| ratio(one).total_cmp(&ratio(other)));
-    let median @ (account, app) = turns[TURNS / 2];
-    print("report a year by account, hourly carbon", account, format!("target {scale} s"));
-    print("the same by app", app, format!("{:.2} x the CPU time by account; target 1.5 x", ratio(&median)));
+    let accounts = (0..60).map(|account| format!("project{account}|group{}\n", account % 12));
+    let groups = (0..12).map(|group| format!("group{group}|faculty{}\n", group % 3));
+    fs::write(path("tree"), format!("Account|ParentName\n{}", accounts.chain(groups).collect::<String>()))?;
+    sratio("--db db import tree")?;
+    for (name, by) in [("app", "app"), ("department", "account --depth 1")] {
+        // They take turns, so that a busy machine slows both alike.
+        let mut turns = (0..TURNS).map(|_| Ok((year("account")?, year(by)?))).collect::<Result<Vec<_>>>()?;
+        let ratio = |(account, other): &(Cost, Cost)| other.cpu_seconds / account.cpu_seconds;
+        turns.sort_by(|one, other| ratio(one).total_cmp(&ratio(other)));
+        let median @ (account, other) = turns[TURNS / 2];
+        print("report a year by account, hourly carbon", account, format!("target {scale} s"));
+        let ratio = format!("{:.2} x the CPU time by account; target 1.5 x", ratio(&median));
+        print(&format!("the same by {name}"), other, ratio);
+    }
     for by in ["month", "account,month"] {
         print(&format!("the same by {by}"), year(by)?, format!("target {scale} s"));
     }

@@ -12,6 +12,7 @@ use super::threads::lock;
 use super::worker::Worker;
 use crate::domain::budget::{Budget, Notices, Spending};
 use crate::domain::departments::AccountTree;
+use crate::domain::time::Timestamp;
 use crate::slurm::libslurm::Dbd;
 use crate::store::Store;
 
@@ -49,6 +50,7 @@ pub struct Bookkeeper {
     /// Each user's default account.
     defaults: Vec<(String, String)>,
     read_again: Instant,
+    last_read: Option<Timestamp>,
     spendings: Vec<Spending>,
     /// The database's version when they were added up, and the soonest time to do that again.
     added: Option<(i64, Instant)>,
@@ -57,23 +59,25 @@ pub struct Bookkeeper {
 
 impl Bookkeeper {
     pub fn new(dbd: Dbd, database: &'static Database, notices: &'static LatestNotices) -> anyhow::Result<Self> {
-        let (tree, defaults, spendings, added, uids) = Default::default();
+        let (tree, defaults, last_read, spendings, added, uids) = Default::default();
         let (store, read_again) = (database.reader()?, Instant::now());
-        Ok(Self { store, dbd, database, notices, tree, defaults, read_again, spendings, added, uids })
+        Ok(Self { store, dbd, database, notices, tree, defaults, read_again, last_read, spendings, added, uids })
     }
 
     fn read_accounts(&mut self) -> anyhow::Result<()> {
-        let began = Instant::now();
+        let (began, at) = (Instant::now(), now());
         let (defaults, accounts) = self.dbd.associations()?;
         self.read_again = Instant::now() + (began.elapsed() * REST_AFTER_READING).clamp(SHORTEST_REST, LONGEST_REST);
         self.defaults = defaults.into_iter().map(|(user, defaults)| (user, defaults.account)).collect();
         self.uids.retain(|_, uid| uid.is_some());
 
-        let (mut parents, at) = (accounts.0, now());
+        // A move came some time after the last reading. No job that started after it may count as from before.
+        let earliest = self.last_read.replace(at).unwrap_or(at).max(at.plus_seconds(-2.0 * LONGEST_REST.as_secs_f64()));
+        let (mut parents, since) = (accounts.0, Timestamp::from_seconds(earliest.seconds()));
         self.tree = self.store.account_tree()?;
         parents.retain(|account, parent| !parent.is_empty() && self.tree.parent(account, at) != Some(parent));
         if !parents.is_empty() {
-            self.database.write(|store| store.put_account_tree(&parents, at))?;
+            self.database.write(|store| store.put_account_tree(&parents, since))?;
             self.tree = self.store.account_tree()?;
         }
         Ok(())

@@ -13,8 +13,8 @@ fn a_departments_budget_warns_then_refuses_but_never_on_old_news() {
     let cluster =
         Cluster::builder().node(Node::new("n1").cray(400)).file("ratio.toml", "[budget]\nenforce = 'refuse'").start();
     cluster.run("root", "sacctmgr -i add account science; sacctmgr -i modify account physics set parent=science").ok();
-    let departments = || cluster.run("root", "sratio report --json --under science --depth 1 || echo {}").json();
-    wait_until("the move", || departments()["warnings"].as_array().is_some_and(|all| all.len() == 1));
+    let departments = || cluster.run("root", "sratio report --json --under science --depth 1").json();
+    wait_until("the move", || cluster.run("root", "sratio report -A science").stderr.contains("--under science"));
     let first = cluster.sbatch("--exclusive", "sleep 2");
     let kwh = first.record().number("j") / 3.6e6;
     let running = cluster.sbatch("-n1", "hold");

@@ -15,7 +15,7 @@ fn unused_cores_and_gpus_are_priced_by_their_meters_and_get_a_hint() {
     assert!(job.message.contains("did you mean work:5GB?"), "{}", job.message);
     let rows = |options: &str| cluster.run("alice", &format!("sratio jobs --json {options}")).json()["rows"].take();
     let running = wait_for("the running job", || {
-        Some(rows("--project thesis -A physics")[0].take()).filter(|it| it["joules"].as_f64() > Some(0.0))
+        rows("--project thesis -A physics").get(0).cloned().filter(|it| it["joules"].as_f64() > Some(0.0))
     });
     assert_eq!([&running["job"], &running["state"], &running["app"]], [job.id.as_str(), "RUNNING", "nap"]);
     assert_eq!(rows("--project other"), serde_json::json!([]));

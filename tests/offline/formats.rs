@@ -70,7 +70,13 @@ pub fn assert_answers_as_its_maker(sandbox: &Sandbox, version: u32) {
     let answers = String::from_utf8(stored(&format!("{version}/cluster/answers.jsonl"))).unwrap();
     assert!(answers.lines().count() > 30);
     for line in answers.lines() {
-        let (question, answer): (String, Value) = serde_json::from_str(line).unwrap();
+        let (question, mut answer): (String, Value) = serde_json::from_str(line).unwrap();
+        // Version 1 spread a month's idle energy over the jobs of other months too.
+        if version == 1 && question.ends_with("account --spread-idle") {
+            for row in answer["rows"].as_array_mut().unwrap() {
+                row.as_object_mut().unwrap().retain(|field, _| field != "spread" && field != "charged");
+            }
+        }
         assert_holds(&sandbox.json(&question.split(' ').collect::<Vec<_>>()), &answer, &question);
     }
 }
@@ -91,7 +97,10 @@ fn once_upgraded_it_gives_them_too_and_knows_what_it_has_imported() {
     for version in VERSIONS {
         let sandbox = upgraded_sample(version);
         for (file, jobs) in [("old.dump", 3), ("new.dump", 6), ("runs.csv", 8)] {
-            assert_eq!(sandbox.json(&["import", file])["already_stored"], jobs, "{file}");
+            // Version 1 did not keep a job's nodes, which its dump now adds.
+            let summary = sandbox.json(&["import", file]);
+            let known: u64 = ["already_stored", "updated"].iter().filter_map(|count| summary[count].as_u64()).sum();
+            assert_eq!((known, summary["added"].as_u64()), (jobs, Some(0)), "{file}");
         }
         assert_answers_as_its_maker(&sandbox, version);
     }

@@ -123,7 +123,10 @@ fn a_job_keeps_the_best_of_each_dump_in_any_order() {
 #[test]
 fn a_dump_made_with_the_wrong_options_names_the_right_ones() {
     let sandbox = Sandbox::new();
-    for (dump, mend) in [(THIRD_TRY, "leave out sacct's -n"), ("JobID  Start\n------ ----- \n7  Unknown\n", "add -P")] {
+    for (dump, mend) in [
+        (THIRD_TRY, "leave out sacct's -n"),
+        ("JobID  Start\n------ ----- \n7  Unknown\n", "add it to sacct's --format"),
+    ] {
         let error = sandbox.write("dump", dump.replace('@', "2025-03-04T")).error(&["import", "dump"]);
         assert!(error.contains(mend), "{error}");
     }
@@ -237,7 +240,7 @@ fn pipes_and_line_breaks_in_names_lose_no_job_in_any_order_of_columns() {
 #[test]
 fn a_missing_column_is_named() {
     let sandbox = Sandbox::new();
-    for (header, missing) in [("JobID|Start|End|User", "ConsumedEnergyRaw"), ("ConsumedEnergy|Start", "JobID, End")] {
+    for (header, missing) in [("JobID|End|User", "Start"), ("ConsumedEnergy|Start", "JobID, End")] {
         let error = sandbox.write("dump", header).error(&["import", "dump"]);
         assert!(error.contains(&format!("lacks the column {missing}")), "{error}");
     }

@@ -42,7 +42,7 @@ pub fn page(answer: &Answer, query: &Report, global: &Global) -> anyhow::Result<
     let scope = Report { spread: None, depth: None, top: Some(BARS), ..query.clone() };
     let by = |by| global.ask(&Report { by: vec![by], ..scope.clone() });
     let months = by(By::Month)?;
-    let is_short = months.totals.rows.len().max(months.totals.cluster_periods.len()) <= FEW_MONTHS;
+    let is_short = stacks_over_time(energy_by_period(&months), &months).len() <= FEW_MONTHS;
     let over_time = if is_short { by(By::Day)? } else { months };
     let bars = |answer: &Answer| {
         let stacks: Vec<_> = answer.totals.rows.iter().map(|row| by_source(grids::key(row), row.sources)).collect();
@@ -104,6 +104,10 @@ fn by_source(name: String, sources: Sources) -> Stack {
 
 fn time_chart(answer: &Answer) -> String {
     let series: Vec<_> = SOURCES.iter().chain(&ACCOUNTS[1..]).copied().collect();
+    charts::columns(&series, &stacks_over_time(energy_by_period(answer), answer), ENERGY, NO_ENERGY)
+}
+
+fn energy_by_period(answer: &Answer) -> BTreeMap<String, [f64; 6]> {
     let mut periods = BTreeMap::<String, [f64; 6]>::new();
     for row in &answer.totals.rows {
         periods.entry(row.key.clone()).or_default()[..3].copy_from_slice(&by_source(String::new(), row.sources).joules);
@@ -112,7 +116,7 @@ fn time_chart(answer: &Answer) -> String {
         let rest = [books.unsettled_j, books.idle_j, books.system_j];
         periods.entry(books.period.clone().unwrap_or_default()).or_default()[3..].copy_from_slice(&rest);
     }
-    charts::columns(&series, &stacks_over_time(periods, answer), ENERGY, NO_ENERGY)
+    periods
 }
 
 /// The known part, where a factor is missing.

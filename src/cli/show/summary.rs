@@ -46,7 +46,7 @@ fn energy(Shown { citation, job, .. }: &Shown) -> Option<String> {
             (energy.partial, "some is missing"),
             (energy.maybe_shared, "may include other jobs"),
         ];
-        parts.extend(doubts.into_iter().filter_map(|(applies, doubt)| applies.then(|| doubt.into())));
+        parts.extend(doubts.into_iter().filter(|(applies, _)| *applies).map(|(_, doubt)| doubt.into()));
     }
     parts.push(citation.facility_kwh.map_or("PUE unknown".into(), |kwh| format!("{} with PUE", text(kwh))));
     Some(parts.join("; "))

@@ -199,3 +199,17 @@ fn a_requeued_job_keeps_its_metered_attempt_and_each_day_its_own_energy() {
         "{methods}"
     );
 }
+
+#[test]
+fn one_job_on_a_fat_node_does_not_stop_the_calibration_of_a_dump_with_no_node_list() {
+    let sandbox = Sandbox::new();
+    let row = |id, cpus, joules: &str| format!("{id}|cpu|@10:00:00|@11:00:00|1|{cpus}|{joules}\n");
+    let metered: String = (1..=60).map(|id| row(id, 48, "1080000")).collect();
+    let rows = metered + &row(61, 192, "5000000") + &row(62, 48, "");
+    assert_eq!(
+        import(&sandbox, &format!("JobID|Partition|Start|End|NNodes|NCPUS|ConsumedEnergyRaw\n{rows}"))["calibrated"],
+        1
+    );
+    let joules = sandbox.json(&["show", "62"])["joules"].as_f64().unwrap();
+    assert!((joules / 1_080_000.0 - 1.0).abs() < 0.02, "{joules}");
+}
