@@ -54,7 +54,7 @@ pub fn figures(answer: &Answer, before: Option<&Answer>) -> String {
             let starred = |(value, is_whole): (f64, bool)| markup(&text(value)) + if is_whole { "" } else { "*" };
             let earlier = earlier.filter(|_| name != "Cost" || is_same_money).map(|earlier| {
                 let change = now.filter(|now| is_alike && now.1 && earlier.1 && earlier.0 > 0.0);
-                let change = change.map(|now| format!(" ({:+.0}%)", 100.0 * (now.0 / earlier.0 - 1.0)));
+                let change = change.map(|now| format!(" ({:+}%)", (100.0 * (now.0 / earlier.0 - 1.0)).round() as i64));
                 format!("<small>before: {}{}</small>", starred(earlier), change.unwrap_or_default())
             });
             let value = now.map(starred).or(is_due.then(|| "unknown".into()))?;
@@ -76,13 +76,18 @@ fn caption(answer: &Answer, before: Option<&Answer>, is_alike: bool) -> String {
         }
         (None, None) => format!("These figures cover {jobs}, and no idle time of the nodes."),
     };
-    let charged_kwh = whole.facility_kwh.or(whole.kwh.filter(|_| !has_factor(answer, Kind::Pue)));
-    if let Some((grams, kwh)) = whole.co2e_g.zip(charged_kwh.filter(|&kwh| kwh > 0.0)) {
-        let with = if whole.facility_kwh.is_some() { "with PUE" } else { "in the nodes" };
-        text += &format!(
-            " Carbon and cost are those of the energy {with}, at a mean of {} gCO2e/kWh.",
-            figure(grams / kwh)
-        );
+    if whole.co2e_known_g.or(whole.cost_known).is_some() {
+        let (with, kwh) = match (whole.facility_kwh, has_factor(answer, Kind::Pue)) {
+            (Some(kwh), _) => ("with PUE", Some(kwh)),
+            (None, true) => ("with PUE where that is known", None),
+            (None, false) => ("in the nodes", whole.kwh),
+        };
+        let mean = whole.co2e_g.zip(kwh.filter(|&kwh| kwh > 0.0)).map(|(grams, kwh)| figure(grams / kwh));
+        let mean = mean.map(|mean| format!(", at a mean of {mean} gCO2e/kWh")).unwrap_or_default();
+        text += &format!(" Carbon and cost are those of the energy {with}{mean}.");
+    }
+    if answer.setting.embodied.is_some() {
+        text += " The carbon of making the nodes is for all of the time, used or not.";
     }
     if whole.co2e_g.is_none() && whole.co2e_known_g.is_some() || whole.cost.is_none() && whole.cost_known.is_some() {
         text += " A figure with * lacks the times that have no factor, which the notes list.";
