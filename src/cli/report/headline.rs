@@ -9,6 +9,9 @@ use crate::domain::text::{figure, markup};
 use crate::domain::time::Timestamp;
 use crate::query::report::{Answer, Report};
 
+/// A figure's name, whether it is shown even when unknown, and how it is written.
+type Headline<'a> = (&'static str, bool, &'a dyn Fn(f64) -> String);
+
 /// All that a report covers: its jobs, and whatever of idle and system it has.
 fn whole(answer: &Answer) -> Amount {
     let total = &answer.totals.total;
@@ -36,7 +39,7 @@ pub fn figures(answer: &Answer, before: Option<&Answer>) -> String {
         let (carbon, cost) = (known(whole.co2e_g, whole.co2e_known_g), known(whole.cost, whole.cost_known));
         [sure(whole.joules), sure(with_pue), carbon, cost, sure(embodied), sure(total.wasted_j)]
     };
-    let kinds: [(&str, bool, &dyn Fn(f64) -> String); 6] = [
+    let kinds: [Headline<'_>; 6] = [
         ("Energy in the nodes", true, &units::energy),
         ("With cooling and losses (PUE)", false, &units::energy),
         ("Carbon of the electricity", true, &units::carbon),
