@@ -13,9 +13,10 @@ const BYTES_PER_MB: f64 = 1024.0 * 1024.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Utilisation {
-    /// The cores held, times the time, wherever `cpu_seconds` is known.
+    /// The cores held, times the time, wherever the CPU time is known.
     pub core_seconds: f64,
-    pub cpu_seconds: f64,
+    /// That CPU time. A node counts no more of it than the cores held there could give with one thread each.
+    pub busy_seconds: f64,
     /// The part of the job's energy that kept its unused cores powered. None where GPUs hide it.
     pub idle_core_part: Option<f64>,
     pub memory: Option<MemoryUse>,
@@ -37,7 +38,7 @@ impl MemoryUse {
 impl Utilisation {
     /// From 0 to 1. A core that runs one of its two threads counts as used.
     pub fn cpu_use(&self) -> f64 {
-        (self.cpu_seconds / self.core_seconds).clamp(0.0, 1.0)
+        (self.busy_seconds / self.core_seconds).clamp(0.0, 1.0)
     }
 
     /// The cores used and the cores held, on average over a job's run time.
@@ -55,7 +56,7 @@ impl Utilisation {
             let Some(cpu_seconds) = cpu_seconds.filter(|_| rows.iter().all(|row| row.cores > 0)) else { continue };
             let cores = |row: &Attempt| row.cores.div_ceil(row.hardware.threads_per_core.unwrap_or(1).max(1));
             sum.core_seconds += rows.iter().map(|row| f64::from(cores(row)) * row.seconds()).sum::<f64>();
-            sum.cpu_seconds += cpu_seconds;
+            sum.busy_seconds += cpu_seconds;
         }
         let has_gpus = attempts.iter().any(|attempt| attempt.gpus > 0);
         (sum.core_seconds > 0.0).then(|| Self { idle_core_part: (!has_gpus).then(|| idle_part(sum.cpu_use())), ..sum })
@@ -75,7 +76,7 @@ impl Utilisation {
             let Some(cpu_seconds) = share.tally.cpu_seconds.filter(|_| core_seconds > 0.0) else { continue };
             let cpu_seconds = cpu_seconds.min(core_seconds);
             sum.core_seconds += core_seconds;
-            sum.cpu_seconds += cpu_seconds;
+            sum.busy_seconds += cpu_seconds;
             if let Some(idle) = idle_core_joules(share, cpu_seconds / core_seconds) {
                 *idle_joules.get_or_insert(0.0) += idle;
             }

@@ -57,7 +57,7 @@ sparse_record! {
 
     Utilisation = utilisation::Utilisation {
         "a" => core_seconds: f64,
-        "b" => cpu_seconds: f64,
+        "b" => busy_seconds: f64,
         "c" => idle_core_part: Option<f64>,
         "d" => memory: Option<MemoryUse>,
     }
