@@ -10,7 +10,7 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use harness::{Cluster, SERVICE_ADDRESS, quantile};
+use harness::{Cluster, SERVICE_ADDRESS, quantile, receipt};
 use serde_json::json;
 use slurm_ratio::clock;
 use slurm_ratio::domain::energy::{Boundary, Microjoules, Rule, Source, Sourced};
@@ -38,7 +38,9 @@ struct Used {
 
 fn main() {
     let cluster = Cluster::builder().without_plugstack().start();
-    cluster.sbatch("--nodelist=n1", "true").wait_ended();
+    let template = cluster.sbatch("--nodelist=n1", "true");
+    cluster.deliver(&[receipt(1, "n1", 2000.0)]);
+    template.record();
     cluster.add_rows(FIRST_JOB..FIRST_JOB + JOBS, &[("time_end", "0"), ("state", "1")]);
     let (start, empty_mb) = (used(&cluster), megabytes(&cluster, "VmRSS:"));
     thread::sleep(PAUSE / 2);

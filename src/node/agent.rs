@@ -24,6 +24,8 @@ const SETTINGS_CHECK: Duration = Duration::from_secs(5);
 const WATTS_WINDOW: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LAST_RETRY: Duration = Duration::from_secs(10);
+/// In case that a ring was lost. Longer than the time between pulses, which wake the courier anyway.
+const IDLE_CHECK: Duration = Duration::from_secs(20);
 /// News of a dropped message makes a balance, which would push the next one out of a full spool, and so on without end.
 const NEWS_WHILE_AWAY: Duration = Duration::from_secs(1800);
 
@@ -296,7 +298,7 @@ impl Deliverer {
         }
         if delivered {
             self.retry = FIRST_RETRY;
-            self.doorbell.wait(LAST_RETRY);
+            self.doorbell.wait(IDLE_CHECK);
         } else {
             sleep(self.retry);
             self.retry = (self.retry * 2).min(LAST_RETRY);

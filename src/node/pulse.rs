@@ -14,6 +14,8 @@ use crate::wire::{Client, WireError};
 const PATIENCE: Duration = Duration::from_secs(3);
 /// A job that has run for this long is told of at once. Shorter ones need not be seen running.
 const NEW_JOB_SECONDS: f64 = 1.0;
+/// A pulse costs more with more jobs, so a full node sends fewer.
+const SECONDS_PER_JOB: f64 = 0.125;
 const LEAST_PAUSE: Duration = Duration::from_secs(2);
 /// For a service that does not know pulses, and may be upgraded.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(60);
@@ -53,12 +55,14 @@ impl Pacer {
         self.gauge.note(ledger);
         let shares = ledger.jobs().map(|(_, entry)| &entry.share);
         let newest_start = shares.filter(|share| share.seconds >= NEW_JOB_SECONDS).map(|share| share.start.at).max();
+        let own_pause = PULSE_SECONDS.start() + SECONDS_PER_JOB * ledger.jobs.len() as f64;
+        let own_pause = Duration::from_secs_f64(own_pause.min(*PULSE_SECONDS.end()));
         let mut tray = tray.lock();
         let is_due = |silence: Duration| match tray.is_refused {
             true => silence >= PAUSE_AFTER_REFUSAL,
             false if newest_start > Some(self.newest_start) && silence >= LEAST_PAUSE => true,
             // The next sample would come too late.
-            false => silence + between_samples > tray.pause.max(Duration::from_secs_f64(*PULSE_SECONDS.start())),
+            false => silence + between_samples > tray.pause.max(own_pause),
         };
         let is_due = self.pulsed.is_none_or(|then| is_due(now.saturating_sub(then)));
         let Some(pulse) = is_due.then(|| self.gauge.pulse(node, ledger)).flatten() else { return false };
