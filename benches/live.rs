@@ -23,7 +23,7 @@ const JOBS_A_NODE: u32 = 5;
 const JOBS: u32 = NODES * JOBS_A_NODE;
 const FIRST_JOB: u32 = 1000;
 /// What the service asks of a cluster of this size.
-const PAUSE: Duration = Duration::from_secs(18);
+const PAUSE: Duration = Duration::from_secs(22);
 /// Two fill the service and let it name the jobs, two are measured, and one has questions.
 const ROUNDS: usize = 5;
 const SENDERS: usize = 16;
@@ -78,7 +78,8 @@ fn main() {
 
 fn ask(cluster: &Cluster) {
     let all = cluster.run("root", "sratio top --json").json();
-    assert_eq!((&all["all_jobs"]["count"], &all["all_nodes"]["count"]), (&json!(JOBS), &json!(NODES)));
+    // The cluster has two real nodes as well.
+    assert_eq!((&all["all_jobs"]["count"], &all["all_nodes"]["count"]), (&json!(JOBS), &json!(NODES + 2)));
     assert!(all["jobs"].as_array().unwrap().iter().all(|job| job["account"] == "physics" && job["partial"] == false));
     for command in ["top", "top --json --top 20", "top --json", &format!("show {FIRST_JOB}")] {
         let line = format!(

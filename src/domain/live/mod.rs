@@ -21,7 +21,7 @@ use super::time::Timestamp;
 /// An older figure is never shown as the present one.
 pub(crate) const FRESH_SECONDS: f64 = 30.0;
 /// How often nodes send a pulse: a full node sends fewer, and the service asks a large cluster for fewer.
-pub(crate) const PULSE_SECONDS: RangeInclusive<f64> = 10.0..=18.0;
+pub(crate) const PULSE_SECONDS: RangeInclusive<f64> = 10.0..=22.0;
 const LONGEST_JOB_SECONDS: f64 = 3.0 * 365.0 * 86_400.0;
 
 /// A node's present state. It is sent once and never stored, since the next one replaces it.
