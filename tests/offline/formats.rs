@@ -97,10 +97,7 @@ fn once_upgraded_it_gives_them_too_and_knows_what_it_has_imported() {
     for version in VERSIONS {
         let sandbox = upgraded_sample(version);
         for (file, jobs) in [("old.dump", 3), ("new.dump", 6), ("runs.csv", 8)] {
-            // Version 1 did not keep a job's nodes, which its dump now adds.
-            let summary = sandbox.json(&["import", file]);
-            let known: u64 = ["already_stored", "updated"].iter().filter_map(|count| summary[count].as_u64()).sum();
-            assert_eq!((known, summary["added"].as_u64()), (jobs, Some(0)), "{file}");
+            assert_eq!(sandbox.json(&["import", file])["already_stored"], jobs, "{file}");
         }
         assert_answers_as_its_maker(&sandbox, version);
     }

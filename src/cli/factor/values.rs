@@ -50,8 +50,8 @@ impl Values {
         let currency = values.factor.currency.as_deref();
         let mean = Outline::of(&values.spans).map_or(0.0, |outline| outline.mean);
         match factors::doubt(add.kind, mean, currency).filter(|_| given.is_none()) {
-            // A typed price may be in a currency that nobody has named.
-            Some(doubt) if add.kind == Kind::Price && !values.is_series && currency.is_none() => {
+            // A typed price may be in a currency that nobody has named, and no other unit makes carbon look large.
+            Some(doubt) if !values.is_series && currency.is_none() && (add.kind == Kind::Price || mean > 1.0) => {
                 values.notes.push(format!("Warning: {}.", doubt.split(". ").next().unwrap_or_default()));
             }
             Some(doubt) => bail!("nothing was stored: {doubt}"),

@@ -91,6 +91,16 @@ impl Counter {
         at - self.moved_at >= SLOW_SECONDS
     }
 
+    /// It stands because nothing is drawn, so no energy of the time so far is still to come.
+    pub fn rest(&mut self, interval: Interval) {
+        self.booked_to = interval.end;
+    }
+
+    /// For how long it has stood while something was drawn.
+    pub fn seconds_overdue(&self, at: f64) -> f64 {
+        at - if self.guessed { self.moved_at } else { self.moved_at.max(self.booked_to) }
+    }
+
     /// None if it stands, or if the reading does not follow from the one before.
     pub fn peek(&self, sensor: &Sensor, (value, epoch): (u64, u64), at: f64) -> Option<Rise> {
         let at = at.max(self.read_at);

@@ -7,24 +7,34 @@ use crate::domain::job::{Job, JobEnergy};
 pub fn of(old: Job, new: Job, has_more_attempts: bool) -> Option<Job> {
     let is_stronger = has_more_attempts || is_stronger(&new, &old);
     let (mut job, other) = if is_stronger { (new, old) } else { (old, new) };
-    let mut tells_more = !has_more_attempts && job.utilisation.is_none() && other.utilisation.is_some();
-    if tells_more {
-        job.utilisation = other.utilisation;
+    let mut tells_more = false;
+    if !has_more_attempts {
+        add_holdings(&mut job, &other);
     }
-    job.node_seconds = job.node_seconds.or(other.node_seconds.filter(|_| !has_more_attempts));
     for (name, other) in [
         (&mut job.name, other.name),
         (&mut job.user, other.user),
         (&mut job.account, other.account),
         (&mut job.partition, other.partition),
         (&mut job.comment, other.comment),
-        (&mut job.node_list, other.node_list),
     ] {
         if name.is_empty() && !other.is_empty() {
             (*name, tells_more) = (other, true);
         }
     }
     (is_stronger || tells_more).then_some(job)
+}
+
+/// Gives `job` what `other` knows of its nodes and its use of them, which no score rests on. False if that is nothing.
+pub fn add_holdings(job: &mut Job, other: &Job) -> bool {
+    let known = |job: &Job| [job.utilisation.is_some(), job.node_seconds.is_some(), !job.node_list.is_empty()];
+    let before = known(job);
+    (job.utilisation, job.node_seconds) =
+        (job.utilisation.or(other.utilisation), job.node_seconds.or(other.node_seconds));
+    if job.node_list.is_empty() {
+        job.node_list.clone_from(&other.node_list);
+    }
+    known(job) != before
 }
 
 pub fn is_stronger(new: &Job, old: &Job) -> bool {

@@ -11,7 +11,7 @@ use crate::store::{Store, Stored};
 pub struct News {
     pub job: Job,
     pub is_update: bool,
-    /// The dump gives a stored job only its names or its CPU time.
+    /// The dump gives a stored job only its names.
     pub keeps_figure: bool,
 }
 
@@ -33,7 +33,12 @@ pub fn news(
             let old = store.job(stored.key)?;
             let keeps_figure = old.as_ref().is_some_and(|old| !has_more_attempts && !fuller::is_stronger(&whole, old));
             let job = match old {
-                Some(old) => fuller::of(old, whole, has_more_attempts),
+                Some(mut old) => {
+                    if !has_more_attempts && fuller::add_holdings(&mut old, &whole) {
+                        store.replace_job(stored.key, &old)?;
+                    }
+                    fuller::of(old, whole, has_more_attempts)
+                }
                 None => has_more_attempts.then_some(whole),
             };
             job.map(|job| News { job: tagged(job, models.config), is_update: true, keeps_figure }).into_iter().collect()

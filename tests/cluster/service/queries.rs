@@ -35,7 +35,7 @@ fn a_large_report_is_whole_and_holds_up_neither_status_nor_lookups() {
     let report = cluster.run("alice", &format!("sratio {REPORT}")).ok();
     let joules = report.lines().skip(1).map(|row| row.split(',').nth(2).unwrap().parse::<u32>().unwrap());
     assert_eq!((joules.clone().count(), joules.sum::<u32>()), (JOBS as usize, JOBS * (JOBS + 1) / 2));
-    assert!(cluster.run("alice", "sratio report --by app,user").err().contains("--by takes one grouping"));
+    assert!(cluster.run("alice", "sratio report --by app,user,node").err().contains("two groupings"));
 
     let client = frozen_report(&cluster);
     cluster.run("bob", "sratio report --csv >bob.csv 2>&1 &").ok();

@@ -158,6 +158,15 @@ fn a_counter_at_57_percent_of_its_own_watts_gives_way_to_them() {
 }
 
 #[test]
+fn a_counter_that_stood_at_no_draw_is_not_billed_for_that_time() {
+    for start in [0.5, 2.5, 5.99, 8.3] {
+        let load = Load(0.0, vec![(start, 400.0), (start + 2.0, 0.0)]);
+        let job = Bench::default().job(0.2, start + 2.5, |t| vec![with_watts(load.watts(t), node(load.joules(t)))]);
+        assert_eq!(joules(job), [800.0, 0.0], "{start}");
+    }
+}
+
+#[test]
 fn frozen_watts_do_not_replace_a_counter() {
     let load = Load(400.0, vec![(30.0, 800.0)]);
     let job = Bench::default().job(30.0, 130.0, |t| vec![with_watts(400.0, node(load.joules(t)))]);

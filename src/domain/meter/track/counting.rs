@@ -46,6 +46,12 @@ impl Track {
             let outcome = self.read_counter(reading, rise, own, interval, context);
             let outcome =
                 least.map_or(outcome, |least| Outcome::inferred(least.max(outcome.metered + outcome.inferred)));
+            if watts == Some(0.0) && rise.is_none() {
+                self.counter
+                    .iter_mut()
+                    .filter(|counter| !counter.has_moved())
+                    .for_each(|counter| counter.rest(interval));
+            }
             self.keep_beside(standing);
             return Ok(if is_suspect { outcome.doubted() } else { outcome });
         }
@@ -78,7 +84,8 @@ impl Track {
         self.counter.as_ref().is_some_and(|counter| {
             let watts_go_on = self.shown.is_some_and(|(_, since)| since > counter.moved_at + SLOW_SECONDS);
             let is_polled_often = self.sensor.period <= LONGEST_HOLD_SECONDS;
-            (counter.watts.is_none() && self.read_at - counter.moved_at >= SLOW_SECONDS.max(2.0 * self.sensor.period))
+            (counter.watts.is_none()
+                && counter.seconds_overdue(self.read_at) >= SLOW_SECONDS.max(2.0 * self.sensor.period))
                 || (is_polled_often
                     && counter.slow_period() > Some(LONGEST_HOLD_SECONDS)
                     && counter.is_still(self.read_at))
