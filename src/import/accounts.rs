@@ -19,6 +19,14 @@ pub fn is_tree(input: &Input) -> bool {
     })
 }
 
+/// Says what is wrong with other output of `sacctmgr show assoc`.
+pub(super) fn misprint(input: &Input) -> Option<&'static str> {
+    let header = input.head().lines().next()?;
+    let has = |name: &str| header.split(['|', ' ']).any(|word| word == name);
+    (has("Account") && (has("ParentName") || has("Par") || has("GrpTRES")) && !has("JobID"))
+        .then_some("for the tree of accounts, give the output of `sacctmgr -P show assoc format=Account,ParentName`")
+}
+
 /// Each account's parent. The rows of users, and that of root, have none.
 pub fn read(input: Input) -> Result<BTreeMap<String, String>, InputError> {
     let (mut table, mut parents) = (Table::new(input, &COLUMNS)?, BTreeMap::new());

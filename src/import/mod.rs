@@ -3,7 +3,7 @@
 //! An import reads and checks the whole input into a temporary file, and only then writes, in one
 //! transaction and in the order in which the jobs ended. So memory stays small, and a bad file changes nothing.
 
-pub(crate) mod accounts;
+pub mod accounts;
 mod runs;
 mod sacct;
 pub mod series;
@@ -59,7 +59,7 @@ pub struct Summary {
 impl Import<'_> {
     /// Tells the kind of `input` from its content.
     pub fn run(&self, input: Input, store: &Store) -> anyhow::Result<Summary> {
-        if let Some(problem) = sacct::misprint(&input) {
+        if let Some(problem) = sacct::misprint(&input).or_else(|| accounts::misprint(&input)) {
             return Err(input.error(problem).into());
         }
         let mut summary = Summary::default();

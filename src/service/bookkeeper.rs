@@ -27,17 +27,36 @@ const LONGEST_REST: Duration = Duration::from_secs(300);
 const NOTICES_LIFE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub struct LatestNotices(Mutex<Option<(Instant, Arc<Notices>)>>);
+pub struct LatestNotices(Mutex<Latest>);
+
+#[derive(Default)]
+struct Latest {
+    notices: Option<(Instant, Arc<Notices>)>,
+    withdrawals: u64,
+}
 
 impl LatestNotices {
     pub fn get(&self) -> Arc<Notices> {
-        let fresh = lock(&self.0).clone().filter(|(made, _)| made.elapsed() < NOTICES_LIFE);
+        let fresh = lock(&self.0).notices.clone().filter(|(made, _)| made.elapsed() < NOTICES_LIFE);
         fresh.map(|(_, notices)| notices).unwrap_or_default()
     }
 
     /// Until they are worked out again, as after a budget has changed.
     pub fn withdraw(&self) {
-        *lock(&self.0) = None;
+        let mut latest = lock(&self.0);
+        *latest = Latest { notices: None, withdrawals: latest.withdrawals + 1 };
+    }
+
+    fn withdrawals(&self) -> u64 {
+        lock(&self.0).withdrawals
+    }
+
+    /// Unless a budget has changed while they were worked out.
+    fn publish(&self, notices: Notices, withdrawals_before: u64) {
+        let mut latest = lock(&self.0);
+        if latest.withdrawals == withdrawals_before {
+            latest.notices = Some((Instant::now(), Arc::new(notices)));
+        }
     }
 }
 
@@ -83,10 +102,13 @@ impl Bookkeeper {
         Ok(())
     }
 
+    fn has_added(&self, budgets: &[Budget]) -> bool {
+        self.spendings.iter().map(|spending| &spending.budget).eq(budgets)
+    }
+
     fn add_up(&mut self, budgets: Vec<Budget>) -> anyhow::Result<()> {
         let (began, version) = (Instant::now(), self.store.data_version()?);
-        let has_same_budgets = self.spendings.iter().map(|spending| &spending.budget).eq(&budgets);
-        if has_same_budgets && self.added.is_some_and(|(added, soonest)| added == version || began < soonest) {
+        if self.has_added(&budgets) && self.added.is_some_and(|(added, soonest)| added == version || began < soonest) {
             return Ok(());
         }
         self.spendings = self.store.read(|| self.store.spendings(budgets, &self.tree))?;
@@ -100,11 +122,12 @@ impl Worker for Bookkeeper {
     const DUTY: &'static str = "follow the accounts and their budgets";
 
     fn turn(&mut self) -> anyhow::Result<Duration> {
-        if Instant::now() >= self.read_again {
+        let (withdrawals, mut budgets) = (self.notices.withdrawals(), self.store.budgets()?);
+        budgets.retain(|budget| (budget.since..budget.until).contains(&now()));
+        // A new budget may be of a new account.
+        if Instant::now() >= self.read_again || !self.has_added(&budgets) {
             self.read_accounts().inspect_err(|_| self.notices.withdraw())?;
         }
-        let mut budgets = self.store.budgets()?;
-        budgets.retain(|budget| (budget.since..budget.until).contains(&now()));
         self.add_up(budgets)?;
 
         let notices = match self.spendings.is_empty() {
@@ -117,7 +140,24 @@ impl Worker for Bookkeeper {
             Some(((*self.uids.entry(user.clone()).or_insert_with(look_up))?, account.clone()))
         });
         let by_uid = by_uid.collect();
-        *lock(&self.notices.0) = Some((Instant::now(), Arc::new(notices.with_defaults(by_uid))));
+        self.notices.publish(notices.with_defaults(by_uid), withdrawals);
         Ok(TURN)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_budget_that_is_raised_during_the_count_refuses_nothing() {
+        let notices = || serde_json::from_str(r#"{"by_account":{"a":{"is_spent":true,"text":""}}}"#).unwrap();
+        let latest = LatestNotices::default();
+        let before = latest.withdrawals();
+        latest.withdraw();
+        latest.publish(notices(), before);
+        assert!(latest.get().is_empty());
+        latest.publish(notices(), latest.withdrawals());
+        assert!(latest.get().concerns("a"));
     }
 }

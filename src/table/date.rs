@@ -9,8 +9,8 @@ use jiff::tz::{Offset, TimeZone};
 use crate::domain::time::Timestamp;
 
 /// Dates that can mean one thing only, once their parts stand between slashes.
-const CLEAR_DATES: [&str; 9] =
-    ["%Y/%m/%d", "%Y/%b/%d", "%d/%b/%Y", "%d/%b/%y", "%b/%d/%Y", "%b/%d/%y", "%Y/%m", "%Y/%b", "%Y"];
+const CLEAR_DATES: [&str; 10] =
+    ["%Y/%m/%d", "%Y/%b/%d", "%d/%b/%Y", "%d/%b/%y", "%b/%d/%Y", "%b/%d/%y", "%Y/%m", "%Y/%b", "%b/%Y", "%Y"];
 const DAY_FIRST: [&str; 2] = ["%d/%m/%Y", "%d/%m/%y"];
 const MONTH_FIRST: [&str; 2] = ["%m/%d/%Y", "%m/%d/%y"];
 /// The longer forms come first, since a zone may follow.

@@ -123,6 +123,14 @@ fn embodied_carbon_goes_by_time_and_share_of_nodes() {
 }
 
 #[test]
+fn a_node_that_came_during_the_year_counts_from_then() {
+    let sandbox = filled();
+    sandbox.ok(&["factor", "add", "embodied", "4383", "--years", "5", "-p", "cpu"]);
+    sandbox.ok(&["factor", "add", "embodied", "8766", "--years", "1", "-p", "gpu", "--from", "2025-07"]);
+    assert_near(&year(&sandbox, &[])["embodied"]["unused_g"], 8760.0 * 200.0 + 184.0 * 24.0 * 1000.0 - 2700.0);
+}
+
+#[test]
 fn jobs_that_share_a_node_never_hold_more_than_all_of_it() {
     let sandbox = Sandbox::new();
     let rows: String = (1..=4).map(|id| format!("{id}|@10:00:00|@11:00:00|n1|8\n")).collect();

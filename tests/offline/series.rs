@@ -69,6 +69,70 @@ fn a_time_and_a_value_are_found_under_any_names_and_converted() {
 }
 
 #[test]
+fn the_hour_is_taken_from_the_right_column_and_in_its_own_zone() {
+    for file in [
+        "Date,End,Start,g/kWh\n@,11:00,10:00,100\n@,12:00,11:00,300\n",
+        "Date,Time (CET),g/kWh\n@,11:00,100\n@,12:00,300\n",
+        "Date,Time,g/kWh\n@,9:00 AM,300\n@,10:00 AM,100\n",
+        "Date;Heure;Date - Heure;g/kWh\n@;11:00;@T11:00+01:00;100\n@;12:00;@T12:00+01:00;300\n",
+        "time,g/kWh\n@ 11:00 (CET),100\n@ 12:00 (CET),300\n",
+        "Datum (MEZ),g/kWh\n@ 11:00,100\n@ 12:00,300\n",
+        "Start (UTC),End (CET),g/kWh\n@ 10:00,@ 12:00,100\n@ 11:00,@ 13:00,300\n",
+        "INTERVALSTARTTIME_GMT,INTERVALENDTIME_GMT,DAY,g/kWh\n@ 10:00,@ 11:00,@,100\n@ 11:00,@ 12:00,@,300\n",
+    ] {
+        let sandbox = with_a_job();
+        add(&sandbox, "carbon", file, &[]);
+        assert_eq!(total(&sandbox)["co2e_g"], 100.0, "{file}");
+    }
+}
+
+#[test]
+fn what_stands_beside_plain_headings_changes_nothing() {
+    let late: String = (0..7000).map(|hour| format!("{},,\n", 1_600_000_000 + hour * 3600)).collect();
+    for file in [
+        "from,updated_utc,value\n@ 10:00,@ 11:00,100\n@ 11:00,@ 12:00,300\n",
+        "date,value,read at\n@,100,12:00\n2025-03-05,300,12:00\n",
+        "time,value,note\n@ 10:00,100,was 0.1 kg/kWh\n@ 11:00,300,\n",
+        "time,value,unit\n@ 10:00,100,gCO2e\n@ 11:00,300,gCO2e\n",
+        "time,value,2024\n# checked\n@ 10:00,100,5\n@ 11:00,300,5\n",
+        &format!("time,until,direct\n{late}@ 10:00,@ 11:00,100\n"),
+    ] {
+        let sandbox = with_a_job();
+        add(&sandbox, "carbon", file, &[]);
+        assert_eq!(total(&sandbox)["co2e_g"], 100.0, "{}", &file[..20]);
+    }
+    let clean_grid = "Datetime (UTC),Carbon intensity gCO₂eq/kWh (direct)\n@ 10:00,0.5\n@ 11:00,0.5\n";
+    assert_eq!(add(&Sandbox::new(), "carbon", clean_grid, &[])["series"]["mean"], 0.5);
+}
+
+#[test]
+fn half_hours_in_a_table_of_quarter_hours_leave_no_gaps() {
+    let rows = (0..24).map(|hour| format!("@ {hour:02}:00,30\n@ {hour:02}:15,\n@ {hour:02}:30,50\n@ {hour:02}:45,\n"));
+    let sandbox = with_a_job();
+    add(&sandbox, "carbon", &format!("time,g/kWh\n{}", rows.collect::<String>()), &[]);
+    assert_near(&total(&sandbox)["co2e_g"], 40.0);
+}
+
+#[test]
+fn the_newest_row_may_come_first_when_an_hour_repeats() {
+    let file = "Hour (CET),g/kWh\n2025-10-26 03:00,400\n2025-10-26 02:00,300\n2025-10-26 02:00,200\n";
+    assert_eq!(add(&Sandbox::new(), "carbon", file, &["--until", "2025-10-26T01:00Z"])["series"]["mean"], 200.0);
+}
+
+#[test]
+fn each_bill_covers_its_own_days() {
+    // 1 kW.
+    for (file, gaps) in [
+        ("Month,kWh in period\nJan 2025,744\nFeb 2025,672\nApr 2025,720\n", 1),
+        ("From,To,kWh\n2025-03-01,2025-03-31,744\n2025-04-01,2025-04-30,720\n", 0),
+    ] {
+        let stored = add(&Sandbox::new(), "facility", file, &[])["series"].take();
+        assert_near(&stored["mean"], 1000.0);
+        assert_eq!([&stored["until"], &stored["gaps"]], [&json!("2025-05-01T00:00:00Z"), &json!(gaps)]);
+    }
+}
+
+#[test]
 fn the_days_on_which_clocks_change_lose_and_double_nothing() {
     let spring = "30.03.2025 01:00 - 30.03.2025 02:00,10\n30.03.2025 02:00 - 30.03.2025 03:00,\n30.03.2025 03:00 - 30.03.2025 04:00,30\n";
     let autumn = "26.10.2025 02:00 - 26.10.2025 03:00,10\n26.10.2025 02:00 - 26.10.2025 03:00,30\n";
@@ -94,6 +158,17 @@ fn what_is_unclear_or_unlikely_is_asked_about_and_not_stored() {
         ("price", "time,value\n@ 10:00,95.5\n@ 11:00,80\n", &[], "--unit EUR/MWh"),
         ("price", "time,USD/MWh\n@ 10:00,95.5\n@ 11:00,80\n", &["--currency", "EUR"], "in \"USD\""),
         ("price", "Hour ending,value\n@ 10:00,0.1\n@ 11:00,0.2\n", &[], "when each value ends"),
+        ("price", "Date,Hour Ending,$/MWh\n@,01:00,20\n@,02:00,30\n", &[], "when each value ends"),
+        ("price", "Date,Time at End of Hour,$/MWh\n@,@ 01:00,20\n@,@ 02:00,30\n", &[], "when each value ends"),
+        ("price", "SETTLEMENTDATE,$/MWh\n@ 00:05,20\n@ 00:10,30\n", &[], "when each value ends"),
+        ("price", "Date,Local,UTC,$/MWh\n@,11:00,10:00,20\n", &[], "several columns may hold the time of day"),
+        ("price", "Date,Hour,$/MWh\n@,1,20\n@,2,30\n", &[], "write each as a time of day"),
+        ("price", "Time (EST),$/MWh\n@ 10:00,20\n@ 11:00,30\n", &[], "give --time-zone"),
+        ("price", "Start (CET),Price (EUR)\n@ 10:00,2.1\n@ 11:00,1.1\n", &[], "names no unit"),
+        ("carbon", "time,gCO2/MJ\n@ 10:00,60\n@ 11:00,70\n", &[], "not seem to be in a unit of carbon"),
+        ("carbon", "time,MOER\n@ 10:00,950\n@ 11:00,900\n", &[], "not seem to be in a unit of carbon"),
+        ("facility", "time,Power (kW)\n@ 10:00,400\n@ 10:15,400\n", &[], "not seem to be in a unit"),
+        ("facility", "Date,Reading (kWh)\n2025-01,9000\n2025-02,9700\n2025-03,10400\n", &[], "running total"),
     ] {
         sandbox.write("series", file.replace('@', "2025-03-04"));
         let error = sandbox.error(&[&["factor", "add", kind, "series"], options].concat());

@@ -20,6 +20,26 @@ fn any_delimiter_will_do_and_may_stand_in_a_name() {
     }
     let commas = "JobID,Start,End,AllocTRES,ConsumedEnergyRaw\n7,@10:00:00,@11:00:00,cpu=4,node=1,2500\n";
     assert!(refusal(commas).contains("does not quote the commas in AllocTRES"));
+    let tasks = "JobID_JobName_Start_End\n7_1_a_@10:00:00_@11:00:00\n7_2_a_@10:00:00_@11:00:00\n";
+    assert!(refusal(tasks).contains("also stands within ids"));
+}
+
+#[test]
+fn a_name_that_is_cut_within_a_letter_moves_no_figure() {
+    let top = "JobID Start               End                 JobName ConsumedEnergyRaw\n\
+               ----- ------------------- ------------------- ------- -----------------\n\
+               7     2025-03-04T10:00:00 2025-03-04T11:00:00 ";
+    let sandbox = Sandbox::new();
+    sandbox.write("dump", [top.as_bytes(), b"abcde\xc3+           1234567\n"].concat()).ok(&["import", "dump"]);
+    assert_eq!(total(&sandbox)["joules"], 1234567.0);
+    assert!(refusal(&format!("{top}abcdefg            1234567\n")).contains("not in the header's columns"));
+}
+
+#[test]
+fn other_output_of_sacctmgr_is_told_from_a_tree() {
+    for text in ["   Account ParentName \n---------- ---------- \n", "Cluster|Account|User|GrpTRES\nc|root||\n"] {
+        assert!(refusal(text).contains("sacctmgr -P show assoc format=Account,ParentName"), "{text}");
+    }
 }
 
 #[test]

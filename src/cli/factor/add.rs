@@ -78,7 +78,7 @@ pub struct Added {
 
 impl Add {
     pub fn run(self, global: &Global) -> anyhow::Result<Added> {
-        let Values { mut factor, spans, is_series, notes } = Values::of(&self)?;
+        let Values { mut factor, spans, is_series, notes, .. } = Values::of(&self)?;
         let texts = [Some(&factor.source), factor.currency.as_ref(), factor.partition.as_ref()];
         ensure!(
             texts.into_iter().flatten().all(|text| text.len() <= MAX_SOURCE_BYTES),

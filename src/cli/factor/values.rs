@@ -20,6 +20,7 @@ pub struct Values {
     pub spans: Vec<Span>,
     pub is_series: bool,
     pub notes: Vec<String>,
+    is_beyond_doubt: bool,
 }
 
 impl Values {
@@ -49,7 +50,7 @@ impl Values {
 
         let currency = values.factor.currency.as_deref();
         let mean = Outline::of(&values.spans).map_or(0.0, |outline| outline.mean);
-        match factors::doubt(add.kind, mean, currency).filter(|_| given.is_none()) {
+        match factors::doubt(add.kind, mean, currency).filter(|_| given.is_none() && !values.is_beyond_doubt) {
             // A typed price may be in a currency that nobody has named, and no other unit makes carbon look large.
             Some(doubt) if !values.is_series && currency.is_none() && (add.kind == Kind::Price || mean > 1.0) => {
                 values.notes.push(format!("Warning: {}.", doubt.split(". ").next().unwrap_or_default()));
@@ -74,13 +75,13 @@ impl Values {
         };
         let source = add.source.clone().unwrap_or("no source given".into());
         let factor = Factor { value: Some(value), years: add.years, ..Factor::new(add.kind, source, &spans) };
-        Ok(Self { factor, spans, is_series: false, notes: Vec::new() })
+        Ok(Self { factor, spans, is_series: false, notes: Vec::new(), is_beyond_doubt: false })
     }
 
     fn series(add: &Add, unit: Option<&Unit>, window: Interval) -> anyhow::Result<(Self, Option<Unit>)> {
         ensure!(add.kind != Kind::Embodied, "embodied carbon is one number: the kgCO2e of making one node");
-        let (path, zone) = (Path::new(&add.value), add.time_zone.clone().unwrap_or(TimeZone::UTC));
-        let hints = Hints { kind: add.kind, basis: add.basis, zone: &zone, columns: &add.column, unit };
+        let (path, zone) = (Path::new(&add.value), add.time_zone.as_ref());
+        let hints = Hints { kind: add.kind, basis: add.basis, zone, columns: &add.column, unit };
         let (series, reading) = series::read_with(Input::open(path)?, &hints)?;
         let stored = |span: Span| {
             let whole = Interval {
@@ -96,6 +97,13 @@ impl Values {
             spans.last().is_some_and(|last| last.during.end < Interval::ALWAYS.end),
             "the file has one value, and does not say how long that holds: give --until"
         );
+        // A market's cheapest months, by the MWh, are as dear as others by the kWh.
+        let is_bare_price = add.kind == Kind::Price && reading.unit.is_none();
+        let column = reading.column.as_deref().filter(|name| is_bare_price && !name.eq_ignore_ascii_case("value"));
+        if let Some(column) = column.filter(|_| Outline::of(&spans).is_some_and(|outline| outline.mean > 1.0)) {
+            bail!("nothing was stored: the column {column:?} names no unit. Give one, as in --unit EUR/MWh");
+        }
+        let is_beyond_doubt = reading.is_of_a_known_publisher();
         let name = if add.value == "-" {
             "standard input".into()
         } else {
@@ -112,7 +120,13 @@ impl Values {
         let mut factor = Factor::new(add.kind, source, &spans);
         factor.value = factor.value.filter(|_| add.kind != Kind::Facility);
         Ok((
-            Self { factor, spans, is_series: true, notes: unit_note.into_iter().chain(zone_note).collect() },
+            Self {
+                factor,
+                spans,
+                is_series: true,
+                notes: unit_note.into_iter().chain(zone_note).collect(),
+                is_beyond_doubt,
+            },
             reading.unit,
         ))
     }

@@ -115,7 +115,7 @@ fn of_the_site(answer: &Answer) -> Vec<String> {
         (has_embodied && total.no_embodied > 0).then(|| {
             format!("{} of {} jobs have no embodied carbon: they lack a factor, or their share of nodes is unknown.", total.no_embodied, total.jobs)
         }),
-        (uncounted > 0).then(|| format!("{uncounted} node(s) lack an embodied factor for some of this time, and are not counted.")),
+        (uncounted > 0).then(|| format!("{uncounted} node(s) have no embodied factor in this time, and are not counted.")),
         setting.facility.filter(|facility| facility.remainder_j.is_some_and(|rest| rest < 0.0)).map(|_| {
             "The nodes used more than the facility's meter read: check its reading, and any estimates or shared nodes.".into()
         }),

@@ -40,13 +40,21 @@ impl Flow {
     /// The mean amount a second. None unless a value holds all the time.
     pub fn mean(&self, partition: &str, during: Interval) -> Option<f64> {
         self.extent?;
+        self.parts(partition, during).sum()
+    }
+
+    /// The same, where time without a value counts nothing. None if that is all the time.
+    pub fn known_mean(&self, partition: &str, during: Interval) -> Option<f64> {
+        self.parts(partition, during).flatten().reduce(|sum, part| sum + part)
+    }
+
+    fn parts(&self, partition: &str, during: Interval) -> impl Iterator<Item = Option<f64>> {
         let pieces = self.partitions.get(partition).unwrap_or(&self.site).pieces(during);
-        let parts = pieces.map(|(piece, holds)| {
+        pieces.map(move |(piece, holds)| {
             let (index, value) = holds?;
             self.used.borrow_mut().insert(index);
             Some(value * during.part_within(piece))
-        });
-        parts.sum()
+        })
     }
 
     /// The parts of that time in which the site has no value.

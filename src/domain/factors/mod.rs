@@ -21,7 +21,7 @@ pub(crate) use self::addition::{News, Outline};
 use self::flow::Flow;
 pub use self::series::{Sample, spans_of};
 use self::timeline::Timeline;
-pub(crate) use self::unit::{Unit, doubt};
+pub(crate) use self::unit::{Unit, doubt, names_another_unit};
 use super::time::{Interval, Timestamp};
 
 pub const JOULES_PER_KWH: f64 = 3.6e6;

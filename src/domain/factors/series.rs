@@ -10,6 +10,8 @@ use crate::domain::time::{Interval, Timestamp};
 
 const HOUR: f64 = 3600.0;
 const DAY: f64 = 24.0 * HOUR;
+/// So many longer steps in a row are no chance.
+const LASTING: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sample {
@@ -21,7 +23,7 @@ pub struct Sample {
 
 /// `samples` are in order, each at its own time. A value holds until the next one, and the last as long as the
 /// one before it. But in readings that come hourly or faster, or daily, a missing row is a gap. Their step may
-/// change: it has done so where two equal ones follow each other.
+/// change: two equal ones in a row show a shorter one. A longer one must last, since missing rows look the same.
 pub fn spans_of(samples: &[Sample], zone: &TimeZone) -> Vec<Span> {
     let gaps: Vec<_> = samples.windows(2).map(|pair| pair[1].from.seconds_since(pair[0].from)).collect();
     let mut counts = BTreeMap::<i64, usize>::new();
@@ -32,7 +34,8 @@ pub fn spans_of(samples: &[Sample], zone: &TimeZone) -> Vec<Span> {
         |index: usize| gaps.get(index).copied().filter(|gap| is_step(gap) && gaps.get(index + 1) == Some(gap));
     let mut step = commonest.filter(is_step).map(|commonest| (0..gaps.len()).find_map(repeated).unwrap_or(commonest));
     let span = |(index, sample): (usize, &Sample)| {
-        step = step.map(|step| repeated(index).unwrap_or(step));
+        let lasts = |new: f64| gaps[index..].iter().take(LASTING).all(|&gap| gap == new);
+        step = step.map(|step| repeated(index).filter(|&new| new <= step || lasts(new)).unwrap_or(step));
         let next = samples.get(index + 1).map(|next| next.from);
         let implied = match (step, next) {
             // Half a step of slack allows for a late reading, and for the day on which clocks change.

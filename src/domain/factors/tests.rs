@@ -63,5 +63,7 @@ fn hourly_readings_have_gaps_and_a_tariff_has_none() {
         spans_of(&samples.collect::<Vec<_>>(), &TimeZone::UTC).iter().map(|span| span.during).collect()
     };
     assert_eq!(spans(&[0, 1, 5]), [hours(0, 1), hours(1, 2), hours(5, 6)]);
+    assert_eq!(spans(&[0, 1, 2, 26, 50, 51])[2..4], [hours(2, 3), hours(26, 27)]);
+    assert_eq!(spans(&[0, 1, 2, 26, 50])[2..4], [hours(2, 26), hours(26, 50)]);
     assert_eq!(spans(&[0, 31 * 24]), [hours(0, 31 * 24), hours(31 * 24, 59 * 24)]);
 }

@@ -29,6 +29,10 @@ const DEAREST: [(&[&str], f64); 3] = [
     (&["SEK", "NOK", "DKK", "PLN", "RON", "CNY", "BRL"], 20.0),
     (&["CZK", "INR", "JPY", "HUF", "ISK"], 500.0),
 ];
+/// Power, other units of energy, and a bare mass. MOER is WattTime's rate, in lbs/MWh.
+const OTHER_UNITS: [&str; 16] = [
+    "w", "kw", "mw", "gw", "kva", "mj", "gj", "mmbtu", "therm", "lb", "lbs", "pounds", "ton", "tons", "tonnes", "moer",
+];
 const CHEAPEST: f64 = 0.001;
 /// Lignite alone is about 1,200.
 const GRIDS: std::ops::RangeInclusive<f64> = 1.0..=1500.0;
@@ -47,8 +51,10 @@ pub struct Unit {
 impl Unit {
     /// The unit within a heading or a cell, such as `Price [EUR/MWh]`, `gCO2eq/kWh` or `lbs_per_mwh`.
     pub fn find(text: &str) -> Option<Self> {
-        let spaced: String =
-            text.nfkc().flat_map(|c| if "€£$¢/".contains(c) { vec![' ', c, ' '] } else { vec![c] }).collect();
+        let spaced: String = shortened(text)
+            .nfkc()
+            .flat_map(|c| if "€£$¢/".contains(c) { vec![' ', c, ' '] } else { vec![c] })
+            .collect();
         let words: Vec<_> = spaced.split(|c: char| !c.is_alphanumeric() && !"€£$¢/".contains(c)).collect();
         let mut words = words.into_iter().rev().filter(|word| !word.is_empty());
         let (energy, per_kwh) = words
@@ -61,9 +67,14 @@ impl Unit {
             (!["", "/", "per", "e", "eq"].contains(&bare)).then(|| (word, bare.to_owned()))
         });
         let (written, bare) = above.unwrap_or_default();
+        let before = words.next().unwrap_or_default();
+        // A lone c may be a tariff's name, unless it touches the sign.
+        let in_cents = ["ct", "cts", "cent", "cents", "centimes"].contains(&before.to_lowercase().as_str())
+            || (before == "c" && text.contains(&format!("c{written}")));
+        let cents = if in_cents { "cents of " } else { "" };
         let unit = |kind, currency: Option<&str>, size| Self {
             kind,
-            name: format!("{}/{energy}", if bare == "price" { "" } else { written }),
+            name: format!("{cents}{}/{energy}", if bare == "price" { "" } else { written }),
             currency: currency.map(String::from),
             size,
             per_kwh,
@@ -74,10 +85,11 @@ impl Unit {
         if let Some((_, grams)) = MASSES.iter().find(|(names, _)| names.contains(&bare.as_str())) {
             Some(unit(Kind::Carbon, None, *grams))
         } else if let Some((_, currency, size)) = MONEY.iter().find(|(names, ..)| names.contains(&bare.as_str())) {
-            let before = words.next().map(str::to_uppercase).filter(|code| ceiling(code).is_some());
-            Some(unit(Kind::Price, currency.or(before.as_deref()), *size))
+            let named = Some(if before == "€" { "EUR".into() } else { before.to_uppercase() });
+            let named = named.filter(|code| ceiling(code).is_some());
+            Some(unit(Kind::Price, currency.or(named.as_deref()), if in_cents { 0.01 } else { *size }))
         } else if is_code {
-            Some(unit(Kind::Price, Some(&code), 1.0))
+            Some(unit(Kind::Price, Some(&code), if in_cents { 0.01 } else { 1.0 }))
         } else {
             // An amount of energy, or so much of something unknown for each.
             let kind = if is_rate { Kind::Pue } else { Kind::Facility };
@@ -90,6 +102,28 @@ impl Unit {
     pub fn convert(&self, value: f64) -> f64 {
         value * self.size / self.per_kwh
     }
+}
+
+/// With `kWh` for `kilowatt-hour`, and so on.
+fn shortened(text: &str) -> String {
+    let mut text = text.to_owned();
+    if !text.contains("att") && !text.contains("ATT") {
+        return text;
+    }
+    for (prefix, short) in [("kilo", "kWh"), ("mega", "MWh"), ("giga", "GWh")] {
+        for hour in ["-hours", "-hour", " hours", " hour", "hours", "hour"] {
+            let long = format!("{prefix}watt{hour}");
+            if let Some(at) = text.to_ascii_lowercase().find(&long) {
+                text.replace_range(at..at + long.len(), short);
+            }
+        }
+    }
+    text
+}
+
+/// For a heading in which [`Unit::find`] finds none.
+pub fn names_another_unit(heading: &str) -> bool {
+    heading.split(|c: char| !c.is_alphanumeric()).any(|word| OTHER_UNITS.contains(&word.to_lowercase().as_str()))
 }
 
 fn ceiling(currency: &str) -> Option<f64> {
@@ -132,6 +166,12 @@ mod tests {
             ("KRW/kWh", Kind::Price, Some("KRW"), 1.0),
             ("NOK øre/kWh", Kind::Price, Some("NOK"), 0.01),
             ("p/kWh", Kind::Price, Some("GBP"), 0.01),
+            ("c€/kWh", Kind::Price, Some("EUR"), 0.01),
+            ("€ct/kWh", Kind::Price, Some("EUR"), 0.01),
+            ("ct EUR/kWh", Kind::Price, Some("EUR"), 0.01),
+            ("Tariff c EUR/kWh", Kind::Price, Some("EUR"), 1.0),
+            ("cents per kilowatt-hour", Kind::Price, None, 0.01),
+            ("CO2 (pounds per Megawatthour)", Kind::Carbon, None, 0.453_592_37),
             ("Price per MWh", Kind::Price, None, 0.001),
             ("Consumption (MWh)", Kind::Facility, None, 1000.0),
         ] {

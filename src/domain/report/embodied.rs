@@ -14,7 +14,7 @@ use crate::domain::time::Interval;
 /// In grams of CO2e: `jobs_g + unused_g = total_g`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Embodied {
-    /// Those that ran a job or kept books, and have a factor for all the time.
+    /// Those that ran a job or kept books, and have a factor. Each counts from when its factor holds.
     pub nodes: u64,
     pub nodes_without_factor: u64,
     pub total_g: f64,
@@ -43,7 +43,7 @@ impl Census {
     }
 
     pub fn embodied(&self, during: Interval, jobs_g: f64, is_whole: bool, factors: &Factors) -> Option<Embodied> {
-        let rates: Vec<_> = self.partitions.iter().map(|name| factors.embodied.mean(name, during)).collect();
+        let rates: Vec<_> = self.partitions.iter().map(|name| factors.embodied.known_mean(name, during)).collect();
         let (mut nodes, mut nodes_without_factor, mut each_second) = (0, 0, 0.0);
         for (numbers, &partition) in self.nodes.values().flat_map(RangeMap::iter) {
             let count = (numbers.end - numbers.start) as u64;

@@ -60,6 +60,7 @@ pub fn read(
     zone: &TimeZone,
     take: impl FnMut(Result<Entry, InputError>) -> anyhow::Result<()>,
 ) -> anyhow::Result<Option<String>> {
+    spelling.check().map_err(|problem| input.error(problem))?;
     let mut header = String::new();
     while input.line() < header_line && input.read_line(&mut header)? {}
     spelling.to_pipes(&mut header).map_err(|problem| input.error(problem))?;

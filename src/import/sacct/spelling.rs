@@ -47,6 +47,16 @@ impl Spelling {
             .then(|| Self::Delimited(delimiter.into()))
     }
 
+    /// Says so if the delimiter also stands within ids or times, as in `7_1`.
+    pub fn check(&self) -> Result<(), String> {
+        match self {
+            Self::Delimited(delimiter) if ["_", "+", ".", ":", "-"].contains(&delimiter.as_str()) => {
+                Err(format!("its delimiter {delimiter} also stands within ids or times: leave out --delimiter"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn cells<'a>(&self, line: &'a str) -> Vec<&'a str> {
         match self {
             Self::Pipes => line.split('|').collect(),
@@ -62,6 +72,10 @@ impl Spelling {
         }
         let mut cells = self.cells(line);
         if let Self::Ruled(columns) = self {
+            if !keeps_to(columns, line.len(), |at| line.as_bytes()[at] == b' ') {
+                cells =
+                    cells_by_letter(columns, line).ok_or("the row is not in the header's columns: add -P to sacct")?;
+            }
             if is_rule(line) {
                 cells.fill("");
             }
@@ -94,6 +108,18 @@ fn of_cut_cell(field: Field, text: &str, is_step: bool) -> Result<&str, String> 
         JobIDRaw | User | Account | Partition | Cluster if is_step => Ok(""),
         _ => Err(table::complaint(field.name(), text, "is cut short: add -P to sacct")),
     }
+}
+
+fn keeps_to(columns: &[(Range<usize>, Option<Field>)], length: usize, is_space: impl Fn(usize) -> bool) -> bool {
+    columns.iter().all(|(bytes, _)| bytes.end >= length || is_space(bytes.end))
+}
+
+/// sacct may cut a name within a letter. That line is no UTF-8, and each of its bytes has become a letter.
+fn cells_by_letter<'a>(columns: &[(Range<usize>, Option<Field>)], line: &'a str) -> Option<Vec<&'a str>> {
+    let letters: Vec<_> = line.char_indices().collect();
+    let byte = |letter: usize| letters.get(letter).map_or(line.len(), |(at, _)| *at);
+    let cells = columns.iter().map(|(place, _)| line[byte(place.start)..byte(place.end)].trim());
+    keeps_to(columns, letters.len(), |at| letters[at].1 == ' ').then(|| cells.collect())
 }
 
 fn is_rule(line: &str) -> bool {

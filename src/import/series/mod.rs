@@ -1,9 +1,11 @@
 //! Series of a factor: any table of times and values, or the UK's carbon-intensity JSON.
 
 mod columns;
+mod habits;
 mod json;
 mod rows;
 mod shape;
+mod zone;
 
 use std::collections::BTreeMap;
 
@@ -37,8 +39,8 @@ pub struct Series {
 pub(crate) struct Hints<'a> {
     pub kind: Kind,
     pub basis: Option<Basis>,
-    /// For times that have no offset, under a heading that names no zone.
-    pub zone: &'a TimeZone,
+    /// For times that have no offset, under a heading that names no zone. None is UTC.
+    pub zone: Option<&'a TimeZone>,
     pub columns: &'a [String],
     /// It wins over what the file says.
     pub unit: Option<&'a Unit>,
@@ -55,13 +57,24 @@ pub(crate) struct Reading {
     nature: Option<String>,
 }
 
+impl Reading {
+    /// Britain's JSON or Electricity Maps' table, whose units are beyond doubt.
+    pub fn is_of_a_known_publisher(&self) -> bool {
+        self.nature.is_some() && (self.column.is_none() || self.unit.is_some())
+    }
+}
+
 /// `zone` holds for times that have no offset.
 pub fn read(input: Input, kind: Kind, basis: Option<Basis>, zone: &TimeZone) -> Result<Series, InputError> {
-    read_with(input, &Hints { kind, basis, zone, columns: &[], unit: None }).map(|(series, _)| series)
+    read_with(input, &Hints { kind, basis, zone: Some(zone), columns: &[], unit: None }).map(|(series, _)| series)
 }
 
 pub(crate) fn read_with(input: Input, hints: &Hints<'_>) -> Result<(Series, Reading), InputError> {
     let empty = input.error("it holds no values");
+    let running_total = input.error(
+        "its values only rise, as a meter's running total does: give the kWh of each period. \
+         If they are that, --unit stores them as they are",
+    );
     let mut samples = Samples::default();
     let reading = match input.head().trim_start().starts_with(['{', '[']) {
         true if hints.unit.is_some() || !hints.columns.is_empty() => {
@@ -70,8 +83,15 @@ pub(crate) fn read_with(input: Input, hints: &Hints<'_>) -> Result<(Series, Read
         true => Reading { nature: json::read(input, hints.kind, &mut samples)?, ..Reading::default() },
         false => rows::read(input, hints, &mut samples)?,
     };
-    let samples: Vec<_> = samples.0.into_values().collect();
-    let spans = factors::spans_of(&samples, hints.zone);
+    let (mut samples, zone) = (Vec::from_iter(samples.0.into_values()), hints.zone.cloned().unwrap_or(TimeZone::UTC));
+    habits::drop_every_second_row(&mut samples);
+    if hints.kind == Kind::Facility {
+        if hints.unit.is_none() && habits::is_running_total(&samples, reading.column.as_deref().unwrap_or_default()) {
+            return Err(running_total);
+        }
+        habits::end_as_bills_do(&mut samples, &zone);
+    }
+    let spans = factors::spans_of(&samples, &zone);
     let missing = samples.len() - spans.len();
     let gaps = (missing > 0).then(|| format!("{missing} of {} values missing", samples.len()));
     let nature = reading.nature.clone().into_iter().chain(gaps).reduce(|nature, gaps| format!("{nature}, {gaps}"));

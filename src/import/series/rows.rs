@@ -2,31 +2,20 @@
 
 use jiff::tz::TimeZone;
 
-use super::columns::{Columns, words};
+use super::columns::Columns;
 use super::shape::{Shape, ends};
-use super::{Basis, Hints, Reading, Samples};
-use crate::domain::factors::{Kind, Sample, Unit};
+use super::{Basis, Hints, Reading, Samples, zone};
+use crate::domain::factors::{self, Kind, Sample, Unit};
 use crate::domain::time::Timestamp;
 use crate::table::date::{DateOrder, Written};
 use crate::table::{self, Column, Input, InputError, Row, Table};
 
-/// Publishers write CET for the time of Central Europe, with its summer time.
-const ZONES: [(&str, &str); 6] = [
-    ("cet", "Europe/Brussels"),
-    ("eet", "Europe/Athens"),
-    ("wet", "Europe/Lisbon"),
-    ("bst", "Europe/London"),
-    ("utc", "UTC"),
-    ("gmt", "UTC"),
-];
-
 pub fn read(input: Input, hints: &Hints<'_>, samples: &mut Samples) -> Result<Reading, InputError> {
     let shape = Shape::of(&input.head_lines()).ok_or_else(|| {
-        input.error("no line near the top is a header above rows of a time and a value, such as time,value")
+        input.error("no line near the top is a header above rows of a time and a value, such as time,value above 2025-01-31 14:00,120")
     })?;
     let columns = Columns::of(&shape, hints).map_err(|problem| input.error(problem))?;
-    let zone = zone_named_by(&shape.headings[columns.time]).map_err(|problem| input.error(problem))?;
-    let times = Times { order: date_order(&shape, &columns), zone: zone.unwrap_or(hints.zone.clone()) };
+    let times = Times::of(&shape, &columns, hints).map_err(|problem| input.error(problem))?;
     let mut reading = Reading {
         column: Some(shape.names[columns.value].clone()),
         nature: columns
@@ -35,6 +24,11 @@ pub fn read(input: Input, hints: &Hints<'_>, samples: &mut Samples) -> Result<Re
         ..Reading::default()
     };
     let of_heading = Unit::find(&shape.headings[columns.value]);
+    let is_stated = hints.unit.is_some() || of_heading.is_some() || columns.unit.is_some() || hints.kind == Kind::Pue;
+    if !is_stated && factors::names_another_unit(&shape.headings[columns.value]) {
+        let problem = format!("does not seem to be in a unit of {}: convert it, or give --unit", hints.kind);
+        return Err(input.error(table::complaint("the column", &shape.headings[columns.value], problem)));
+    }
     let Columns { time, clock, until, value, unit, currency, .. } = columns;
     let optional = [("clock", clock), ("until", until), ("value", Some(value)), ("unit", unit), ("currency", currency)];
     let optional = optional.into_iter().filter_map(|(name, place)| Some((Column::optional(name), place?)));
@@ -57,11 +51,16 @@ pub fn read(input: Input, hints: &Hints<'_>, samples: &mut Samples) -> Result<Re
         }
         let (start, end) = times.written(&row)?;
         if !start.has_offset() {
+            if times.needs_zone {
+                return Err(row.error("its times are not in UTC: give --time-zone, such as America/New_York"));
+            }
             reading.zone.get_or_insert_with(|| times.zone.iana_name().unwrap_or("this machine's zone").into());
         }
         // Publishers keep an empty row for the hour that clocks skip in spring.
         if value.is_some() || start.exists_in(&times.zone) {
-            samples.add(times.sample(start, end, value, samples)).map_err(|problem| row.error(problem))?;
+            let sample = times.sample(start, end, value, samples);
+            let hint = if samples.0.contains_key(&sample.from) { times.why_twice(&row, start) } else { "" };
+            samples.add(sample).map_err(|problem| row.error(problem + hint))?;
         }
     }
     Ok(reading)
@@ -70,7 +69,7 @@ pub fn read(input: Input, hints: &Hints<'_>, samples: &mut Samples) -> Result<Re
 fn unit_of(row: &Row<'_>, hints: &Hints<'_>, of_heading: Option<&Unit>) -> Result<Option<Unit>, InputError> {
     let mut unit = match (hints.unit, row.value("unit")) {
         (Some(given), _) => Some(given.clone()),
-        (None, Some(cell)) if hints.kind != Kind::Pue => {
+        (None, Some(cell)) if hints.kind != Kind::Pue && !is_usual_for_a_kwh(cell, hints.kind) => {
             Some(Unit::find(cell).ok_or_else(|| row.bad("unit", "is not a unit that is known here: give --unit"))?)
         }
         _ => of_heading.cloned(),
@@ -84,20 +83,10 @@ fn unit_of(row: &Row<'_>, hints: &Hints<'_>, of_heading: Option<&Unit>) -> Resul
     Ok(unit)
 }
 
-fn zone_named_by(heading: &str) -> Result<Option<TimeZone>, String> {
-    if heading.contains(['+', '-']) && heading.contains(|c: char| c.is_ascii_digit()) {
-        let upper = heading.to_uppercase();
-        let after = upper.split_once("UTC").or(upper.split_once("GMT")).map(|(_, after)| after.trim_start());
-        if let Some(offset) = after.filter(|after| after.starts_with(['+', '-'])) {
-            let hours = offset.split([')', ']', ' ']).next().map(|offset| offset.trim_end_matches(":00"));
-            let hours = hours.and_then(|hours| jiff::tz::Offset::from_hours(hours.parse().ok()?).ok());
-            return hours
-                .map(|it| Some(TimeZone::fixed(it)))
-                .ok_or("the heading's offset is not of whole hours".into());
-        }
-    }
-    let named = ZONES.iter().find(|(name, _)| words(heading).any(|word| word == *name));
-    named.map(|(_, zone)| TimeZone::get(zone).map_err(|cause| cause.to_string())).transpose()
+/// As a bare `gCO2e` or `EUR` is.
+fn is_usual_for_a_kwh(cell: &str, kind: Kind) -> bool {
+    let unit = Unit::find(&format!("{cell}/kWh")).filter(|_| Unit::find(cell).is_none());
+    unit.is_some_and(|unit| unit.kind == kind && unit.convert(1.0) == 1.0)
 }
 
 /// The order that a date proves. Else, in readings of less than a day, the one in which the days follow each other.
@@ -122,9 +111,36 @@ fn date_order(shape: &Shape, columns: &Columns) -> Option<DateOrder> {
 struct Times {
     order: Option<DateOrder>,
     zone: TimeZone,
+    end_zone: TimeZone,
+    /// The file says that its times are local, and nobody has said where.
+    needs_zone: bool,
 }
 
 impl Times {
+    fn of(shape: &Shape, columns: &Columns, hints: &Hints<'_>) -> Result<Self, String> {
+        let label = |place: usize| {
+            let bracket = shape.cells(place).find_map(|cell| cell.split_once(" (")).unwrap_or_default().1;
+            format!("{} {bracket}", shape.headings[place])
+        };
+        let start = columns.clock.into_iter().chain([columns.time]).map(label).collect::<Vec<_>>().join(" ");
+        let stated = zone::named_by(start.trim())?.or(hints.zone.cloned());
+        let needs_zone = stated.is_none() && zone::is_unclear(&start);
+        let zone = stated.unwrap_or(TimeZone::UTC);
+        let end_zone = zone::named_by(columns.until.map(label).unwrap_or_default().trim())?.unwrap_or(zone.clone());
+        Ok(Self { order: date_order(shape, columns), zone, end_zone, needs_zone })
+    }
+
+    /// Continues the complaint that a time has two values.
+    fn why_twice(&self, row: &Row<'_>, start: Written) -> &'static str {
+        if !row.text("time").contains(':') && row.text("clock").is_empty() {
+            ". If the rows are hours, write each as a time of day, such as 14:00"
+        } else if !start.has_offset() {
+            ". If clocks change that night, check --time-zone, and leave empty an hour that they skip"
+        } else {
+            ""
+        }
+    }
+
     fn written(&self, row: &Row<'_>) -> Result<(Written, Option<Written>), InputError> {
         let parse = |column, text: &str| {
             Written::parse(table::plain(text).trim(), self.order).map_err(|problem| row.bad(column, problem))
@@ -136,14 +152,16 @@ impl Times {
         Ok((start, end.transpose()?))
     }
 
-    /// Local time has one hour twice each autumn: its second row is the later one.
+    /// Local time has one hour twice each autumn: its second row is the later one, unless the newest row comes first.
     fn sample(&self, start: Written, end: Option<Written>, value: Option<f64>, samples: &Samples) -> Sample {
         let [earlier, later] = start.instants(&self.zone);
-        let from = if samples.0.contains_key(&earlier) { later } else { earlier };
+        let is_newest_first = samples.0.first_key_value().is_some_and(|(&oldest, _)| oldest > earlier);
+        let [first, second] = if is_newest_first { [later, earlier] } else { [earlier, later] };
+        let from = if samples.0.contains_key(&first) { second } else { first };
         let until = |end: Written| -> Timestamp {
             let by_the_clock = end.instant(&TimeZone::UTC).seconds_since(start.instant(&TimeZone::UTC));
             let by_the_clock = (earlier != later).then(|| from.plus_seconds(by_the_clock));
-            let readings = end.instants(&self.zone).into_iter().chain(by_the_clock);
+            let readings = end.instants(&self.end_zone).into_iter().chain(by_the_clock);
             readings.filter(|&until| until > from).min().unwrap_or(from)
         };
         Sample { from, until: end.map(until), value }

@@ -42,15 +42,19 @@ impl Shape {
     fn with(delimiter: char, lines: &[Vec<String>]) -> Option<Self> {
         let is_header = |cells: &[String]| {
             let words = cells.iter().filter(|cell| !cell.is_empty());
-            cells.len() > 1 && words.clone().count() > 0 && words.clone().all(|cell| content("", cell) == Content::Text)
+            let is_plain = words.clone().any(|cell| cell.eq_ignore_ascii_case("value"));
+            let has_only_words = words.clone().all(|cell| content("", cell) == Content::Text);
+            cells.len() > 1 && words.count() > 0 && (is_plain || has_only_words)
         };
         let is_row = |names: &[String], cells: &[String]| {
             cells.len() > 1 && names.iter().zip(cells).any(|(name, cell)| content(name, cell) == Content::Time)
         };
         let titles = lines.len().min(MAX_TITLE_LINES as usize);
         let candidates = (0..titles).filter(|&at| is_header(&lines[at])).filter_map(|at| {
-            let below =
-                lines.iter().enumerate().skip(at + 1).filter(|(_, cells)| cells.iter().any(|it| !it.is_empty()));
+            let below = lines.iter().enumerate().skip(at + 1).filter(|(_, cells)| {
+                let first = cells.iter().find(|it| !it.is_empty());
+                first.is_some_and(|first| !first.starts_with(['#', '`']) || is_row(&lines[at], cells))
+            });
             let (first, units) = match below.take(2).collect::<Vec<_>>()[..] {
                 [(first, cells), ..] if is_row(&lines[at], cells) => (first, None),
                 [(_, units), (first, cells)] if is_units(units) && is_row(&lines[at], cells) => (first, Some(units)),
@@ -92,12 +96,14 @@ fn content(heading: &str, cell: &str) -> Content {
     let is_date = || [DateOrder::DayFirst, DateOrder::MonthFirst].map(|it| Written::parse(start, Some(it)).is_ok());
     let is_number = [DecimalMark::Point, DecimalMark::Comma].iter().any(|&it| number::parse(&cell, Some(it)).is_ok());
     let key = table::heading_key(heading);
-    let names_time = TIME_WORDS.iter().any(|word| key == *word || (word.len() > 3 && key.contains(word)));
+    let names_time = TIME_WORDS.iter().any(|word| key == *word || (word.len() > 3 && key.contains(word)))
+        && !key.contains("kwh")
+        && !key.contains("mwh");
     if (names_time || !is_number) && is_date().contains(&true) {
         Content::Time
     } else if is_number {
         Content::Number
-    } else if ["%H:%M", "%H:%M:%S"].iter().any(|form| Time::strptime(form, start).is_ok()) {
+    } else if ["%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p"].iter().any(|form| Time::strptime(form, start).is_ok()) {
         Content::Clock
     } else {
         Content::Text

@@ -14,7 +14,9 @@ impl Answerer {
         Ok(Some(match request.name.as_str() {
             NOTICES => {
                 ensure!(is_trusted, "this request is only for slurmctld");
-                serde_json::to_vec(&*self.vitals.budget_notices.get())?
+                // The bookkeeper may not ask slurmdbd again for minutes.
+                let is_current = self.vitals.slurmdbd.trouble().is_none();
+                serde_json::to_vec(&*if is_current { self.vitals.budget_notices.get() } else { Default::default() })?
             }
             BudgetChange::NAME => {
                 ensure!(
