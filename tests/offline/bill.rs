@@ -243,10 +243,8 @@ fn the_manuals_commands_run() {
     let sandbox = with_books(filled());
     sandbox.write("tree", TREE);
     let lines = include_str!("../../docs/billing.md").lines().filter_map(|line| line.strip_prefix("$ sratio "));
-    assert!(
-        lines
-            .map(|line| sandbox.ok(&shlex::split(line).unwrap().iter().map(String::as_str).collect::<Vec<_>>()))
-            .count()
-            > 8
-    );
+    assert!(lines.clone().count() > 8);
+    for line in lines {
+        sandbox.ok(&shlex::split(line).unwrap().iter().map(String::as_str).collect::<Vec<_>>());
+    }
 }
