@@ -261,6 +261,8 @@ fn auto_tries_one_task_of_an_array_elsewhere_and_then_follows_the_result() {
         array.task(task).field("Partition")
     });
     assert_eq!(partitions, ["lean", "fast", "fast"]);
+    assert!(!cluster.log("service").contains("cannot send a task"));
+    println!("submitted at {}, eligible at {}", array.task(4).field("Submit"), array.task(4).field("Eligible"));
     wait_told(&cluster, "alice", "-J sweep --array=1-9", "placed on lean instead of fast: CR +");
 }
 

@@ -212,8 +212,9 @@ impl<'a> Assessment<'a> {
         let own = self.forecasts.len();
         self.traits = Traits::of(anchor);
         let pools = [Owner::Site, Owner::User(request.uid)].into_iter().filter_map(|owner| catalogue.pool(owner));
-        pools.for_each(|pool| pool.cut(venue, &mut self.cuts));
+        pools.for_each(|pool| pool.cut(venue, self.traits, &mut self.cuts));
         self.cuts.sort_by_key(|cut| cut.to);
+        self.forecasts.reserve(self.cuts.iter().filter(|cut| cut.links.len() >= ENOUGH as usize).count());
         let mut neighbours = Neighbours::default();
         for route in self.cuts.chunk_by(|left, right| left.to == right.to) {
             if route.iter().map(|cut| cut.links.len()).sum::<usize>() < ENOUGH as usize {

@@ -234,7 +234,9 @@ impl Place {
             guessed += (cost.curve.at(x) / cost.curve.at(seen.map(log_odds))).ln().abs() / 2.0;
         }
         let (mut noise, mut unseen_size) = (cost.noise, 0.0);
-        if let Some(sizes) = &self.sizes {
+        let is_only_size =
+            |sizes: &&Sizes| sizes.least == sizes.most && self.size_for(demand).get(sizes.measure) == sizes.least;
+        if let Some(sizes) = self.sizes.as_ref().filter(|sizes| !is_only_size(sizes)) {
             let (least, most) = (f64::from(sizes.least), f64::from(sizes.most));
             let asked =
                 f64::from(self.size_for(demand).get(sizes.measure)).clamp(least / MAX_RESIZE, most * MAX_RESIZE);
@@ -245,7 +247,8 @@ impl Place {
                 noise = noise.among(runs);
             }
         }
-        Estimate { value, margin: noise.margin().hypot(guessed + unseen_size / 2.0), noise, unseen_size }
+        guessed += unseen_size / 2.0;
+        Estimate { value, margin: (noise.margin().powi(2) + guessed * guessed).sqrt(), noise, unseen_size }
     }
 }
 

@@ -124,11 +124,25 @@ impl Pool {
         self.links.is_empty()
     }
 
-    /// Adds to `cuts` each route that leaves `from`.
-    pub fn cut<'a>(&'a self, from: Venue, cuts: &mut Vec<Cut<'a>>) {
+    /// Adds to `cuts` each route that leaves `from`, cut at the power of `traits`.
+    pub fn cut<'a>(&'a self, from: Venue, traits: Traits, cuts: &mut Vec<Cut<'a>>) {
         let first = self.routes.partition_point(|(route, _)| route.0 < from);
         let end = self.routes.partition_point(|(route, _)| route.0 <= from);
-        cuts.extend((first..end).map(|index| Cut { to: self.routes[index].0.1, links: &self.links[self.span(index)] }));
+        let known = cuts.len();
+        cuts.extend((first..end).map(|index| Cut {
+            to: self.routes[index].0.1,
+            links: &self.links[self.span(index)],
+            near: 0,
+        }));
+        // All routes are searched step by step together, so that their links come from memory at once and not in turn.
+        let cuts = &mut cuts[known..];
+        let longest = cuts.iter().map(|cut| cut.links.len()).max().unwrap_or(0);
+        for step in (0..usize::BITS - longest.leading_zeros()).rev().map(|bit| 1 << bit) {
+            for cut in cuts.iter_mut() {
+                let is_below = cut.links.get(cut.near + step - 1).is_some_and(|link| link.traits.watts < traits.watts);
+                cut.near += step * usize::from(is_below);
+            }
+        }
     }
 
     fn span(&self, route: usize) -> Range<usize> {
@@ -148,4 +162,6 @@ fn room_for<T>(count: usize) -> Vec<T> {
 pub struct Cut<'a> {
     pub to: Venue,
     pub links: &'a [Link],
+    /// How many of them have less power than the app.
+    pub near: usize,
 }

@@ -52,7 +52,8 @@ impl<'a> Assessment<'a> {
                 .into_iter()
                 .for_each(|prospect| consider((prospect, there.cost), &|| Some(*there).filter(is_possible)));
         }
-        let hints: Vec<_> = self.hints().collect();
+        let mut hints: Vec<_> = self.hints().collect();
+        hints.sort_by(|left, right| left.1.total_cmp(&right.1));
         hints.iter().for_each(|&(partition, cost)| consider((untried(cost), cost), &|| blind(partition)));
         consider((Prospect::Untried, home.cost), &|| {
             let is_new = |name: &&str| self.forecast_for(name).is_none() && hints.iter().all(|hint| hint.0 != *name);
