@@ -74,10 +74,15 @@ impl Pacer {
 
 impl Tray {
     pub fn send(&self, client: &Client) {
+        #[derive(Serialize)]
+        struct Request<'a> {
+            name: &'static str,
+            body: &'a Pulse,
+        }
         let Some((sampled, mut pulse)) = self.lock().waiting.take() else { return };
-        let jobs = std::mem::take(&mut pulse.jobs);
-        let outcome =
-            Sending { client: client.clone().with_patience(PATIENCE), sampled, pulse }.send(jobs, 0, u32::MAX);
+        let (jobs, client) = (std::mem::take(&mut pulse.jobs), client.clone().with_patience(PATIENCE));
+        let tell = |body: &Pulse| client.tell::<f64>(&Request { name: Pulse::NAME, body });
+        let outcome = Sending { tell, sampled, pulse }.send(jobs, 0, u32::MAX);
         let mut contents = self.lock();
         contents.is_refused = outcome.as_ref().is_err_and(WireError::is_unknown_request);
         // The reply is not signed, so it is believed only within these bounds.
@@ -90,25 +95,20 @@ impl Tray {
     }
 }
 
-struct Sending {
-    client: Client,
+struct Sending<T> {
+    tell: T,
     sampled: Duration,
     pulse: Pulse,
 }
 
-impl Sending {
+impl<T: FnMut(&Pulse) -> Result<f64, WireError>> Sending<T> {
     /// `jobs` are all whose ids are from `lowest` to `highest`. Gives the pause that the service asks for.
     fn send(&mut self, mut jobs: Vec<Progress>, lowest: u32, highest: u32) -> Result<f64, WireError> {
-        #[derive(Serialize)]
-        struct Request<'a> {
-            name: &'static str,
-            body: &'a Pulse,
-        }
         if jobs.len() <= JOBS_AT_ONCE {
             self.pulse.age_seconds = clock::now().uptime.saturating_sub(self.sampled).as_secs_f64();
             self.pulse.covers = Some((lowest, highest)).filter(|&ids| ids != (0, u32::MAX));
             self.pulse.jobs = jobs;
-            let outcome = self.client.tell(&Request { name: Pulse::NAME, body: &self.pulse });
+            let outcome = (self.tell)(&self.pulse);
             jobs = std::mem::take(&mut self.pulse.jobs);
             if jobs.len() < 2 || !matches!(outcome, Err(WireError::TooLarge { .. })) {
                 return outcome;
@@ -118,5 +118,30 @@ impl Sending {
         let middle = later[0].job;
         self.send(jobs, lowest, middle - 1)?;
         self.send(later, middle, highest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::Board;
+
+    #[test]
+    fn a_full_node_replaces_all_its_jobs_in_several_pulses() {
+        let (board, now) = (Board::default(), Duration::from_secs(1000));
+        for (count, id_step, most_at_once) in [(300, 3, 64), (65, 7, 64), (100, 2, 5), (0, 1, 64)] {
+            let tell = |pulse: &Pulse| {
+                assert!(pulse.jobs.len() <= JOBS_AT_ONCE);
+                match pulse.jobs.len() > most_at_once {
+                    true => Err(WireError::TooLarge { bytes: 2, limit: 1 }),
+                    false => Ok(board.take(pulse.clone(), now)),
+                }
+            };
+            let ids: Vec<u32> = (1..=count).map(|index| index * id_step).collect();
+            let jobs = ids.iter().map(|&job| Progress { job, ..Progress::default() }).collect();
+            Sending { tell, sampled: Duration::MAX, pulse: Pulse::default() }.send(jobs, 0, u32::MAX).unwrap();
+            assert_eq!(Vec::from_iter(board.jobs(now, |_| true).iter().map(|job| job.id)), ids);
+            assert_eq!(board.nodes(now)[0].jobs, ids.len());
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::domain::energy::Boundary;
 use crate::domain::hints::hints;
 use crate::domain::job::Job;
 use crate::domain::median::median;
@@ -12,6 +13,11 @@ use crate::store::{JobKey, Store};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Insight {
+    /// That of the joules.
+    #[serde(rename = "box")]
+    pub boundary: Option<Boundary>,
+    /// The joules lack a part, or may include other jobs.
+    pub is_doubtful: bool,
     pub mean_watts: Option<f64>,
     /// From 0 to 1.
     pub cpu_use: Option<f64>,
@@ -49,17 +55,28 @@ impl Insight {
             waste,
             earlier_runs,
             hints: hints(job),
+            ..Self::of_energy([job].into_iter())
         })
     }
 
-    /// For an array, or a heterogeneous job.
-    pub(super) fn of_all<'a>(jobs: impl Iterator<Item = &'a Job> + Clone) -> Self {
-        let waste = jobs.clone().filter_map(Waste::of).reduce(Waste::plus);
-        let used = jobs.filter_map(|job| job.utilisation);
+    /// For an array, or a heterogeneous job. Only a member that has `ended` has waste.
+    pub(super) fn of_all<'a>(jobs: &[Job], ended: impl Iterator<Item = &'a Job>) -> Self {
+        let waste = ended.filter_map(Waste::of).reduce(Waste::plus);
+        let used = jobs.iter().filter_map(|job| job.utilisation);
         let (busy, held) = used.fold((0.0, 0.0), |(busy, held), used| {
             (busy + used.cpu_use() * used.core_seconds, held + used.core_seconds)
         });
         let cpu_use = (held > 0.0).then(|| busy / held);
-        Self { cpu_use, wasted_j: waste.map(|waste| waste.total()), waste, ..Self::default() }
+        Self { cpu_use, wasted_j: waste.map(|waste| waste.total()), waste, ..Self::of_energy(jobs.iter()) }
+    }
+
+    fn of_energy<'a>(jobs: impl Iterator<Item = &'a Job> + Clone) -> Self {
+        let mut energies = jobs.map(|job| job.energy.as_ref());
+        let boundaries = energies.clone().flatten().map(|energy| energy.boundary.clone());
+        Self {
+            boundary: boundaries.reduce(|all, boundary| all.merge(&boundary)),
+            is_doubtful: energies.any(|energy| energy.is_none_or(|energy| energy.partial || energy.maybe_shared)),
+            ..Self::default()
+        }
     }
 }

@@ -125,7 +125,7 @@ fn jobs(page: &mut Page, context: &Context<'_>) -> anyhow::Result<()> {
 /// A job that slurmdbd has not named yet has an empty partition.
 fn running_jobs(page: &mut Page, context: &Context<'_>) -> anyhow::Result<()> {
     let mut sums = BTreeMap::<_, (f64, f64)>::new();
-    let running = context.running(|_| true)?;
+    let running = context.drawing(|_| true)?;
     for (job, watts) in running.iter().filter_map(|job| Some((job, job.watts()?))) {
         let sum = sums.entry((job.identity.partition.as_str(), job.boundary())).or_default();
         *sum = (sum.0 + 1.0, sum.1 + watts);

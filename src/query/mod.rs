@@ -70,7 +70,7 @@ const QUERIES: &[Served] = &[
     Served::lookup::<report::ListFactors>(),
     Served { write: write_report, ..Served::scan::<report::Report>() },
     Served::scan::<savings::Savings>(),
-    Served::lookup::<top::Top>(),
+    Served { write: write_top, ..Served::lookup::<top::Top>() },
 ];
 
 struct Served {
@@ -128,6 +128,11 @@ fn run<Q: Query>(body: Value, context: &Context<'_>) -> anyhow::Result<Q::Answer
 fn write_report(body: Value, context: &Context<'_>, json: &mut dyn Write) -> anyhow::Result<()> {
     let query: report::Report = parse(body)?;
     Ok(serde_json::to_writer(json, &context.store.read(|| query.add_up::<Rows>(context))?)?)
+}
+
+fn write_top(body: Value, context: &Context<'_>, json: &mut dyn Write) -> anyhow::Result<()> {
+    let query: top::Top = parse(body)?;
+    Ok(serde_json::to_writer(json, &context.store.read(|| query.list(context, top::Rows))?)?)
 }
 
 fn parse<Q: Query>(body: Value) -> anyhow::Result<Q> {

@@ -17,8 +17,13 @@ const SLACK_SECONDS: f64 = 5.0;
 impl Context<'_> {
     /// Those that the viewer may see and that `is_wanted`, by raw id. A database file has none.
     pub(crate) fn running(&self, is_wanted: impl Fn(&Identity) -> bool) -> anyhow::Result<Vec<RunningJob>> {
+        self.with_earlier_attempts(self.drawing(is_wanted)?)
+    }
+
+    /// [`Self::running`] for their watts only, which spares a look into the database for each job.
+    pub(super) fn drawing(&self, is_wanted: impl Fn(&Identity) -> bool) -> anyhow::Result<Vec<RunningJob>> {
         let sightings = self.store.board().map(|board| board.jobs(clock::now().uptime, |_| true));
-        self.complete(sightings.unwrap_or_default(), is_wanted)
+        self.present_attempts(sightings.unwrap_or_default(), is_wanted)
     }
 
     pub(super) fn complete(
@@ -26,7 +31,20 @@ impl Context<'_> {
         sightings: Vec<Sighting>,
         is_wanted: impl Fn(&Identity) -> bool,
     ) -> anyhow::Result<Vec<RunningJob>> {
-        let (mut jobs, mut users) = (Vec::new(), HashMap::new());
+        self.with_earlier_attempts(self.present_attempts(sightings, is_wanted)?)
+    }
+
+    pub(super) fn with_earlier_attempts(&self, mut jobs: Vec<RunningJob>) -> anyhow::Result<Vec<RunningJob>> {
+        jobs.iter_mut().try_for_each(|job| self.add_earlier_attempts(job))?;
+        Ok(jobs)
+    }
+
+    fn present_attempts(
+        &self,
+        sightings: Vec<Sighting>,
+        is_wanted: impl Fn(&Identity) -> bool,
+    ) -> anyhow::Result<Vec<RunningJob>> {
+        let (mut jobs, mut users) = (Vec::with_capacity(sightings.len()), HashMap::new());
         for Sighting { id, restart, identity, parts } in sightings {
             let identity = identity.unwrap_or_else(|| {
                 let user = users.entry(parts[0].progress.uid).or_insert_with_key(|&uid| user_name(uid)).clone();
@@ -43,7 +61,6 @@ impl Context<'_> {
                 }
                 self.add_nodes_left(&mut job, restart)?;
             }
-            self.add_earlier_attempts(&mut job)?;
             jobs.push(job);
         }
         Ok(jobs)

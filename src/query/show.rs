@@ -179,9 +179,10 @@ pub(super) fn whole(id: u32, mut family: Vec<(Summary, Job)>, store: &Store) -> 
     let joules = members.iter().filter_map(|member| member.joules).reduce(|sum, joules| sum + joules);
     let gpu_use = gpu_use::sum(jobs.iter().filter_map(|job| job.energy.as_ref()?.gpus)).and_then(|all| all.mean());
     let is_running = members.iter().any(|member| member.is_running);
+    let ended = jobs.iter().zip(&members).filter(|(_, member)| !member.is_running).map(|(job, _)| job);
     Ok(Shown {
         citation: cite(&jobs.iter().collect::<Vec<_>>(), store)?,
-        insight: Insight::of_all(jobs.iter()),
+        insight: Insight::of_all(&jobs, ended),
         summary: Summary { id: id.to_string(), cr: None, joules, gpu_use, record: None, is_running },
         job: None,
         running: None,

@@ -12,6 +12,7 @@ use super::top::JobNow;
 use super::{Context, Query};
 use crate::clock;
 use crate::domain::curve::Timeline;
+use crate::domain::hints::hints_so_far;
 use crate::domain::live::{Identity, Part, Progress, RunningJob};
 use crate::domain::report::Citation;
 use crate::domain::time::Timestamp;
@@ -136,10 +137,18 @@ fn shown(job: &RunningJob, timeline: Timeline, citation: Citation) -> Shown {
     by_node.sort_by(|one, other| one.node.cmp(&other.node));
     let tries = job.earlier.as_ref().map_or(0, |earlier| earlier.tries) + 1;
     let now = JobNow::of(job);
-    let mean_watts = Some(now.joules / now.seconds);
+    let insight = Insight {
+        boundary: Some(now.boundary.clone()),
+        is_doubtful: now.partial,
+        mean_watts: Some(now.joules / now.seconds).filter(|watts| watts.is_finite()),
+        cpu_use: now.cpu_use,
+        memory_use: now.memory_use,
+        hints: hints_so_far(job),
+        ..Insight::default()
+    };
     Shown {
         summary: summary(job),
-        insight: Insight { mean_watts, cpu_use: now.cpu_use, memory_use: now.memory_use, ..Insight::default() },
+        insight,
         running: Some(Running { now, start: job.start(), tries, by_node }),
         job: None,
         attempts: Vec::new(),
@@ -163,4 +172,50 @@ fn family(id: u32, running: &[RunningJob], context: &Context<'_>) -> anyhow::Res
     let ended = ended.map(|job| (show::summary(&job), job));
     let running = running.iter().map(|job| (summary(job), job.job(&context.config.tags.rules, now)));
     show::whole(id, ended.chain(running).collect(), context.store)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::energy::Boundary;
+    use crate::domain::gpu_use::GpuUse;
+    use crate::domain::job::{Job, JobEnergy};
+    use crate::store::Store;
+
+    /// It has kept one of 32 cores busy and a GPU idle, on the only node of its `nodes` that has reported.
+    fn lazy(seconds: f64, nodes: u32) -> RunningJob {
+        let gpus = Some(GpuUse { held_seconds: seconds, seen_seconds: seconds, ..GpuUse::default() });
+        let cpu_seconds = Some(seconds);
+        let progress =
+            Progress { seconds, cores: 32, cpu_seconds, gpus, boundary: Boundary::NODE, ..Progress::default() };
+        let parts = vec![Part { node: "n1".into(), age: Some(Duration::ZERO), progress: progress.into() }];
+        RunningJob { id: 7, identity: Identity { nodes, ..Identity::default() }.into(), parts, earlier: None }
+    }
+
+    fn insight(job: &RunningJob) -> Insight {
+        shown(job, Timeline::default(), Citation::default()).insight
+    }
+
+    #[test]
+    fn a_running_job_gets_hints_once_it_has_started_up_and_all_its_nodes_are_heard() {
+        let hints = insight(&lazy(90.0, 1)).hints;
+        assert!(hints[0] == "used 1 of 32 cores: ask for fewer" && hints[1].starts_with("did not use its GPUs"));
+        assert!(insight(&lazy(20.0, 1)).hints.is_empty() && insight(&lazy(90.0, 2)).hints.is_empty());
+    }
+
+    #[test]
+    fn joules_from_attempts_at_two_boundaries_are_mixed() {
+        let energy = Some(JobEnergy { boundary: Boundary::MODEL, ..JobEnergy::default() });
+        let job = RunningJob { earlier: Some(Job { energy, ..Job::default() }.into()), ..lazy(90.0, 1) };
+        assert_eq!((JobNow::of(&job).boundary, job.boundary()), (Boundary::MIXED, Boundary::NODE));
+    }
+
+    #[test]
+    fn a_running_array_has_its_use_so_far_and_no_waste_yet() {
+        let task = lazy(90.0, 2);
+        let members = vec![(summary(&task), task.job(&[], Timestamp::default()))];
+        let Insight { cpu_use, wasted_j, boundary, is_doubtful, .. } =
+            show::whole(7, members, &Store::in_memory().unwrap()).unwrap().insight;
+        assert_eq!((cpu_use, wasted_j, boundary, is_doubtful), (Some(1.0 / 32.0), None, Some(Boundary::NODE), true));
+    }
 }

@@ -1,9 +1,10 @@
 //! What draws power now.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use anyhow::Context as _;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Context, Query};
 use crate::clock;
@@ -25,8 +26,8 @@ pub struct Top {
 /// Both lists have the most watts first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Drawing {
-    pub jobs: Vec<JobNow>,
+pub struct Drawing<Jobs = Vec<JobNow>> {
+    pub jobs: Jobs,
     pub nodes: Vec<NodeRow>,
     /// Also of the rows that were left off.
     pub all_jobs: Sum,
@@ -88,16 +89,36 @@ impl Query for Top {
     type Answer = Drawing;
 
     fn run(&self, context: &Context<'_>) -> anyhow::Result<Drawing> {
+        self.list(context, |jobs| jobs.iter().map(JobNow::of).collect())
+    }
+}
+
+/// Makes each job's row only as it is written, so that the service never holds them all.
+#[derive(Default)]
+pub(super) struct Rows(pub Vec<RunningJob>);
+
+impl Serialize for Rows {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(JobNow::of))
+    }
+}
+
+impl Top {
+    pub(super) fn list<Jobs: Default>(
+        &self,
+        context: &Context<'_>,
+        rows_of: impl FnOnce(Vec<RunningJob>) -> Jobs,
+    ) -> anyhow::Result<Drawing<Jobs>> {
         let board = context.store.board().context("only a cluster's service knows what runs now: leave out --db")?;
         let fits = |names: &BTreeSet<String>, name: &String| names.is_empty() || names.contains(name);
-        let running = context.running(|job| {
+        let running = context.drawing(|job| {
             fits(&self.users, &job.user) && fits(&self.accounts, &job.account) && fits(&self.partitions, &job.partition)
         })?;
-        let mut jobs: Vec<_> = running.iter().filter_map(|job| Some((job.watts()?, job))).collect();
+        let mut jobs: Vec<_> = running.into_iter().filter_map(|job| Some((job.watts()?, job))).collect();
         let all_jobs = Sum::of(jobs.iter().map(|(watts, job)| (*watts, job.boundary())));
-        jobs.sort_by(|(one, _), (other, _)| other.total_cmp(one));
         let rows = self.rows.unwrap_or(usize::MAX);
-        let jobs = jobs.into_iter().take(rows).map(|(_, job)| JobNow::of(job)).collect();
+        keep_first(&mut jobs, rows, |one, other| other.0.total_cmp(&one.0).then(one.1.id.cmp(&other.1.id)));
+        let jobs = rows_of(context.with_earlier_attempts(jobs.into_iter().map(|(_, job)| job).collect())?);
         let restricted = context.viewer.jobs_hidden;
         if context.viewer.nodes_hidden {
             return Ok(Drawing { jobs, all_jobs, restricted, ..Drawing::default() });
@@ -111,10 +132,20 @@ impl Query for Top {
         };
         let mut nodes: Vec<_> = heard.into_iter().filter_map(row).collect();
         let all_nodes = Some(Sum::of(nodes.iter().map(|node| (node.watts, node.boundary.clone()))));
-        nodes.sort_by(|one, other| other.watts.total_cmp(&one.watts).then_with(|| one.node.cmp(&other.node)));
-        nodes.truncate(rows);
+        keep_first(&mut nodes, rows, |one, other| {
+            other.watts.total_cmp(&one.watts).then_with(|| one.node.cmp(&other.node))
+        });
         Ok(Drawing { jobs, nodes, all_jobs, all_nodes, silent_nodes, restricted })
     }
+}
+
+/// Sorts only what it keeps.
+fn keep_first<T>(items: &mut Vec<T>, count: usize, order: impl Fn(&T, &T) -> Ordering) {
+    if count < items.len() {
+        items.select_nth_unstable_by(count, &order);
+        items.truncate(count);
+    }
+    items.sort_unstable_by(order);
 }
 
 impl Sum {
@@ -122,7 +153,7 @@ impl Sum {
         parts.fold(Self::default(), |sum, (watts, boundary)| Self {
             count: sum.count + 1,
             watts: sum.watts + watts,
-            boundary: Some(sum.boundary.map_or(boundary.clone(), |all| all.merge(&boundary))),
+            boundary: Some(if sum.boundary.is_none_or(|all| all == boundary) { boundary } else { Boundary::MIXED }),
         })
     }
 }
@@ -139,7 +170,7 @@ impl JobNow {
             watts: job.watts(),
             joules: joules.total(),
             seconds: job.seconds(),
-            boundary: job.boundary(),
+            boundary: job.boundary_so_far(),
             src: joules.source(),
             cpu_use: job.cpu_use(),
             gpu_use: job.gpu_use(),
@@ -148,6 +179,20 @@ impl JobNow {
             nodes_heard: job.nodes_heard(),
             nodes: Some(identity.nodes).filter(|&nodes| nodes > 0),
             age_s: job.age_seconds(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_rows_are_kept_in_order() {
+        for count in 0..12 {
+            let mut items = vec![7, 2, 9, 0, 4, 8, 1, 6, 3, 5];
+            keep_first(&mut items, count, usize::cmp);
+            assert_eq!(items, Vec::from_iter(0..count.min(10)));
         }
     }
 }

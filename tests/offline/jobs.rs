@@ -45,6 +45,7 @@ fn jobs_are_chosen_and_sorted() {
     }
     assert!(sandbox.ok(&["jobs", "--top", "1"]).contains("There are more"));
     assert!(sandbox.error(&["jobs", "--top", "100001"]).contains("at most 100000"));
+    assert!(sandbox.error(&["jobs", "--top", "0"]).contains("0 is not in 1.."));
     assert!(sandbox.error(&["jobs", "-u", &"u,".repeat(1001)]).contains("--user takes at most 1000 names"));
 }
 

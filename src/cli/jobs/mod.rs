@@ -4,6 +4,7 @@ mod csv;
 mod text;
 
 use clap::Args;
+use clap::builder::RangedU64ValueParser;
 use nix::unistd::Uid;
 
 use super::options::{FilterOptions, PeriodOptions};
@@ -21,7 +22,7 @@ pub struct Jobs {
     #[arg(long, default_value = "end", ignore_case = true)]
     sort: Order,
     /// Only the first N [default: 20, or all up to 100000 with --since, --until or --csv]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     top: Option<usize>,
     /// Every user's jobs, as any filter by name also gives
     #[arg(long, short = 'a', alias = "allusers")]

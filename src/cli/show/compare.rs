@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::summary;
 use crate::cli::output::table;
+use crate::domain::energy::Boundary;
 use crate::domain::job::Job;
 use crate::domain::report::units;
 use crate::domain::text::{figure, printable, significant};
@@ -28,7 +29,7 @@ const LABELS: [Label; 6] = [
     ("Measured", |job| job.energy.as_ref().map(|energy| format!("{}, {}", energy.boundary, energy.joules.source()))),
 ];
 const FIGURES: [Figure; 12] = [
-    ("Time", |shown| Some(shown.job.as_ref()?.seconds), |seconds, _| units::duration(seconds)),
+    ("Time", seconds, |seconds, _| units::duration(seconds)),
     ("Energy", |shown| shown.summary.joules, |joules, _| units::energy(joules)),
     ("Carbon", |shown| shown.citation.co2e_g, |grams, _| units::carbon(grams)),
     ("Cost", |shown| shown.citation.cost, |_, shown| summary::cost(&shown.citation).unwrap_or_default()),
@@ -42,11 +43,15 @@ const FIGURES: [Figure; 12] = [
     ("CR", |shown| shown.summary.cr, |cr, _| significant(cr)),
 ];
 
+fn seconds(Shown { job, running, .. }: &Shown) -> Option<f64> {
+    job.as_ref().map(|job| job.seconds).or(running.as_ref().map(|running| running.now.seconds))
+}
+
 impl Comparison {
     pub fn of(jobs: [Shown; 2]) -> Self {
         let both = jobs.each_ref().map(|shown| shown.job.as_ref());
-        let energies = both.map(|job| job?.energy.as_ref());
-        let [one, other] = energies.map(|energy| Some(&energy?.boundary));
+        let [one, other] = jobs.each_ref().map(|shown| shown.insight.boundary.as_ref());
+        let [currency, other_currency] = jobs.each_ref().map(|shown| shown.citation.currency.as_ref());
         let histories = both.map(|job| job?.score.as_ref()?.history.as_ref());
         let cautions = [
             (
@@ -54,12 +59,16 @@ impl Comparison {
                 "A job is still running, so its figures are those so far.",
             ),
             (
-                one.zip(other).is_some_and(|(one, other)| one != other),
+                one.zip(other).is_some_and(|(one, other)| one != other || *one == Boundary::MIXED),
                 "They were measured at different boundaries, so their energy and CR do not compare.",
             ),
             (
-                energies.iter().flatten().any(|energy| energy.partial || energy.maybe_shared),
+                jobs.iter().any(|shown| shown.summary.joules.is_some() && shown.insight.is_doubtful),
                 "A figure of energy lacks a part, or may include other jobs.",
+            ),
+            (
+                currency.zip(other_currency).is_some_and(|(one, other)| one != other),
+                "Their costs are in different currencies, so they do not compare.",
             ),
             (
                 jobs.iter().all(|shown| shown.summary.cr.is_some())
@@ -89,5 +98,30 @@ impl Comparison {
         let headings = ["Job", &format!(">{one}"), &format!(">{other}"), &format!(">{other} / {one}")];
         let grid = table(&headings, labels.chain(figures).flatten());
         format!("{grid}\n\n{}", self.cautions.join("\n"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// As a running job or a whole array is shown: with no `job`.
+    fn shown(boundary: &str, is_doubtful: bool, currency: &str) -> Shown {
+        let fields = json!({
+            "id": "7", "joules": 100.0, "attempts": [], "members": [], "factors": [],
+            "box": boundary, "is_doubtful": is_doubtful, "cost": 1.0, "currency": currency,
+        });
+        serde_json::from_value(fields).unwrap()
+    }
+
+    #[test]
+    fn arrays_and_running_jobs_are_compared_with_the_same_cautions() {
+        let cautions = |other| Comparison::of([shown("node", false, "EUR"), other]).cautions.concat();
+        assert_eq!(cautions(shown("node", false, "EUR")), "");
+        assert!(cautions(shown("cpu", false, "EUR")).contains("different boundaries"));
+        assert!(cautions(shown("node", true, "EUR")).contains("lacks a part"));
+        assert!(cautions(shown("node", false, "NOK")).contains("different currencies"));
     }
 }

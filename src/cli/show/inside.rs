@@ -24,7 +24,9 @@ pub fn own_job() -> Option<u32> {
 /// Whether an id that was typed means this very job, and not the array or heterogeneous job that it is a part of.
 pub fn is_own_job(typed: &str) -> bool {
     let is_set = |name| env::var_os(name).is_some();
-    own_job().is_some_and(|id| identity(id).label == typed) && is_set(results::VARIABLE) && !is_set("SLURM_HET_SIZE")
+    let is_array = env::var("SLURM_ARRAY_JOB_ID").is_ok_and(|array| array == typed);
+    let is_named = |id: u32| identity(id).label == typed || (id.to_string() == typed && !is_array);
+    own_job().is_some_and(is_named) && is_set(results::VARIABLE) && !is_set("SLURM_HET_SIZE")
 }
 
 pub fn ask(id: u32, global: &Global) -> anyhow::Result<Shown> {

@@ -51,7 +51,9 @@ impl Show {
         }
         let id = inside::own_job().context("this is not inside a job: give a job's id, as in `sratio show 42`")?;
         // The status of a script's last line is the job's.
-        if let Err(error) = inside::ask(id, global).and_then(|shown| self.tell(&shown, global)) {
+        if let Err(error) = inside::ask(id, global).and_then(|shown| self.tell(&shown, global))
+            && !error.is::<output::ClosedPipe>()
+        {
             output::remark(&printable(&format!("{error:#}")));
         }
         Ok(())

@@ -43,6 +43,7 @@ pub fn explain(Running { now, start, tries, by_node }: &Running, shown: &Shown, 
     lines.extend((!used.is_empty()).then(|| format!("Use     {} of what it holds", used.join(", "))));
     lines.extend(now.partial.then(|| format!("Partial {}", what_is_missing(now))));
     lines.extend((now.age_s >= 1.0).then(|| format!("Age     its oldest figure is from {:.0} s ago", now.age_s)));
+    lines.extend(shown.insight.hints.iter().map(|hint| format!("Hint    So far, this job {hint}.")));
     let mut parts = vec![lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")];
     parts.extend(super::curve::plot(&shown.timeline));
     if by_node.len() > 1 {

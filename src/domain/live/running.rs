@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::{FRESH_SECONDS, Progress};
 use crate::domain::curve::{Reached, Stretch, Timeline, Trace};
 use crate::domain::energy::{Boundary, Microjoules, Sourced};
-use crate::domain::gpu_use;
+use crate::domain::gpu_use::{self, GpuUse};
 use crate::domain::job::{Job, JobEnergy};
 use crate::domain::settlement::{self, Row, Stage};
 use crate::domain::tags::{JobNames, SiteRule, Tags, site_tags};
 use crate::domain::time::Timestamp;
+use crate::domain::utilisation::Utilisation;
 
 /// What Slurm says of a job. Until it has, only the raw id and the user are known.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -110,6 +111,12 @@ impl RunningJob {
         own + self.earlier.as_ref().map_or(0.0, |job| job.seconds)
     }
 
+    /// That of its joules.
+    pub fn boundary_so_far(&self) -> Boundary {
+        self.earlier_energy().into_iter().fold(self.boundary(), |own, earlier| own.merge(&earlier.boundary))
+    }
+
+    /// That of its watts.
     pub fn boundary(&self) -> Boundary {
         let each = self.each().map(|it| {
             let modelled = it.gpus.map(|gpus| gpus.modelled_energy).unwrap_or_default();
@@ -155,10 +162,14 @@ impl RunningJob {
 
     /// From 0 to 1, of the cores that this attempt has held so far. A busy node does not cover for another.
     pub fn cpu_use(&self) -> Option<f64> {
+        self.utilisation().map(|used| used.cpu_use())
+    }
+
+    fn utilisation(&self) -> Option<Utilisation> {
         let on_node = |it: &Progress| Some((it.cpu_seconds?, f64::from(it.cores) * it.seconds));
         let sums = |sum: (f64, f64), (used, held): (f64, f64)| (sum.0 + used.min(held), sum.1 + held);
-        let (used, held) = self.each().filter_map(on_node).fold((0.0, 0.0), sums);
-        (held > 0.0).then(|| used / held)
+        let (busy_seconds, core_seconds) = self.each().filter_map(on_node).fold((0.0, 0.0), sums);
+        (core_seconds > 0.0).then(|| Utilisation { core_seconds, busy_seconds, ..Utilisation::default() })
     }
 
     /// From 0 to 1, on the node where it has come nearest to what it holds.
@@ -168,7 +179,11 @@ impl RunningJob {
     }
 
     pub fn gpu_use(&self) -> Option<f64> {
-        gpu_use::sum(self.each().filter_map(|progress| progress.gpus))?.mean()
+        self.gpus()?.mean()
+    }
+
+    pub fn gpus(&self) -> Option<GpuUse> {
+        gpu_use::sum(self.each().filter_map(|progress| progress.gpus))
     }
 
     /// The job as if it ended `now`, unscored. Its outcome means nothing.
@@ -189,6 +204,7 @@ impl RunningJob {
             seconds: self.seconds(),
             tries: self.earlier.as_ref().map_or(0, |job| job.tries) + 1,
             energy: energy.map(|energy| JobEnergy { partial: self.is_partial(), ..energy }),
+            utilisation: self.utilisation(),
             tags: Tags::resolve(&channels, &site),
             comment: channels.comment.unwrap_or_default(),
             label,

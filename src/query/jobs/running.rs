@@ -59,7 +59,7 @@ impl Query for RunningJobs {
                 cpu_use: running.cpu_use(),
                 gpu_use: running.gpu_use(),
                 memory_use: running.memory_use(),
-                boundary: Some(running.boundary().to_string()),
+                boundary: Some(running.boundary_so_far().to_string()),
                 src: Some(running.joules().source()),
                 partial: running.is_partial(),
                 job: job.label,

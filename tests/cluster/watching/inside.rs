@@ -64,6 +64,8 @@ fn a_job_hears_its_own_fresh_figure_whatever_the_service_does() {
     cluster.stop("service");
     let broken = "sratio show >/dev/full; sratio show --svg /nowhere/a.svg; SRATIO_RESULTS= sratio show";
     last_words(&cluster.sbatch("-c4", &format!("{SCRIPT}\n{{ {broken}; }} &>/dev/null")), 400.0);
+    let by_raw_id = cluster.sbatch("-c2 --array=1-2", &SCRIPT.replace("--json", "--json $SLURM_JOB_ID"));
+    last_words(&by_raw_id.task(1), 200.0);
 }
 
 fn pulse(node: &str) -> Vec<u8> {
