@@ -84,8 +84,9 @@ pub struct Notice {
 }
 
 impl Notices {
-    /// Each account gets the notice of the most used budget at or above it.
-    pub fn of(spendings: &[Spending], tree: &AccountTree, now: Timestamp) -> Self {
+    /// Each account gets the notice of the most used budget at or above it. The hook runs before Slurm checks who
+    /// may use an account, so where usage `is_private` a notice gives no amounts.
+    pub fn of(spendings: &[Spending], tree: &AccountTree, now: Timestamp, is_private: bool) -> Self {
         let current = spendings.iter().filter(|it| (it.budget.since..it.budget.until).contains(&now));
         let near = current.filter_map(|it| Some((it.budget.account.as_str(), (it.nearest()?, &it.budget))));
         let near: BTreeMap<_, _> = near.filter(|(_, ((part, _), _))| *part >= TOLD_FROM).collect();
@@ -93,15 +94,13 @@ impl Notices {
             let above = tree.lineage(account, now).filter_map(|name| near.get(name));
             let ((part, amounts), budget) = above.max_by(|one, other| one.0.0.total_cmp(&other.0.0))?;
             let (name, until) = (&budget.account, budget.until.utc());
+            let (part_used, details) = match is_private {
+                true => (format!("over {}", units::percent(TOLD_FROM)), "see `sratio budget list`".into()),
+                false => (units::percent(*part), format!("{amounts}, until {until}")),
+            };
             let text = match *part >= 1.0 {
-                true => format!(
-                    "the budget of account {name} is spent ({amounts}, until {until}); for more, ask {}",
-                    budget.contact
-                ),
-                false => format!(
-                    "account {name} has used {} of its budget ({amounts}, until {until})",
-                    units::percent(*part)
-                ),
+                true => format!("the budget of account {name} is spent ({details}); for more, ask {}", budget.contact),
+                false => format!("account {name} has used {part_used} of its budget ({details})"),
             };
             Some((account.to_owned(), Notice { is_spent: *part >= 1.0, text: printable(&text) }))
         };
@@ -144,7 +143,8 @@ mod tests {
             Spending { budget, kwh, co2e_kg: None }
         };
         let told = |science, astro, now| {
-            let notices = Notices::of(&[spending("science", science), spending("astro", astro)], &tree, Timestamp(now));
+            let notices =
+                Notices::of(&[spending("science", science), spending("astro", astro)], &tree, Timestamp(now), false);
             notices.for_job("Astro", 1).map(|notice| (notice.is_spent, notice.text.contains("science")))
         };
         assert_eq!(
@@ -152,5 +152,9 @@ mod tests {
             [None, Some((false, true)), Some((true, false))]
         );
         assert_eq!(told(20.0, 20.0, 9), None);
+
+        let private = Notices::of(&[spending("astro", 9.5)], &tree, Timestamp(5), true);
+        let text = "account astro has used over 80% of its budget (see `sratio budget list`)";
+        assert_eq!(private.for_job("astro", 1).unwrap().text, text);
     }
 }

@@ -8,6 +8,7 @@ use nix::unistd::User;
 
 use super::database::Database;
 use super::schedule::now;
+use super::settings::LiveSettings;
 use super::threads::lock;
 use super::worker::Worker;
 use crate::domain::budget::{Budget, Notices, Spending};
@@ -63,6 +64,7 @@ impl LatestNotices {
 pub struct Bookkeeper {
     store: Store,
     dbd: Dbd,
+    settings: &'static LiveSettings,
     database: &'static Database,
     notices: &'static LatestNotices,
     tree: AccountTree,
@@ -77,10 +79,28 @@ pub struct Bookkeeper {
 }
 
 impl Bookkeeper {
-    pub fn new(dbd: Dbd, database: &'static Database, notices: &'static LatestNotices) -> anyhow::Result<Self> {
+    pub fn new(
+        dbd: Dbd,
+        settings: &'static LiveSettings,
+        database: &'static Database,
+        notices: &'static LatestNotices,
+    ) -> anyhow::Result<Self> {
         let (tree, defaults, last_read, spendings, added, uids) = Default::default();
         let (store, read_again) = (database.reader()?, Instant::now());
-        Ok(Self { store, dbd, database, notices, tree, defaults, read_again, last_read, spendings, added, uids })
+        Ok(Self {
+            store,
+            dbd,
+            settings,
+            database,
+            notices,
+            tree,
+            defaults,
+            read_again,
+            last_read,
+            spendings,
+            added,
+            uids,
+        })
     }
 
     fn read_accounts(&mut self) -> anyhow::Result<()> {
@@ -130,9 +150,10 @@ impl Worker for Bookkeeper {
         }
         self.add_up(budgets)?;
 
+        let settings = self.settings.get();
         let notices = match self.spendings.is_empty() {
             true => Notices::default(),
-            false => Notices::of(&self.spendings, &self.tree, now()),
+            false => Notices::of(&self.spendings, &self.tree, now(), settings.private_jobs || settings.private_usage),
         };
         let concerned = self.defaults.iter().filter(|(_, account)| notices.concerns(account));
         let by_uid = concerned.filter_map(|(user, account)| {

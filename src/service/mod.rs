@@ -217,7 +217,7 @@ impl Service {
         workers.start_with_bell(to_record, recorder)?;
         let (store, span) = (database.reader()?, Default::default());
         workers.start(Sweeper { store, dbd: dbd(), span, settings, database, slurmdbd, listening, to_score })?;
-        workers.start(Bookkeeper::new(dbd(), database, vitals.budget_notices)?)?;
+        workers.start(Bookkeeper::new(dbd(), settings, database, vitals.budget_notices)?)?;
         workers.start(Pruner::new(settings, database)?)?;
         let board = database.board;
         workers.start(Namer { dbd: dbd(), slurmdbd, board, asked: Default::default() })?;
