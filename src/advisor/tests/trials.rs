@@ -56,6 +56,52 @@ fn auto_tries_only_one_task_of_an_array_and_only_with_time_to_spare() {
 }
 
 #[test]
+fn an_array_never_goes_whole_where_its_app_has_not_run() {
+    let mut site = Site::new("advice.interchangeable = [['old', 'new']]");
+    for app in ["app:blast", "app:cnn", "app:fft"] {
+        site.add(3, job(ALICE, "old", app, 100.0, 3600.0));
+        site.add(3, job(ALICE, "new", app, 100.0, 1800.0));
+    }
+    site.add(1, job(ALICE, "old", "app:lstm", 100.0, 3600.0));
+    let mut verdict = |copies| site.review(&Request { copies, ..request("app:lstm part:auto") });
+    assert_eq!(verdict(Copies::One).partition.unwrap(), "new");
+    for many in [Copies::Array { first_task: 0 }, Copies::Inseparable].map(verdict) {
+        assert_eq!(many.partition, None);
+        assert!(many.message.unwrap().contains("would do better with -p new"));
+    }
+}
+
+#[test]
+fn one_quick_run_of_unknown_input_does_not_show_that_a_job_fits_a_short_partition() {
+    let verdict = |tags: &str| {
+        let mut site = Site::new("advice.interchangeable = [['old', 'new']]");
+        site.partitions[1].max_minutes = Some(1);
+        site.add(3, job(ALICE, "old", tags, 100.0, 3600.0));
+        site.add(1, job(ALICE, "new", tags, 30.0, 1080.0));
+        site.review(&request("app:lstm part:auto"))
+    };
+    assert_eq!(verdict("app:lstm work:5MB").partition.unwrap(), "new");
+    let unknown = verdict("app:lstm");
+    assert_eq!(unknown.partition, None);
+    assert!(unknown.message.unwrap().ends_with("from 1 run there and 3 here, if the input was the same"));
+}
+
+#[test]
+fn auto_stops_sending_jobs_where_they_fail() {
+    for (completed, borne) in [(1, 1), (3, 3)] {
+        let mut site = settled();
+        site.partitions.truncate(2);
+        site.add(completed, job(ALICE, "new", "app:lstm", 100.0, 1800.0));
+        for end in 1..=borne {
+            assert_eq!(site.review(&request("app:lstm part:auto")).partition.unwrap(), "new");
+            let run = job(ALICE, "new", "app:lstm", 100.0, 1800.0);
+            site.add(1, Job { outcome: Outcome::TimedOut, end: Some(Timestamp(end)), ..run });
+        }
+        assert_eq!(site.review(&request("app:lstm part:auto")).partition, None, "after {completed} good runs");
+    }
+}
+
+#[test]
 fn no_trial_goes_where_the_app_has_failed_or_cannot_run_or_to_the_same_nodes() {
     let cases: [fn(&mut Site); 3] = [
         |site| {

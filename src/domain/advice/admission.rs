@@ -59,7 +59,7 @@ impl fmt::Display for Bar {
             Self::Slowdown => "slower than the cap allows",
             Self::Noise => "the difference may be chance",
             Self::ExtraEnergy => "takes more energy than the bound allows",
-            Self::Failed => "the app has only failed there",
+            Self::Failed => "the app's last run there failed",
         })
     }
 }

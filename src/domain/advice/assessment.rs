@@ -263,6 +263,10 @@ impl<'a> Assessment<'a> {
         self.failures.is_some_and(|failures| failures.partitions.iter().any(|name| name == partition))
     }
 
+    pub(super) fn keeps_failing_on(&self, partition: &str) -> bool {
+        self.has_failed_on(partition) && self.failures.is_some_and(|failures| failures.running >= ENOUGH)
+    }
+
     /// Why the evidence does not support a move. Similar apps vote only now, since a submit asks about few partitions.
     pub(super) fn weakness(&self, there: &Forecast<'_>) -> Option<Bar> {
         let (None, Some(venue)) = (there.doubt, there.venue) else { return there.doubt };

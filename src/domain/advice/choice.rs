@@ -124,7 +124,8 @@ impl<'a> Assessment<'a> {
         if advice.exclude.iter().any(|name| name == forecast.partition) {
             return Some(Bar::Excluded);
         }
-        if forecast.runs == 0 && self.has_failed_on(forecast.partition) {
+        // Failed runs are no evidence of cost, so one lucky run would stand for ever.
+        if forecast.runs < ENOUGH && self.has_failed_on(forecast.partition) {
             return Some(Bar::Failed);
         }
         cluster.partitions.as_ref()?;

@@ -36,9 +36,10 @@ pub struct Neighbours<'a> {
 impl<'a> Neighbours<'a> {
     /// Gathers them from one route's `cuts`, one a pool, leaving out the app's `own` history. Counts them.
     pub fn gather(&mut self, cuts: &[Cut<'a>], traits: Traits, own: u32) -> u32 {
+        let mut edge = u32::MAX;
         for width in SEARCHES {
-            let beyond = self.look_at(cuts, traits, width);
-            let edge = self.hear(cuts, own);
+            let beyond = self.look_at(cuts, traits, width, edge);
+            edge = self.hear(cuts, own);
             if beyond.is_none_or(|beyond| beyond > edge) {
                 break;
             }
@@ -50,7 +51,8 @@ impl<'a> Neighbours<'a> {
     }
 
     /// Gives the least distance that an app which was not looked at can have.
-    fn look_at(&mut self, cuts: &[Cut<'a>], traits: Traits, width: usize) -> Option<u32> {
+    /// A wider search can only draw the `edge` in, so the apps beyond it need no sorting.
+    fn look_at(&mut self, cuts: &[Cut<'a>], traits: Traits, width: usize, edge: u32) -> Option<u32> {
         self.seen.clear();
         let mut beyond = None;
         for (pool, &Cut { links, near, .. }) in (0_u64..).zip(cuts) {
@@ -58,7 +60,8 @@ impl<'a> Neighbours<'a> {
             let key = |(link, index): (&Link, usize)| {
                 u64::from(link.traits.distance(traits)) << 40 | pool << 32 | index as u64
             };
-            self.seen.extend(links[window.clone()].iter().zip(window.clone()).map(key));
+            let keys = links[window.clone()].iter().zip(window.clone()).map(key);
+            self.seen.extend(keys.filter(|key| key >> 40 <= u64::from(edge)));
             let next = [window.start.wrapping_sub(1), window.end].into_iter().filter_map(|index| links.get(index));
             beyond =
                 next.map(|link| POWER_WEIGHT * u32::from(link.traits.watts.abs_diff(traits.watts))).chain(beyond).min();

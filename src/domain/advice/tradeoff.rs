@@ -103,6 +103,13 @@ impl Tradeoff {
         let [best, beyond_bound] = choose(question, candidates.collect());
         let mut forecasts = typical.forecasts.clone();
         forecasts.sort_by(|left, right| left.cost.total_cmp(&right.cost));
+        let listed = |forecast: &Forecast<'_>| {
+            let point = OperatingPoint::of(&typical, forecast);
+            // Its own size may be within the bound among the partitions, and beyond it among all sizes.
+            let beyond = beyond_bound.as_ref().filter(|beyond| beyond.is_at(&point));
+            OperatingPoint { out: point.out.or(beyond.and_then(|beyond| beyond.out)), ..point }
+        };
+        let partitions = forecasts.iter().map(listed).collect();
         Some(Self {
             app: entry.app.clone(),
             unit: entry.unit.clone(),
@@ -111,7 +118,7 @@ impl Tradeoff {
             work: typical.work(),
             accuracy,
             scaling,
-            partitions: forecasts.iter().map(|forecast| OperatingPoint::of(&typical, forecast)).collect(),
+            partitions,
             best,
             beyond_bound,
             overkill: typical.overkill(),

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::offers::{Manner, Offers};
-use super::{Assessment, Bar, Copies, Forecast, Objective, Overkill, Question, Request, Verdict};
+use super::{Assessment, Bar, Copies, ENOUGH, Forecast, Objective, Overkill, Question, Request, Verdict};
 use crate::domain::record::accuracy;
 use crate::domain::tags::{Channel, Key};
 use crate::domain::text::{printable, significant};
@@ -12,6 +12,8 @@ use crate::domain::text::{printable, significant};
 const WORTH_SAYING: f64 = 0.1;
 /// A queue is much longer when it is both this many times and this many seconds longer.
 const LONGER_QUEUE: (f64, f64) = (2.0, 300.0);
+/// A few runs that are this many times quicker may only have had a smaller input.
+const ODD_SPEEDUP: f64 = 1.5;
 
 impl Question<'_> {
     /// As if no trial had been asked for before.
@@ -72,7 +74,7 @@ impl Assessment<'_> {
             return Verdict { partition: Some(there.into()), ..Verdict::default() };
         }
         // Many runs do not all go where the app has never been.
-        let placed = best.filter(|_| copies == Copies::One || !is_untried);
+        let placed = best.filter(|there| copies == Copies::One || there.runs > 0);
         lines.extend(
             placed.map(|there| format!("placed on {} instead of {current}{}", there.partition, self.reasons(there))),
         );
@@ -119,10 +121,20 @@ impl Assessment<'_> {
     /// Nobody checks a move that is made for them, so it must work as submitted, and even a run of `seconds` must fit.
     fn can_place(&self, current: &str, there: &Forecast<'_>, seconds: f64) -> bool {
         let Question { request, cluster, advice, .. } = self.question;
+        let at_home = self.here().filter(|_| self.may_be_small_input(there)).map(|here| here.seconds_range()[1]);
+        let seconds = seconds.max(at_home.unwrap_or(0.0));
         advice.are_interchangeable(current, there.partition)
+            && !self.keeps_failing_on(there.partition)
             && self.missing_gpus(there).is_none()
             && !self.newly_on_gpus(there)
             && cluster.partition(there.partition).is_some_and(|live| live.has_time_for(request, seconds))
+    }
+
+    /// Whether the app's runs on `there` are so few, and so much quicker, that they may only have been tests.
+    fn may_be_small_input(&self, there: &Forecast<'_>) -> bool {
+        there.runs < ENOUGH
+            && self.place(there).is_some_and(|place| place.unlike)
+            && self.here().is_some_and(|here| here.seconds() > there.seconds() * ODD_SPEEDUP)
     }
 
     fn can_make_trial(&self, current: &str, there: &Forecast<'_>) -> bool {
@@ -150,13 +162,18 @@ impl Assessment<'_> {
             Some(_) => ", which cannot deliver the required accuracy",
             None => "",
         };
-        format!("{unfit}: {}{}{}", comparison(self.here(), there), self.regret(there), self.queue(there))
+        format!("{unfit}: {}{}{}", comparison(self.here(), there), self.remark(there), self.queue(there))
     }
 
-    /// Continues the reasons for a move, where that takes an earlier one back.
-    pub(crate) fn regret(&self, there: &Forecast<'_>) -> String {
-        let is_worse = self.is_way_back(there) && self.unfit_here().is_none();
-        if is_worse { format!("; the move from {} has turned out worse", there.partition) } else { String::new() }
+    /// Continues the reasons for a move, where that takes an earlier one back or may rest on a smaller input.
+    pub(crate) fn remark(&self, there: &Forecast<'_>) -> String {
+        if self.is_way_back(there) && self.unfit_here().is_none() {
+            format!("; the move from {} has turned out worse", there.partition)
+        } else if self.may_be_small_input(there) {
+            ", if the input was the same".into()
+        } else {
+            String::new()
+        }
     }
 
     fn queue(&self, there: &Forecast<'_>) -> String {

@@ -188,7 +188,7 @@ pub(super) fn known_apps(lead: &str, user: &str, context: &Context<'_>) -> anyho
 
 fn reason(assessment: &Assessment<'_>, best: Option<&Forecast<'_>>, current: Option<&str>) -> String {
     match (best, current, assessment.here(), assessment.unfit_here()) {
-        (Some(best), _, here, _) => comparison(here, best) + &assessment.regret(best),
+        (Some(best), _, here, _) => comparison(here, best) + &assessment.remark(best),
         (None, Some(_), _, Some(_)) => {
             "it is not known to reach the required accuracy, but no other partition can be advised".into()
         }

@@ -66,6 +66,14 @@ fn sizes_come_from_the_measured_points() {
 }
 
 #[test]
+fn the_usual_size_is_marked_where_it_is_beyond_the_bound() {
+    let sandbox = imported(",nodes", 3, &["x,a,1000,1000,1", "x,a,300,1200,4", "x,a,290,4640,16"]);
+    let tradeoff = sandbox.json(&["tradeoff", "x"]);
+    let usual = &tradeoff["partitions"][0];
+    assert_eq!(json!([usual["size"]["nodes"], usual["out"]]), json!([4, "extra-energy"]));
+}
+
+#[test]
 fn no_size_is_picked_that_another_beats_on_both_time_and_energy() {
     let sandbox = imported(",nodes", 3, &["x,a,100,1000,1", "x,a,90,990,16"]);
     assert_eq!(sandbox.json(&["tradeoff", "x"])["best"]["size"]["nodes"], 16);
