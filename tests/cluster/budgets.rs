@@ -38,7 +38,9 @@ fn a_departments_budget_warns_then_refuses_but_never_on_old_news() {
     assert_near(number(&listed["left_kwh"]), kwh / 0.85 - kwh, 0.02);
 
     cluster.run("root", "sacctmgr -i modify user bob set AdminLevel=Operator").ok();
-    assert!(set("bob", kwh / 2.0).ok().contains("replaces 1"));
+    // Nobody counts as an operator while slurmdbd is slow to say so.
+    let lowered = wait_for("an operator's budget", || Some(set("bob", kwh / 2.0)).filter(|it| it.succeeded()));
+    assert!(lowered.ok().contains("replaces 1"));
     wait_until("the refusal", || !submit("alice", "").succeeded());
     let refused = wait_for("a real refusal", || {
         Some(cluster.run("alice", "sbatch -H -A physics --wrap true")).filter(|it| !it.succeeded())
