@@ -23,8 +23,8 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
         }
     };
     let notices = controller.budgets.notices();
-    let owner = job.uid(submit_uid);
-    let notice = notices.as_deref().and_then(|notices| job.with_names(|names| notices.for_job(names.account, owner)));
+    let uid = job.uid(submit_uid);
+    let notice = notices.as_deref().and_then(|notices| job.with_names(|names| notices.for_job(names.account, uid)));
     if let Some(spent) = notice.filter(|notice| notice.is_spent && config.budget.enforce == Enforcement::Refuse) {
         job.tell(&spent.text);
         return false;
@@ -34,7 +34,6 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
     let variable = sent.or_else(|| job.variable(Variables::Environment, Channels::VARIABLE)).unwrap_or_default();
     let channels = Channels { options, comment: Some(job.comment().into()), variable, ..Channels::default() };
     let rules = &config.tags.rules;
-    let uid = job.uid(submit_uid);
     let site = if rules.is_empty() {
         String::new()
     } else {
@@ -51,7 +50,7 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
     lines.extend(notice.map(|notice| notice.text.clone()));
     lines.extend(tags::did_you_mean(&channels, &tags));
     let environment = tags.environment();
-    let verdict = if config.advice.speaks_to(&tags) {
+    let verdict = if !refused && config.advice.speaks_to(&tags) {
         controller.advisor.review(&job.request(submit_uid, tags), &config)
     } else {
         Verdict::default()
