@@ -19,6 +19,7 @@ pub use self::publisher::{Publisher, carbon_factors};
 use crate::config::Config;
 use crate::domain::advice::{ArrayTrial, Cluster, Offers, Question, Request, Verdict};
 use crate::domain::tags::{JobNames, SiteRule, site_tags};
+use crate::domain::tuning::Choice;
 use crate::wire::{Client, WireError};
 
 /// The partitions as the service last described them.
@@ -73,6 +74,16 @@ impl Advisor {
         self.with_known(|Known { catalogue, cluster }| {
             let cluster = cluster.as_ref()?;
             Some(Question { request, catalogue, cluster, metric, advice }.verdict_after(&self.offers))
+        })
+    }
+
+    /// The job's power cap or clock. `request` names the partition that [`Advisor::review`] has placed it on, if any.
+    pub fn tune(&self, request: &Request, config: &Config) -> Choice {
+        self.with_known(|known| {
+            let usual = known.cluster.as_deref().and_then(Cluster::default_partition);
+            let named: Vec<&str> = request.partition.split(',').filter(|name| !name.is_empty()).collect();
+            let partitions = if named.is_empty() { usual.as_slice() } else { &named };
+            Some(Choice::of(request, partitions, &config.tuning))
         })
     }
 

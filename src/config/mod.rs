@@ -41,6 +41,7 @@ pub struct Config {
     pub tags: TagSettings,
     pub metric: MetricSettings,
     pub advice: AdviceSettings,
+    pub tuning: TuningSettings,
     pub budget: BudgetSettings,
     pub metrics: MetricsSettings,
     pub retention: RetentionSettings,
@@ -111,7 +112,10 @@ impl Config {
     pub(crate) fn partitions_named(&self) -> impl Iterator<Item = &str> {
         let modules = self.document.get("metric").and_then(|metric| metric.get("partition")?.as_table());
         let advised = self.advice.exclude.iter().chain(self.advice.interchangeable.iter().flatten());
-        advised.chain(modules.into_iter().flat_map(toml::Table::keys)).map(String::as_str)
+        advised
+            .chain(modules.into_iter().flat_map(toml::Table::keys))
+            .chain(self.tuning.partition.keys())
+            .map(String::as_str)
     }
 
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {

@@ -10,6 +10,7 @@ use super::metric::Score;
 use super::model::{Alone, Estimated};
 use super::tags::Tags;
 use super::time::{HalfHour, Interval, Timestamp};
+use super::tuning::Tuned;
 use super::utilisation::Utilisation;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -50,6 +51,12 @@ pub struct Job {
     /// Its run time on each node, times its part of the node's cores.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_seconds: Option<f64>,
+    /// None for a job that ran on the hardware as it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tuned: Option<Tuned>,
+    /// Where it would have run, had `part:auto` not placed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_from: Option<String>,
 }
 
 impl Job {

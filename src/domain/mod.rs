@@ -28,6 +28,7 @@ pub mod settlement;
 pub mod tags;
 pub mod text;
 pub mod time;
+pub mod tuning;
 pub mod utilisation;
 pub mod waste;
 pub mod workflow;

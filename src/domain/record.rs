@@ -29,6 +29,7 @@ pub fn line(job: &Job) -> Option<String> {
         ("gpu-model", energy.and_then(JobEnergy::modelled_gpu_joules).map(|j| format!("{j:.0}"))),
         ("cryo", energy.map(|energy| energy.cryogenic_joules).filter(|&j| j > 0.0).map(|j| format!("{j:.0}"))),
         ("acc", job.tags.acc.map(accuracy)),
+        ("tune", job.tuned.map(|tuned| tuned.to_string())),
         ("tries", (job.tries > 1).then(|| job.tries.to_string())),
         ("note", (!notes.is_empty()).then(|| notes.join(","))),
     ];

@@ -122,6 +122,10 @@ impl<'a> Submission<'a> {
                 (false, true) if job.begin_time == 0 && job.deadline == 0 => Copies::of_array(&self.text(Field::Array)),
                 _ => Copies::Inseparable,
             },
+            sets_own_clock: [job.cpu_freq_min, job.cpu_freq_max, job.cpu_freq_gov]
+                .iter()
+                .any(|asked| ![0, sys::NO_VAL].contains(asked))
+                || !job.tres_freq.is_null(),
             is_test: self.is_test(),
         }
     }

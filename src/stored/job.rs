@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::estimate::{Alone, Estimated};
 use super::quantities::{Boundary, Rule};
 use super::sparse::sparse_record;
+use super::tuning::{Tuned, Wish};
 use super::{Form, choice, job_v1};
 use crate::domain::{energy, gpu_use, job, metric, tags, utilisation};
 
@@ -53,6 +54,8 @@ sparse_record! {
         "u" => utilisation: Option<Utilisation>,
         "w" => node_list: String,
         "x" => node_seconds: Option<f64>,
+        "y" => tuned: Option<Tuned>,
+        "z" => moved_from: Option<String>,
     }
 
     Utilisation = utilisation::Utilisation {
@@ -115,6 +118,7 @@ sparse_record! {
         "o" => bad: Vec<BadTag>,
         "p" => incomplete: bool,
         "q" => project: Option<String>,
+        "r" => tune: Option<Wish>,
     }
 
     Work = tags::Work {
@@ -226,6 +230,7 @@ choice! {
         "q-depth" => QDepth,
         "q-qubits" => QQubits,
         "project" => Project,
+        "tune" => Tune,
     }
 
     Channel = tags::Channel {

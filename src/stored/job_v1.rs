@@ -42,7 +42,7 @@ by_position! {
         comment: String, outcome: Outcome, start: Option<i64>, end: Option<i64>, seconds: f64,
         queued_seconds: Option<f64>, tries: u32, nodes: u32, cores: u32, gpus: u32, energy: Option<JobEnergy>,
         tags: Tags, score: Option<Score>,
-    } + { utilisation: None, node_list: String::new(), node_seconds: None }
+    } + { utilisation: None, node_list: String::new(), node_seconds: None, tuned: None, moved_from: None }
     JobEnergy = job::JobEnergy {
         joules: Joules, boundary: Boundary, rule: Rule, partial: bool, maybe_shared: bool, cryogenic_joules: f64,
         by_half_hour: BTreeMap<i64, f64>,
@@ -54,7 +54,7 @@ by_position! {
         latency_seconds: Option<f64>, auto_partition: bool, advice_off: bool, edge_beta: Option<f64>,
         q_fidelity: Option<f64>, q_t1_seconds: Option<f64>, q_depth: Option<f64>, q_qubits: Option<f64>,
         channels: BTreeMap<Key, Channel>, bad: Vec<BadTag>,
-    } + { incomplete: false, project: None }
+    } + { incomplete: false, project: None, tune: None }
     Work = tags::Work { amount: f64, unit: String }
     BadTag = tags::BadTag { key: Key, value: String, problem: String }
 

@@ -19,6 +19,7 @@ pub mod message;
 pub mod packed;
 pub mod quantities;
 mod sparse;
+pub mod tuning;
 pub mod unknown;
 
 use std::marker::PhantomData;

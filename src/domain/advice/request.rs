@@ -38,6 +38,8 @@ pub struct Request {
     /// Needs of its nodes something that a [`super::NodeShape`] does not show.
     pub unchecked_needs: bool,
     pub copies: Copies,
+    /// `--cpu-freq` or `--gpu-freq`.
+    pub sets_own_clock: bool,
     /// `--test-only`.
     pub is_test: bool,
 }

@@ -21,10 +21,11 @@ pub enum Key {
     QDepth,
     QQubits,
     Project,
+    Tune,
 }
 
 impl Key {
-    pub(super) const COUNT: usize = 14;
+    pub(super) const COUNT: usize = 15;
     pub(super) const NAMED: [(&'static str, Self); Self::COUNT] = [
         ("ra", Self::Ra),
         ("cf", Self::Cf),
@@ -40,6 +41,7 @@ impl Key {
         ("q-depth", Self::QDepth),
         ("q-qubits", Self::QQubits),
         ("project", Self::Project),
+        ("tune", Self::Tune),
     ];
 
     pub(super) fn named(word: &str) -> Option<Self> {

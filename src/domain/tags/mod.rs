@@ -18,6 +18,7 @@ pub(crate) use self::near_miss::did_you_mean;
 pub use self::rules::{JobNames, SiteRule, SiteTags, site_tags};
 pub use self::value::{Work, app_name};
 use super::text::{decimal, printable};
+use super::tuning::{BadSetting, Wish};
 
 /// Per channel. Slurm itself refuses a comment of more than 1,024 bytes.
 pub const MAX_TAG_BYTES: usize = 4096;
@@ -91,6 +92,8 @@ pub struct Tags {
     pub q_qubits: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tune: Option<Wish>,
     /// The channel that won each key, bad values included.
     pub channels: BTreeMap<Key, Channel>,
     pub bad: Vec<BadTag>,
@@ -183,9 +186,9 @@ impl Tags {
     /// Sets the keys that no stronger channel has. Within a channel the last word wins.
     fn fill(&mut self, text: &str, channel: Channel) {
         let last = words::last(text);
-        // Comments belong to other tools too, so only these three keys claim one.
-        let is_ours =
-            channel != Channel::Comment || [Key::Ra, Key::Cf, Key::App].iter().any(|&key| last[key as usize].is_some());
+        // Comments belong to other tools too, so only these four keys claim one.
+        let is_ours = channel != Channel::Comment
+            || [Key::Ra, Key::Cf, Key::App, Key::Tune].iter().any(|&key| last[key as usize].is_some());
         for &(key, value) in last.iter().flatten() {
             let allowed = if channel == Channel::Reported { key.is_result() } else { is_ours || key == Key::Project };
             if !allowed || self.channels.contains_key(&key) {
@@ -211,6 +214,7 @@ impl Tags {
             Key::Latency => self.latency_seconds = Some(value::seconds(text)?),
             Key::Part => self.auto_partition = value::switch(text, "auto", "off")?,
             Key::Advice => self.advice_off = value::switch(text, "off", "on")?,
+            Key::Tune => self.tune = Some(text.parse().map_err(|bad: BadSetting| bad.to_string())?),
             Key::EdgeBeta => self.edge_beta = Some(value::non_negative(text)?),
             Key::QFidelity => self.q_fidelity = Some(value::required_fraction(text)?),
             Key::QT1 => self.q_t1_seconds = Some(value::seconds(text)?),

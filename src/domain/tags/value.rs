@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::Key;
+use crate::domain::tuning::Setting;
 
 const MAX_NAME_BYTES: usize = 128;
 const MAX_UNIT_BYTES: usize = 16;
@@ -81,6 +82,7 @@ pub(super) fn is_known_unit(key: Key, unit: &str) -> bool {
         Key::Ra | Key::Acc | Key::QFidelity => unit == "%",
         Key::Work => factor(&MEGABYTES, unit).is_some(),
         Key::Latency | Key::QT1 => factor(&SECONDS, unit).is_some(),
+        Key::Tune => Setting::UNITS.iter().any(|known| known.eq_ignore_ascii_case(unit)),
         _ => false,
     }
 }

@@ -1,0 +1,45 @@
+//! Forms of power caps and clocks.
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::{Form, choice};
+use crate::domain::tuning;
+
+/// Its text, such as `250W`, which is checked as it is read.
+#[derive(Default, Deserialize)]
+pub struct Wish(tuning::Wish);
+
+impl Form<tuning::Wish> for Wish {
+    fn write<S: Serializer>(live: &tuning::Wish, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(live)
+    }
+
+    fn live(self) -> tuning::Wish {
+        self.0
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Tuned {
+    asked: tuning::Setting,
+    #[serde(default)]
+    in_force: Option<tuning::Setting>,
+}
+
+impl Form<tuning::Tuned> for Tuned {
+    fn write<S: Serializer>(&tuning::Tuned { asked, in_force }: &tuning::Tuned, to: S) -> Result<S::Ok, S::Error> {
+        Self { asked, in_force }.serialize(to)
+    }
+
+    fn live(self) -> tuning::Tuned {
+        tuning::Tuned { asked: self.asked, in_force: self.in_force }
+    }
+}
+
+choice! {
+    Knob = tuning::Knob {
+        "gpu-watts" => GpuWatts,
+        "gpu-mhz" => GpuMhz,
+        "cpu-mhz" => CpuMhz,
+    }
+}
