@@ -128,7 +128,8 @@ impl Store {
         let history = score.and_then(|score| score.history.as_ref());
         let is_booked =
             |energy: &&JobEnergy| job.origin == Origin::Service && (energy.rule != Rule::Slurm || energy.in_ledgers);
-        let into = " INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let into = " INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,
+            ?, ?, ?)";
         let mut figures = self.db.prepare_cached(&[verb, into].concat())?;
         figures.execute(params![
             key.map(|key| key.0),
@@ -161,6 +162,9 @@ impl Store {
             job.tags.project,
             Some(&job.node_list).filter(|list| !list.is_empty()),
             job.node_seconds,
+            job.tuned.map(|tuned| tuned.asked.to_string()),
+            job.tuned.map(|tuned| tuned.to_string()),
+            job.moved_from,
         ])?;
         Ok(JobKey(self.db.last_insert_rowid()))
     }

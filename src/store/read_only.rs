@@ -65,7 +65,8 @@ impl Access {
 const VERSION_1_AS_TODAY: &str = "
     PRAGMA temp_store = MEMORY;
     CREATE TEMP VIEW jobs AS SELECT *, 0.0 AS idle_cores_j, 0.0 AS idle_gpus_j, NULL AS project,
-        NULL AS node_list, NULL AS node_seconds FROM main.jobs;
+        NULL AS node_list, NULL AS node_seconds, NULL AS tune_asked, NULL AS tune, NULL AS moved_from FROM main.jobs;
+    CREATE TEMP TABLE tuned_evidence AS SELECT * FROM evidence WHERE 0;
     CREATE TEMP TABLE job_parts (key, node, job_j);
     CREATE TEMP TABLE account_parents (account, since, parent);
     CREATE TEMP TABLE budgets (account, since, until, kwh, co2e_kg, contact);

@@ -3,7 +3,12 @@ ALTER TABLE jobs ADD COLUMN idle_gpus_j  REAL NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN project      TEXT;
 ALTER TABLE jobs ADD COLUMN node_list    TEXT;
 ALTER TABLE jobs ADD COLUMN node_seconds REAL;
+ALTER TABLE jobs ADD COLUMN tune_asked   TEXT; -- one of the site's list, such as 250W; NULL on untouched hardware
+ALTER TABLE jobs ADD COLUMN tune         TEXT; -- as it was in force, or `mixed`
+ALTER TABLE jobs ADD COLUMN moved_from   TEXT; -- the partition that `part:auto` took it from
 CREATE INDEX jobs_by_user ON jobs (user, end);
+CREATE INDEX jobs_tuned ON jobs (app, owner, partition, end) WHERE tune IS NOT NULL;
+CREATE INDEX jobs_moved ON jobs (end) WHERE moved_from IS NOT NULL;
 
 ALTER TABLE job_totals ADD COLUMN failed_j     REAL NOT NULL DEFAULT 0;
 ALTER TABLE job_totals ADD COLUMN idle_cores_j REAL NOT NULL DEFAULT 0;
@@ -49,6 +54,28 @@ CREATE TABLE job_parts (
     rule     TEXT,
     PRIMARY KEY (key, node)
 ) STRICT, WITHOUT ROWID;
+
+-- As `evidence`, for the runs that had a setting throughout. Advice on partitions never sees them.
+CREATE TABLE tuned_evidence (
+    key       INTEGER PRIMARY KEY,  -- of jobs
+    history   INTEGER NOT NULL,
+    partition TEXT NOT NULL,
+    end       INTEGER,
+    boundary  TEXT NOT NULL,
+    user      TEXT NOT NULL,
+    array     INTEGER,
+    work      REAL,
+    seconds   REAL NOT NULL,
+    energy_j  REAL NOT NULL,
+    gpus      INTEGER NOT NULL,
+    cores     INTEGER NOT NULL,
+    nodes     INTEGER NOT NULL,
+    accuracy  REAL,
+    ra        REAL,
+    latency   REAL
+) STRICT;
+CREATE INDEX tuned_evidence_by_place ON tuned_evidence (history, partition, end);
+CREATE INDEX tuned_evidence_by_array ON tuned_evidence (history, partition, array) WHERE array IS NOT NULL;
 
 -- A user's failed runs of an app, until a later one completes on the same partition.
 CREATE TABLE failures (
@@ -128,7 +155,9 @@ CREATE VIEW job_records AS SELECT
     (jobs.marks & 1) * (jobs.metered_j + jobs.inferred_j + jobs.assigned_j)
         + jobs.overkill_j + jobs.idle_cores_j + jobs.idle_gpus_j AS wasted_j,
     jobs.node_list,
-    jobs.node_seconds
+    jobs.node_seconds,
+    jobs.tune,
+    jobs.moved_from
 FROM jobs LEFT JOIN job_labels AS labels USING (key);
 
 CREATE VIEW job_nodes AS SELECT
