@@ -309,7 +309,7 @@ fn the_manuals_commands_run() {
         .flat_map(|page| page.lines())
         .filter(|line| !line.contains("show 42"))
         .filter_map(|line| line.strip_prefix("$ sratio "));
-    let lines: Vec<_> = lines.map(|line| line.trim_start_matches("--db trial.db ")).collect();
+    let lines: Vec<_> = lines.map(|line| line.trim_start_matches("--db preview.db ")).collect();
     for line in &lines {
         let quoted = line.split('\'').enumerate();
         let words = quoted
