@@ -4,6 +4,8 @@
 
 #[path = "advice_quality/closed_loop.rs"]
 mod closed_loop;
+#[path = "common/dice.rs"]
+mod dice;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;

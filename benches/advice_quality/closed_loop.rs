@@ -1,7 +1,6 @@
 //! A user has three runs at home, and then follows the advice and its trials. It asks the advisor in this process.
 
 use std::collections::BTreeMap;
-use std::f64::consts::TAU;
 
 use slurm_ratio::config::Config;
 use slurm_ratio::domain::advice::{Catalogue, Cluster, Digest, Entry, Evidence, NodeShape, Objective, Owner};
@@ -9,6 +8,7 @@ use slurm_ratio::domain::advice::{Partition, Question, Request, Run};
 use slurm_ratio::domain::median::median;
 use slurm_ratio::domain::time::Timestamp;
 
+use super::dice::Dice;
 use super::{Row, holds, percent};
 
 const AT_HOME: usize = 3;
@@ -157,20 +157,5 @@ impl App {
 
     fn entry(&self, id: u32, evidence: &Evidence) -> Entry {
         Entry { id, owner: Owner::Site, app: self.name.clone(), unit: "run".into(), digest: Digest::of(evidence) }
-    }
-}
-
-/// The same throws on every run.
-struct Dice(u64);
-
-impl Dice {
-    fn uniform(&mut self) -> f64 {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        ((self.0 >> 11) as f64 + 0.5) / (1_u64 << 53) as f64
-    }
-
-    /// Its logarithm is normal.
-    fn factor(&mut self, spread: f64) -> f64 {
-        (spread * (-2.0 * self.uniform().ln()).sqrt() * (TAU * self.uniform()).cos()).exp()
     }
 }

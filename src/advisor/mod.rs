@@ -17,9 +17,9 @@ pub(crate) use self::feed::{Ask, Feed};
 use self::follower::{Follower, Known, Source};
 pub use self::publisher::{Publisher, carbon_factors};
 use crate::config::Config;
-use crate::domain::advice::{ArrayTrial, Cluster, Offers, Question, Request, Verdict};
+use crate::domain::advice::{ArrayTrial, Catalogue, Cluster, Offers, Question, Request, Verdict};
 use crate::domain::tags::{JobNames, SiteRule, site_tags};
-use crate::domain::tuning::Choice;
+use crate::domain::tuning::{Choice, Turns};
 use crate::wire::{Client, WireError};
 
 /// The partitions as the service last described them.
@@ -36,6 +36,8 @@ pub struct Advisor {
     follower: Mutex<Follower>,
     files: Mutex<Feed>,
     offers: Offers,
+    turns: Turns,
+    nothing: Catalogue,
     /// For the service, with the next fetch.
     trials: Mutex<Vec<ArrayTrial>>,
 }
@@ -79,11 +81,11 @@ impl Advisor {
 
     /// The job's power cap or clock. `request` names the partition that [`Advisor::review`] has placed it on, if any.
     pub fn tune(&self, request: &Request, config: &Config) -> Choice {
-        self.with_known(|known| {
-            let usual = known.cluster.as_deref().and_then(Cluster::default_partition);
-            let named: Vec<&str> = request.partition.split(',').filter(|name| !name.is_empty()).collect();
-            let partitions = if named.is_empty() { usual.as_slice() } else { &named };
-            Some(Choice::of(request, partitions, &config.tuning))
+        let (metric, advice, unknown) = (&config.metric, &config.advice, Cluster::default());
+        self.with_known(|Known { catalogue, cluster }| {
+            // Without the service nothing is learned and no usual time limit is known, but a fixed setting still holds.
+            let (catalogue, cluster) = cluster.as_deref().map_or((&self.nothing, &unknown), |known| (catalogue, known));
+            Some(Choice::of(Question { request, catalogue, cluster, metric, advice }, &config.tuning, &self.turns))
         })
     }
 

@@ -12,6 +12,7 @@ use crate::clock;
 use crate::config::Config;
 use crate::domain::advice::{Cluster, Defaults, Partition};
 use crate::domain::time::Interval;
+use crate::domain::tuning::Knob;
 use crate::store::Store;
 
 /// Unchanged partitions are written again this often, to show that the service is alive.
@@ -22,6 +23,8 @@ pub struct Publisher {
     state_dir: PathBuf,
     /// With the revision of the histories that it holds. None after a failure, so that it is written anew.
     journal: Option<(JournalWriter, i64)>,
+    /// The partitions that its entries have studies for.
+    knobs: Vec<(String, Knob)>,
     cluster: Cluster,
     cluster_written: Option<Instant>,
     pub(super) owners: Owners,
@@ -32,6 +35,7 @@ impl Publisher {
         Self {
             state_dir: state_dir.into(),
             journal: None,
+            knobs: Vec::new(),
             cluster: Cluster::default(),
             cluster_written: None,
             owners: Owners::default(),
@@ -65,6 +69,10 @@ impl Publisher {
     }
 
     fn publish_histories(&mut self, store: &Store, config: &Config) -> anyhow::Result<()> {
+        let knobs: Vec<_> = config.tuning.partition.iter().map(|(name, tuning)| (name.clone(), tuning.knob)).collect();
+        if self.knobs != knobs {
+            (self.journal, self.knobs) = (None, knobs);
+        }
         let (mut journal, published) = match self.journal.take().filter(|(journal, _)| journal.is_intact()) {
             Some(kept) => kept,
             None => (JournalWriter::create(&self.state_dir)?, 0),
@@ -79,7 +87,7 @@ impl Publisher {
             }
             for stored in histories {
                 if let Some(owner) = self.owners.named(&stored.history.owner) {
-                    journal.add(&store.catalogue_entry(&stored, owner, &config.metric)?)?;
+                    journal.add(&store.catalogue_entry(&stored, owner, config)?)?;
                 }
             }
             anyhow::Ok(store.history_revision()?)

@@ -80,7 +80,7 @@ impl Args {
 
 fn readable(advice: &Advice) -> String {
     let (Some(app), Some(work), Some(unit)) = (&advice.app, advice.work, &advice.unit) else {
-        return printable(&format!("No advice: {}.", advice.reason));
+        return printable(&format!("No advice: {}.", advice.reason)) + &tuning(advice);
     };
     let ra = advice.ra.map(|ra| format!(" at ra {}", accuracy(ra))).unwrap_or_default();
     let mut text = printable(&format!("{app}: {} {unit}{ra}, objective {}", significant(work), advice.objective));
@@ -122,7 +122,11 @@ fn readable(advice: &Advice) -> String {
     if let Some(overkill) = advice.overkill {
         let _ = write!(text, "\nOverkill: {overkill}.");
     }
-    text
+    text + &tuning(advice)
+}
+
+fn tuning(advice: &Advice) -> String {
+    advice.tune_reason.as_ref().map(|reason| format!("\nTuning: {}.", printable(reason))).unwrap_or_default()
 }
 
 /// What the move changes if the nodes that it leaves stay on.

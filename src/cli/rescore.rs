@@ -57,6 +57,7 @@ fn name_reference(store: &Store, label: &str, app: Option<&str>, site: &MetricSe
         score.is_good(),
         "job {label} is no good run: a reference must be completed, meet its RA, and have whole energy and no bad tag"
     );
+    ensure!(job.tuned.is_none(), "job {label} was tuned: a reference must have run on the hardware as it is");
     let history = score.history.with_context(|| format!("job {label} has no app: its name is generic"))?;
     ensure!(app.is_none_or(|app| app == history.app), "job {label} belongs to the app {:?}", history.app);
     ensure!(

@@ -29,7 +29,7 @@ impl Standing {
             return Updated { reference: self.reference, has_changed: false };
         }
         let named = self.reference.as_ref().is_some_and(|earlier| earlier.named);
-        let is_good = job.score.as_ref().is_some_and(Score::is_good);
+        let is_good = job.tuned.is_none() && job.score.as_ref().is_some_and(Score::is_good);
         let reference = is_good.then(|| Reference { named, ..Reference::of(job) });
         Updated { has_changed: reference != self.reference, reference }
     }

@@ -13,11 +13,12 @@ use crate::domain::energy::{Boundary, Sourced};
 use crate::domain::job::{Job, JobEnergy, Origin};
 use crate::domain::tags::{Channel, Key, Tags, Work};
 use crate::domain::time::Timestamp;
+use crate::domain::tuning::Tuned;
 use crate::store::Store;
 use crate::stored::{self, record};
 use crate::table::{Column, Input, InputError, Row, Table};
 
-const COLUMNS: [Column; 14] = [
+const COLUMNS: [Column; 15] = [
     Column::required("app"),
     Column::required("partition"),
     Column::required("elapsed_s").unit("s"),
@@ -32,6 +33,7 @@ const COLUMNS: [Column; 14] = [
     Column::optional("account"),
     Column::optional("end"),
     Column::optional("box").or(&["boundary"]),
+    Column::optional("tune"),
 ];
 /// 100 MW for five years.
 const MAX_JOULES: f64 = 1e8 * MAX_SECONDS;
@@ -86,15 +88,15 @@ pub fn import(input: Input, import: &Import<'_>, store: &Store, summary: &mut Su
     let max_watts = import.config.highest_node_watts();
     let mut may_span_nodes = 0;
     while let Some(row) = table.next_row().transpose() {
-        match row.and_then(|row| Run::read(&row, &zone)) {
-            Ok(run) => {
+        match row.and_then(|row| Ok((Run::read(&row, &zone)?, tuned(&row)?))) {
+            Ok((run, tuned)) => {
                 let is_too_high = run.joules > most_joules(run.nodes.max(1), run.seconds, max_watts);
                 // Without a count of nodes, only a ceiling that the site has stated is held against a run.
                 if is_too_high && (run.nodes > 0 || max_watts.is_some()) {
                     summary.impossible_energy += 1;
                 } else {
                     may_span_nodes += u64::from(is_too_high);
-                    order.push((run.end, spool.push(&run)?));
+                    order.push((run.end, spool.push(&(run, tuned))?));
                 }
             }
             Err(error) => import.note_bad(error, summary)?,
@@ -116,11 +118,11 @@ pub fn import(input: Input, import: &Import<'_>, store: &Store, summary: &mut Su
         let mut copies = HashMap::<_, u32>::new();
         for (done, &(_, number)) in order.iter().enumerate() {
             (import.progress)(done, order.len());
-            let run = spool.get(number)?;
-            let fingerprint = run.fingerprint()?;
+            let (run, tuned) = spool.get(number)?;
+            let fingerprint = run.fingerprint(tuned)?;
             let copy = *copies.entry(fingerprint).and_modify(|copies| *copies += 1).or_default();
             if store.claim_run(&fingerprint, copy)? {
-                scoring.save(&mut run.into_job())?;
+                scoring.save(&mut Job { tuned, ..run.into_job() })?;
                 summary.added += 1;
             } else {
                 summary.already_stored += 1;
@@ -128,6 +130,16 @@ pub fn import(input: Input, import: &Import<'_>, store: &Store, summary: &mut Su
         }
         Ok(scoring.finish()?)
     })
+}
+
+/// An empty cell and `off` are the hardware's own setting.
+fn tuned(row: &Row<'_>) -> Result<Option<Tuned>, InputError> {
+    match row.value("tune").filter(|text| !text.eq_ignore_ascii_case("off")).map(Tuned::of_word) {
+        Some(None) => {
+            Err(row.bad("tune", "must be the setting that the run had, such as 250W or 2000MHz, or else empty or off"))
+        }
+        tuned => Ok(tuned.flatten()),
+    }
 }
 
 impl Run {
@@ -175,8 +187,10 @@ impl Run {
     }
 
     /// Of the values, not of how they were written.
-    fn fingerprint(&self) -> serde_json::Result<[u8; 16]> {
-        let digest = digest::digest(&digest::SHA256, stored::to_json::<Fingerprinted, _>(self)?.as_bytes());
+    fn fingerprint(&self, tuned: Option<Tuned>) -> serde_json::Result<[u8; 16]> {
+        let setting = tuned.map(|tuned| tuned.to_string()).unwrap_or_default();
+        let digest =
+            digest::digest(&digest::SHA256, (stored::to_json::<Fingerprinted, _>(self)? + &setting).as_bytes());
         Ok(digest.as_ref().first_chunk().copied().unwrap_or_default())
     }
 

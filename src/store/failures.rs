@@ -26,7 +26,8 @@ impl Store {
                 if !any.exists([app, &job.user])? {
                     return Ok(());
                 }
-                let sql = "DELETE FROM failures WHERE app = ? AND user = ? AND partition = ? AND (end, key) < (?, ?)";
+                let sql =
+                    "DELETE FROM failures WHERE app = ? AND user = ? AND partition IN (?, '') AND (end, key) < (?, ?)";
                 self.db.prepare_cached(sql)?.execute(params![app, job.user, job.partition, end.0, key.0])?;
             }
             Outcome::Failed | Outcome::TimedOut => {
@@ -36,7 +37,8 @@ impl Store {
                     key.0,
                     app,
                     job.user,
-                    job.partition,
+                    // A tuned run counts against its setting, and not against its partition.
+                    if job.tuned.is_some() { "" } else { &job.partition },
                     end.0,
                     job.seconds,
                     energy.map(|energy| energy.joules.total()),

@@ -4,6 +4,7 @@ use rusqlite::{OptionalExtension, Params, Row, params};
 
 use super::scoring::decode;
 use super::{JobKey, Result, Store};
+use crate::config::Config;
 use crate::domain::advice::{Digest, Entry, Evidence, MAX_ARRAY_TASKS, MAX_RUNS, Owner, Run, Runs};
 use crate::domain::energy::Boundary;
 use crate::domain::median::median;
@@ -113,9 +114,15 @@ impl Store {
         self.newest_evidence(stored, site, MAX_RUNS)
     }
 
-    pub fn catalogue_entry(&self, stored: &StoredHistory, owner: Owner, site: &MetricSettings) -> Result<Entry> {
+    pub fn catalogue_entry(&self, stored: &StoredHistory, owner: Owner, config: &Config) -> Result<Entry> {
         let History { app, unit, .. } = stored.history.clone();
-        let mut digest = Digest::of(&self.evidence(stored, site)?);
+        let evidence = self.evidence(stored, &config.metric)?;
+        let mut digest = Digest::of(&evidence);
+        for (partition, tuning) in &config.tuning.partition {
+            if evidence.partitions.contains_key(partition) {
+                digest.studies.extend(self.studies(stored, partition, Some(tuning.knob))?);
+            }
+        }
         digest.failures = self.failures(&stored.history)?.map(Box::new);
         Ok(Entry { id: stored.id, owner, app, unit, digest })
     }
@@ -161,16 +168,24 @@ impl Store {
         Ok(self.db.prepare_cached(&sql)?.insert([owner, app, unit])? as u32)
     }
 
-    pub(super) fn add_evidence(&self, key: JobKey, history: u32, partition: &str, run: &Run) -> Result<()> {
+    /// `table` is `evidence` or `tuned_evidence`.
+    pub(super) fn add_evidence(
+        &self,
+        table: &str,
+        key: JobKey,
+        history: u32,
+        partition: &str,
+        run: &Run,
+    ) -> Result<()> {
         if let Some(array) = run.array {
-            let sql = "SELECT count(*) FROM evidence WHERE history = ?1 AND partition = ?2 AND array = ?3";
+            let sql = &format!("SELECT count(*) FROM {table} WHERE history = ?1 AND partition = ?2 AND array = ?3");
             let tasks: u32 =
                 self.db.prepare_cached(sql)?.query_row(params![history, partition, array], |row| row.get(0))?;
             if tasks >= MAX_ARRAY_TASKS {
                 return Ok(());
             }
         }
-        let sql = "INSERT INTO evidence VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let sql = &["INSERT INTO ", table, " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"].concat();
         self.db.prepare_cached(sql)?.execute(params![
             key.0,
             history,
@@ -194,8 +209,19 @@ impl Store {
 
     pub(super) fn forget_evidence(&self, key: JobKey) -> Result<()> {
         self.forget_failure(key)?;
-        let mut delete = self.db.prepare_cached("DELETE FROM evidence WHERE key = ?1 RETURNING history")?;
-        delete.query_row([key.0], |row| row.get(0)).optional()?.map_or(Ok(()), |id| self.mark_changed(id))
+        for table in ["evidence", "tuned_evidence"] {
+            let mut delete =
+                self.db.prepare_cached(&["DELETE FROM ", table, " WHERE key = ?1 RETURNING history"].concat())?;
+            delete.query_row([key.0], |row| row.get(0)).optional()?.map_or(Ok(()), |id| self.mark_changed(id))?;
+        }
+        Ok(())
+    }
+
+    /// Marks the app as changed in every unit of work.
+    pub(super) fn touch_app(&self, History { owner, app, .. }: &History) -> Result<()> {
+        self.histories_where("app = ?1 AND owner = ?2", [app, owner])?
+            .iter()
+            .try_for_each(|it| self.mark_changed(it.id))
     }
 
     fn mark_changed(&self, history: u32) -> Result<()> {
@@ -219,7 +245,7 @@ fn stored_history(row: &Row<'_>) -> rusqlite::Result<StoredHistory> {
     Ok(StoredHistory { id: row.get(0)?, history })
 }
 
-fn keyed_run(row: &Row<'_>) -> rusqlite::Result<(i64, Run)> {
+pub(super) fn keyed_run(row: &Row<'_>) -> rusqlite::Result<(i64, Run)> {
     let run = Run {
         end: row.get::<_, Option<i64>>(1)?.map(Timestamp),
         boundary: row.get::<_, String>(2)?.try_into().unwrap_or_default(),

@@ -23,6 +23,7 @@ mod scan;
 mod schema;
 mod scoring;
 mod tasks;
+mod tuning;
 mod upgrade;
 mod usage;
 mod views;

@@ -205,6 +205,9 @@ impl Scoring<'_> {
 
         let key = store.put_job(earlier, job)?;
         store.note_ending(key, job, &history.app)?;
+        if job.tuned.is_some() && job.outcome.is_unfinished() {
+            store.touch_app(&history)?;
+        }
         if app.has_changed || first.has_changed {
             self.met.remove(&history);
         }
@@ -216,12 +219,20 @@ impl Scoring<'_> {
             fix.execute(params![id, job.partition, encode(first.reference.as_ref())?, key.0])?;
         }
         if let Some(run) = Run::of(job) {
-            // A place that has a reference is there already.
-            if first.reference.is_none() {
-                let sql = "INSERT OR IGNORE INTO places (history, partition) VALUES (?, ?)";
-                store.db.prepare_cached(sql)?.execute(params![id, job.partition])?;
+            match job.tuned {
+                None => {
+                    // A place that has a reference is there already.
+                    if first.reference.is_none() {
+                        let sql = "INSERT OR IGNORE INTO places (history, partition) VALUES (?, ?)";
+                        store.db.prepare_cached(sql)?.execute(params![id, job.partition])?;
+                    }
+                    store.add_evidence("evidence", key, id, &job.partition, &run)?;
+                }
+                Some(tuned) if tuned.in_force.is_some() => {
+                    store.add_evidence("tuned_evidence", key, id, &job.partition, &run)?;
+                }
+                Some(_) => {}
             }
-            store.add_evidence(key, id, &job.partition, &run)?;
             if run.overshot() {
                 self.overshot.entry(id).or_insert_with(|| (history, Vec::new())).1.push(key);
             }

@@ -19,6 +19,8 @@ pub(super) const MAYBE_SHARED: i64 = 4;
 /// Metered on whole nodes, so that other jobs can be estimated from it.
 pub(super) const SAMPLE: i64 = 8;
 const CALIBRATED: i64 = 16;
+/// The job had its nodes to itself.
+pub(super) const ALONE: i64 = 32;
 
 pub(super) fn marks(job: &Job) -> i64 {
     let (partial, maybe_shared) =
@@ -26,8 +28,10 @@ pub(super) fn marks(job: &Job) -> i64 {
     let failed = job.outcome.is_unfinished();
     let (is_sample, calibrated) =
         (Sample::of(job).is_some(), job.energy.as_ref().and_then(JobEnergy::fitted).is_some());
+    let is_alone = job.energy.as_ref().and_then(|energy| energy.alone).is_some_and(|alone| !alone.presumed);
     [(FAILED, failed), (PARTIAL, partial), (MAYBE_SHARED, maybe_shared), (SAMPLE, is_sample), (CALIBRATED, calibrated)]
         .into_iter()
+        .chain([(ALONE, is_alone)])
         .filter_map(|(mark, is_set)| is_set.then_some(mark))
         .sum()
 }

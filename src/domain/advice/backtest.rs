@@ -139,7 +139,7 @@ impl<'a> Backtest<'a> {
 
     /// Jobs come in the order of their ends, the undated ones first.
     pub fn add(&mut self, job: &Job) {
-        let Some((run, score)) = Run::of(job).zip(job.score.as_ref()) else { return };
+        let Some((run, score)) = Run::of(job).filter(|_| job.tuned.is_none()).zip(job.score.as_ref()) else { return };
         let Some(history) = &score.history else { return };
         let history = *self.numbers.entry(history.clone()).or_insert_with(|| {
             self.histories.push((history.clone(), Vec::new()));

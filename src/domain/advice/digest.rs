@@ -10,6 +10,7 @@ use super::stats::{RECENT, compact};
 use super::{ENOUGH, Failures, Run};
 use crate::domain::median::middles;
 use crate::domain::metric::{Reference, Size};
+use crate::domain::tuning::Study;
 
 /// Only an app's newest runs on a partition are learned from.
 pub const MAX_RUNS: usize = 1024;
@@ -40,6 +41,8 @@ pub struct Digest {
     pub(super) places: Vec<Place>,
     /// Only in a user's own history in the default unit, since a job that fails seldom gets to report its work.
     pub(crate) failures: Option<Box<Failures>>,
+    /// Only for the partitions where the site lists settings.
+    pub studies: Vec<Study>,
 }
 
 /// The part of a [`Reference`] that a predicted `a` needs.
@@ -83,7 +86,7 @@ impl Digest {
         }
         let reference = evidence.reference.as_ref();
         let is_named = reference.is_some_and(|reference| reference.named);
-        Self { latest: evidence.latest, reference: reference.map(Pace::from), is_named, places, failures: None }
+        Self { latest: evidence.latest, reference: reference.map(Pace::from), is_named, places, ..Self::default() }
     }
 
     /// What `run` spent on accuracy beyond its RA, by the curve of its own partition or else of the best known one.
@@ -120,7 +123,7 @@ impl Runs {
     }
 }
 
-fn keep_one_task_an_array(runs: &mut Vec<&Run>) {
+pub fn keep_one_task_an_array(runs: &mut Vec<&Run>) {
     let mut arrays: BTreeMap<u32, Vec<(f64, usize)>> = BTreeMap::new();
     for (index, run) in runs.iter().enumerate() {
         if let Some(array) = run.array {
@@ -135,7 +138,7 @@ fn keep_one_task_an_array(runs: &mut Vec<&Run>) {
 }
 
 /// In a shared history no user has more runs than the median user, so that nobody outvotes the rest by volume.
-fn keep_a_fair_share_a_user(runs: &mut Vec<&Run>) {
+pub fn keep_a_fair_share_a_user(runs: &mut Vec<&Run>) {
     let mut counts: BTreeMap<&str, u32> = BTreeMap::new();
     for &run in runs.iter() {
         *counts.entry(&run.user).or_default() += 1;

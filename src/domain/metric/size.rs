@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::domain::job::Job;
 
 /// Over all nodes; 0 is unknown or none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Size {
     pub gpus: u32,
     pub cores: u32,

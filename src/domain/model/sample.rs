@@ -44,7 +44,7 @@ pub(crate) struct Sample {
 
 impl Sample {
     pub fn of(job: &Job) -> Option<Self> {
-        let energy = job.energy.as_ref()?;
+        let energy = job.energy.as_ref().filter(|_| job.tuned.is_none())?;
         // All that the first release kept.
         let is_unshared = energy.rule == Rule::Slurm && !energy.maybe_shared && !energy.in_ledgers;
         let alone = energy.alone.or(is_unshared.then(Alone::default))?;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Setting, Wish};
+use crate::domain::energy::Boundary;
 
 const MAX_SETTINGS: usize = 64;
 
@@ -27,6 +28,14 @@ pub enum Knob {
 impl Knob {
     pub fn at(self, value: u32) -> Setting {
         if self == Self::GpuWatts { Setting::Watts(value) } else { Setting::Megahertz(value) }
+    }
+
+    /// Whether a job's energy at `boundary` tells what this knob saves. A shared node's CPUs are split by a rule.
+    pub(crate) fn shows_in(self, boundary: &Boundary, has_whole_nodes: bool) -> bool {
+        let blind: &[&str] = if self == Self::CpuMhz { &["gpu"] } else { &["cpu", "dram"] };
+        *boundary != Boundary::MIXED
+            && boundary.as_str().split('+').any(|part| !blind.contains(&part))
+            && (has_whole_nodes || self != Self::CpuMhz)
     }
 
     pub fn in_words(self) -> &'static str {

@@ -2,8 +2,15 @@
 
 mod allowed;
 mod choice;
+mod learner;
+mod scatter;
 mod setting;
+mod study;
+mod turns;
 
 pub use self::allowed::{Knob, PartitionTuning, TuningSettings};
 pub use self::choice::Choice;
 pub use self::setting::{BadSetting, Setting, Tuned, Wish};
+pub(crate) use self::study::WINDOW;
+pub use self::study::{Cost, Ending, Fault, Observation, Point, Study};
+pub use self::turns::Turns;

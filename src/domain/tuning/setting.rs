@@ -131,6 +131,12 @@ impl Tuned {
         Self { asked: setting, in_force: Some(setting) }
     }
 
+    /// From the record's word. That does not tell what a mixed job asked for, so `asked` is then only a stand-in.
+    pub(crate) fn of_word(word: &str) -> Option<Self> {
+        let mixed = Self { asked: Setting::Watts(Setting::MAX), in_force: None };
+        if word == Self::MIXED { Some(mixed) } else { word.parse().ok().map(Self::throughout) }
+    }
+
     /// For a whole job, from each of its nodes in each of its attempts.
     pub(crate) fn of_parts(parts: impl Iterator<Item = Option<Self>> + Clone) -> Option<Self> {
         let first = parts.clone().flatten().next()?;

@@ -6,7 +6,7 @@ use std::mem;
 use anyhow::ensure;
 
 use super::news::{News, job, news};
-use super::own_record::recorded_energy;
+use super::own_record::{recorded_energy, recorded_setting};
 use super::partitions::Partitions;
 use super::sharing::Nodes;
 use super::{Entry, Recorded};
@@ -203,6 +203,7 @@ impl Dump {
 
     fn fold(&self, attempts: Vec<Attempt>, record: &str, models: &mut Models<'_>) -> Option<Folded> {
         let mut job = job(&attempts, models)?;
+        job.tuned = recorded_setting(record);
         let mut has_impossible_energy = attempts.iter().any(Attempt::has_impossible_energy);
         if let Some(recorded) = recorded_energy(record, &job) {
             let is_possible = recorded.joules.total() <= attempts.iter().map(Attempt::most_believed_joules).sum();

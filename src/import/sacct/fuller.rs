@@ -7,7 +7,8 @@ use crate::domain::job::{Job, JobEnergy};
 pub fn of(old: Job, new: Job, has_more_attempts: bool) -> Option<Job> {
     let is_stronger = has_more_attempts || is_stronger(&new, &old);
     let (mut job, other) = if is_stronger { (new, old) } else { (old, new) };
-    let mut tells_more = false;
+    let mut tells_more = job.tuned.is_none() && other.tuned.is_some();
+    job.tuned = job.tuned.or(other.tuned);
     if !has_more_attempts {
         add_holdings(&mut job, &other);
     }

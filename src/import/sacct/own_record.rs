@@ -4,6 +4,11 @@ use crate::domain::energy::{Rule, Source, Sourced};
 use crate::domain::gpu_use::GpuUse;
 use crate::domain::job::{Job, JobEnergy};
 use crate::domain::record::Record;
+use crate::domain::tuning::Tuned;
+
+pub fn recorded_setting(record: &str) -> Option<Tuned> {
+    Tuned::of_word(Record::find(record)?.get("tune")?)
+}
 
 /// Where our plugin measured the job, its record has the job's own share, with the labels that sacct's column lacks.
 pub fn recorded_energy(record: &str, job: &Job) -> Option<JobEnergy> {

@@ -10,6 +10,7 @@ use crate::domain::advice::{Assessment, Bar, Basis, Forecast, Objective, Overkil
 use crate::domain::energy::Boundary;
 use crate::domain::metric::Size;
 use crate::domain::tags::{Channel, Tags};
+use crate::domain::tuning::{Choice, Setting, TuningSettings, Turns, Wish};
 use crate::query::{Context, Query};
 
 const APPS_LISTED: u32 = 20;
@@ -56,6 +57,12 @@ pub struct Advice {
     pub overkill: Option<Overkill>,
     #[serde(default)]
     pub oversize: Option<Oversize>,
+    /// The next run's power cap or clock. None is the hardware's own.
+    #[serde(default)]
+    pub tune: Option<Setting>,
+    /// What its submitter would be told.
+    #[serde(default)]
+    pub tune_reason: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -143,17 +150,22 @@ impl Advise {
         };
         let histories = question.histories();
         advice.current = current.map(Into::into);
-        let Some(assessment) = question.assess(&histories) else {
+        let assessment = question.assess(&histories);
+        let best = assessment.as_ref().and_then(|assessment| assessment.best(|_| true));
+        let placed = best.filter(|_| request.tags.auto_partition || current.is_none()).map(|best| best.partition);
+        if let Some(partition) = placed.or(current).or(assessment.as_ref().map(|it| it.forecasts[0].partition)) {
+            (advice.tune, advice.tune_reason) = next_setting(question, partition, &config.tuning);
+        }
+        let Some(assessment) = &assessment else {
             let unit =
                 request.tags.work.as_ref().map(|work| format!(" with work in {}", work.unit)).unwrap_or_default();
             return Ok(Advice { reason: format!("{user} has no completed run of {app}{unit}"), ..advice });
         };
-        let best = assessment.best(|_| true);
         let mut forecasts: Vec<_> = assessment.forecasts.iter().collect();
         forecasts.sort_by(|left, right| left.cost.total_cmp(&right.cost));
         let (trial, beyond) = (assessment.trial(best, |_| true), assessment.beyond_bound(best));
         let mut partitions: Vec<_> =
-            forecasts.into_iter().map(|forecast| row(question, &assessment, forecast)).collect();
+            forecasts.into_iter().map(|forecast| row(question, assessment, forecast)).collect();
         for row in &mut partitions {
             let part = store.part_above_idle(assessment.entry.id, &row.name, &row.boundary)?;
             (row.above_idle_j, row.out) =
@@ -166,13 +178,32 @@ impl Advise {
             beyond_bound_reason: beyond.map(|beyond| against(assessment.here().or(best), beyond)),
             oversize: assessment.oversize(),
             best: best.map(|best| best.partition.into()),
-            reason: reason(&assessment, best, current),
+            reason: reason(assessment, best, current),
             work: Some(tidy(assessment.work())),
             unit: Some(assessment.entry.unit.clone()),
             partitions,
             overkill: assessment.overkill(),
             ..advice
         })
+    }
+}
+
+/// A size that is left unsaid is that of past runs, so the job is taken to hold whatever they held.
+fn next_setting(question: Question<'_>, partition: &str, site: &TuningSettings) -> (Option<Setting>, Option<String>) {
+    let exclusive = question.request.cpus == 0;
+    let mut request = Request { partition: partition.into(), exclusive, ..question.request.clone() };
+    let is_untagged = request.tags.tune.is_none();
+    let is_off = is_untagged && site.partition.get(partition).is_some_and(|tuning| tuning.default == Wish::Off);
+    // As if tagged, so that the reason is given also where nothing happens.
+    let usual = site.partition.get(partition).map(|tuning| if is_off { Wish::Auto } else { tuning.default });
+    let is_fixed = matches!(usual, Some(Wish::Fixed(_)));
+    request.tags.tune = request.tags.tune.or(usual.filter(|_| !is_fixed));
+    let mut choice = Choice::of(Question { request: &request, ..question }, site, &Turns::default());
+    let (setting, line) = (choice.settings.pop().map(|(_, setting)| setting), choice.lines.pop());
+    if is_off {
+        (None, line.map(|line| format!("none without a tag. With tune:auto, {line}")))
+    } else {
+        (setting, line)
     }
 }
 

@@ -52,7 +52,7 @@ impl Shelf {
         }
         for stored in &wanted {
             if let Some(owner) = owner(&stored.history.owner) {
-                update.put_entry(&store.catalogue_entry(stored, owner, &config.metric)?);
+                update.put_entry(&store.catalogue_entry(stored, owner, config)?);
             }
         }
         self.catalogue = update.finish();

@@ -32,7 +32,7 @@ impl Query for Tradeoff {
         let stored = store.histories_of(&app, user)?;
         let entries: Vec<Entry> = stored
             .iter()
-            .map(|stored| store.catalogue_entry(stored, owner(stored, 0), metric))
+            .map(|stored| store.catalogue_entry(stored, owner(stored, 0), context.config))
             .collect::<Result<_, _>>()?;
         let mut update = Catalogue::default().update();
         entries.iter().for_each(|entry| update.put_entry(entry));
