@@ -50,6 +50,8 @@ cargo build --release --locked
 make install DESTDIR=%{buildroot} PREFIX=%{_prefix} PLUGINDIR=%{slurm_plugindir}
 
 %preun
+# Nothing could put a power cap or a clock back afterwards. It fails on a host that is no node.
+[ "$1" != 0 ] || %{_bindir}/sratio untune 2>&1 | grep -F 'put ' || :
 %{?systemd_preun:%systemd_preun slurm-ratio.service}
 
 %postun

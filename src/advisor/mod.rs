@@ -89,6 +89,11 @@ impl Advisor {
         })
     }
 
+    /// False until the service has described the partitions, and once that is stale.
+    pub(crate) fn knows_the_cluster(&self) -> bool {
+        self.with_known(|known| Some(known.cluster.is_some()))
+    }
+
     /// The tags of the site's `rules`, with what Slurm will fill in for the names that the job of `uid` leaves empty.
     pub(crate) fn site_tags(&self, rules: &[SiteRule], uid: u32, names: JobNames<'_>) -> String {
         self.with_known(|known| {

@@ -23,6 +23,7 @@ mod status;
 mod tag;
 mod top;
 mod tradeoff;
+mod untune;
 mod upkeep;
 mod when;
 
@@ -99,6 +100,10 @@ enum Command {
     Sensors(sensors::Sensors),
     #[command(name = crate::sensor::process::COMMAND, hide = true)]
     SensorProcess(sensors::SensorProcess),
+    /// Put back every power cap and clock that was changed on this node, also under running jobs
+    Untune(untune::Untune),
+    #[command(name = crate::node::tuning::COMMAND, hide = true)]
+    TuningProcess(untune::TuningProcess),
     #[command(hide = true)]
     ScanProcess,
     /// Print completions for a shell
@@ -132,6 +137,8 @@ impl Command {
             Self::Rescore(command) => command.run(global),
             Self::Sensors(command) => command.run(global),
             Self::SensorProcess(command) => command.run(),
+            Self::Untune(command) => command.run(global),
+            Self::TuningProcess(command) => command.run(),
             Self::ScanProcess => crate::service::scan_process(),
             Self::Completions(command) => command.run(),
             Self::ManPages(command) => command.run(),

@@ -56,10 +56,16 @@ impl Sensors {
     }
 }
 
-fn release_gpus(global: &Global, node: Option<String>, minutes: u64) -> anyhow::Result<()> {
+/// The name and the folder of the node that this command runs on.
+pub(super) fn folder_of_node(named: Option<String>) -> anyhow::Result<(String, Folder)> {
     let slurm = SlurmConf::load(&slurm_conf::path())?;
-    let node = node.or_else(|| env::var("SLURMD_NODENAME").ok()).unwrap_or_else(|| own_node_name(&slurm));
-    let feeds = Folder::new(slurm.spool_dir(), &node).sensors();
+    let node = named.or_else(|| env::var("SLURMD_NODENAME").ok()).unwrap_or_else(|| own_node_name(&slurm));
+    let folder = Folder::new(slurm.spool_dir(), &node);
+    Ok((node, folder))
+}
+
+fn release_gpus(global: &Global, node: Option<String>, minutes: u64) -> anyhow::Result<()> {
+    let feeds = folder_of_node(node)?.1.sensors();
     let is_used = sensor::release_gpus(&feeds, Duration::from_secs(60 * minutes))?;
     global.report(&json!({"released_minutes": minutes}), |_| match minutes {
         _ if !is_used => "slurmd does not use NVIDIA's driver on this node.".into(),

@@ -23,8 +23,7 @@ impl SlurmConf {
         // A site may count each core as one CPU, whatever its threads.
         let cpus_a_core = if cpus.is_some_and(|cpus| cpus <= cores) { 1 } else { threads };
         let touched = |list: &str| {
-            let ids = hostlist::expand(&format!("[{list}]")).ok()?;
-            let cores = ids.iter().filter_map(|id| Some(id.parse::<u32>().ok()? / cpus_a_core));
+            let cores = hostlist::cpu_list(list)?.into_iter().map(|cpu| cpu / cpus_a_core);
             Some(cores.collect::<BTreeSet<_>>().len() as u32)
         };
         let special = self.node_value(node, "CpuSpecList").and_then(touched).or(number("CoreSpecCount"));

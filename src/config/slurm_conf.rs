@@ -72,7 +72,22 @@ impl Line {
     }
 }
 
+fn is_yes(value: &str) -> bool {
+    ["yes", "up", "true", "1"].iter().any(|yes| value.eq_ignore_ascii_case(yes))
+}
+
 impl SlurmConf {
+    /// A switch that is off unless it is set.
+    pub(crate) fn is_on(&self, key: &str) -> bool {
+        self.get(key).is_some_and(is_yes)
+    }
+
+    /// Empty where there is none. The last one wins, as in Slurm.
+    pub(crate) fn default_partition(&self) -> String {
+        let mut defaults = self.lines.iter().filter(|line| line.get("Default").is_some_and(is_yes));
+        defaults.next_back().and_then(|line| line.get("PartitionName")).unwrap_or_default().into()
+    }
+
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         Self::load_as(path, Release::BUILT_FOR)
     }

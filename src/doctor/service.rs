@@ -109,6 +109,10 @@ fn sensors(nodes: &[NodeHealth]) -> Vec<Finding> {
     let mut findings: Vec<_> = by_fault
         .into_iter()
         .map(|((sensor, fault), nodes)| {
+            if sensor == SensorFault::TUNING {
+                let message = format!("on {}, {fault}; fix the cause, then run this there as root", listed(nodes));
+                return Check("tuning").problem(message).run("sratio untune");
+            }
             let message =
                 format!("{sensor} on {}: {fault}; `sratio sensors` there, as root, tells more", listed(nodes));
             if sensor == SensorFault::UNMATCHED_IGNORE { check.warning(message) } else { check.problem(message) }

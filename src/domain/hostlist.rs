@@ -1,5 +1,6 @@
 //! Slurm's host lists, such as `cn[01-04,9],gpu1`, with a cap on what they may expand to.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// Several times the largest cluster that Slurm runs.
@@ -53,6 +54,11 @@ pub fn expand(list: &str) -> Result<Vec<String>, HostlistError> {
         hosts.append(&mut expand_pattern(pattern, MAX_HOSTS.saturating_sub(hosts.len()))?);
     }
     Ok(hosts)
+}
+
+/// A list of CPUs or cores, such as `0-3,8`.
+pub(crate) fn cpu_list(list: &str) -> Option<BTreeSet<u32>> {
+    expand(&format!("[{}]", list.trim_matches(['[', ']']))).ok()?.iter().map(|number| number.parse().ok()).collect()
 }
 
 /// What [`expand`] gives, at a cost that goes by the list's length wherever it is written as Slurm prints one.

@@ -9,6 +9,7 @@ use super::energy::{Boundary, Microjoules, Rule, Sourced};
 use super::gpu_use::GpuUse;
 use super::tags::Channels;
 use super::time::{HalfHour, Timestamp};
+use super::tuning::Tuned;
 
 /// One message from a node. Delivery is at least once, so storing one twice must change nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +37,9 @@ pub struct Receipt {
     pub tags: Channels,
     /// None on a node that no step reached, and where the site keeps its own energy plugin.
     pub share: Option<Share>,
+    pub tuned: Option<Tuned>,
+    /// Where the job would have run, and then where `part:auto` sent it, with commas between. Empty if it did not.
+    pub placement: String,
 }
 
 /// A job's part of one node, with the parent measurement that it was cut from.
@@ -271,4 +275,6 @@ pub struct SensorFault {
 impl SensorFault {
     /// Stands in place of a sensor, for an id in that setting which matches none.
     pub(crate) const UNMATCHED_IGNORE: &str = "sensors.ignore";
+    /// The same for a power cap or a clock that could not be put back.
+    pub(crate) const TUNING: &str = "tuning";
 }

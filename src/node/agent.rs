@@ -11,6 +11,7 @@ use super::courier::{Courier, News};
 use super::doorbell::{self, Doorbell};
 use super::inquiry::Inquiries;
 use super::pulse::{Pacer, Tray};
+use super::tuning::{self, Sweeper};
 use super::{Complaint, Folder, Node, NodeError, Site, Turn, name, witness};
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::config::{Config, Watch};
@@ -58,6 +59,7 @@ pub struct Sampler {
     /// The meter's total at this slurmd's first sample, and at the recent ones.
     first: Option<(Clock, Microjoules)>,
     recent: VecDeque<(Clock, Microjoules)>,
+    sweeper: Sweeper,
     complaint: Complaint,
 }
 
@@ -94,7 +96,8 @@ impl Agent {
         let _ = std::fs::remove_file(folder.name());
         let mut site = Site::resolve(&node, &slurm, &config);
         (site.is_name_guessed, site.pid_namespace) = (deduced.is_none(), witness::pid_namespace());
-        if let Err(error) = created.and_then(|()| site.save(&folder)) {
+        if let Err(error) = created.and_then(|()| site.save(&folder)).and_then(|()| tuning::leave_environment(&folder))
+        {
             complaint.raise(&error);
         }
         if site.stacked {
@@ -122,6 +125,7 @@ impl Agent {
             from_courier,
             first: None,
             recent: VecDeque::new(),
+            sweeper: Sweeper::default(),
             complaint,
         };
         let deliverer = Deliverer {
@@ -240,11 +244,13 @@ impl Sampler {
         let (mut is_idle, mut has_pulse) = (false, false);
         let reading = node.tick(|ledger: &mut Ledger| {
             is_idle = ledger.jobs().next().is_none();
+            self.sweeper.look(ledger, &self.agent.folder, || self.agent.site());
             self.from_courier.try_iter().for_each(|news| news.enter_into(ledger));
             has_pulse = speaker.is_some_and(|name| self.agent.pacer().note(&name, ledger, &self.agent.tray));
             (!is_stacked && (shows_model || !ledger.is_modelled()))
                 .then(|| (ledger.now(), ledger.total_for_slurm(shows_model)))
         });
+        node.stuck_settings.clone_from(&self.sweeper.faults);
         if has_pulse {
             doorbell::ring(&node.folder);
         }

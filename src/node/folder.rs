@@ -20,6 +20,14 @@ impl Folder {
         Self(Path::new(&spool_dir).join("ratio"))
     }
 
+    pub(crate) fn at(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+
     /// From the path of a job's results.
     pub(super) fn of_results(file: &Path) -> Option<Self> {
         Some(Self(file.parent()?.parent()?.into()))
@@ -27,8 +35,8 @@ impl Folder {
 
     /// Users may pass through to their own job's results and to the socket for inquiries, and see nothing else.
     pub fn create(&self) -> Result<(), NodeError> {
-        let private =
-            [self.outbox(), self.held(), self.deferred(), self.sensors(), self.steps()].map(|folder| (folder, 0o700));
+        let private = [self.outbox(), self.held(), self.deferred(), self.sensors(), self.steps(), self.tuning()]
+            .map(|folder| (folder, 0o700));
         for (folder, mode) in [(self.0.clone(), 0o711), (self.results(), 0o711)].into_iter().chain(private) {
             match DirBuilder::new().mode(mode).create(&folder) {
                 Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
@@ -82,6 +90,19 @@ impl Folder {
 
     pub(super) fn results(&self) -> PathBuf {
         self.0.join("results")
+    }
+
+    /// Also the tuning process's lock.
+    pub(super) fn tuning(&self) -> PathBuf {
+        self.0.join("tuning")
+    }
+
+    pub(super) fn tuning_journal(&self) -> PathBuf {
+        self.tuning().join("journal.json")
+    }
+
+    pub(super) fn environment(&self) -> PathBuf {
+        self.tuning().join("environment.json")
     }
 
     pub(crate) fn sensors(&self) -> PathBuf {

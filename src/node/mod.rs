@@ -22,6 +22,7 @@ mod state;
 pub mod step;
 #[cfg(test)]
 mod tests;
+pub(crate) mod tuning;
 pub mod usage;
 pub(crate) mod witness;
 
@@ -88,6 +89,8 @@ pub struct Node {
     inherited: Option<Vec<(u32, Timestamp)>>,
     /// In its pid namespace.
     is_beside_slurmd: bool,
+    /// For the timer to pass on: the settings that cannot be put back.
+    stuck_settings: Vec<String>,
 }
 
 impl Node {
@@ -97,15 +100,20 @@ impl Node {
         Ok(Self {
             file: LedgerFile::open(folder.ledger())?,
             sensors: site.measures.then(|| Sensors::open(&site.settings.sensors, &folder.sensors())),
-            boot_id: fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
+            boot_id: boot_id(),
             kernel_files: KernelFiles::default(),
             next_roll_call: Duration::ZERO,
             spooling: Complaint::default(),
             inherited: None,
+            stuck_settings: Vec::new(),
             is_beside_slurmd: site.pid_namespace.is_none_or(|slurmds| witness::pid_namespace() == Some(slurmds)),
             folder,
             site,
         })
+    }
+
+    pub(crate) fn site(&self) -> &Site {
+        &self.site
     }
 
     /// For the one process that samples often.
@@ -152,6 +160,7 @@ impl Node {
             spooling,
             inherited,
             is_beside_slurmd,
+            stuck_settings,
         } = self;
         let steps = View { folder, is_beside_slurmd: *is_beside_slurmd };
         let as_root = turn != Turn::Poll;
@@ -178,6 +187,7 @@ impl Node {
         }
         if calls_roll && turn == Turn::Timer {
             state.unmatched_ignores = sensors.as_mut().map(|all| all.unmatched_ignores(now)).unwrap_or_default();
+            state.stuck_settings.clone_from(stuck_settings);
         }
         let waits = turn == Turn::Timer
             && sensors
@@ -216,6 +226,10 @@ impl Node {
         }
         Ok(outcome)
     }
+}
+
+fn boot_id() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }
 
 impl State {

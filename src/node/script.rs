@@ -38,16 +38,25 @@ impl Node {
         attempt.gpus = sensor::gpus::claims(variable, &self.site.node, &self.folder.sensors());
         let asked = |_: &str| attempt.shards.map(|count| count.to_string());
         let shards = Shards::of_step(asked, &self.site.node, &self.folder.sensors());
+        let site = self.site.tuning.clone();
         let outcome = self.settle(None, |ledger| {
             ledger.prolog(job, attempt.clone());
             if let Some(shards) = &shards {
                 ledger.step_has_shards(job, |cards| shards.narrow(cards));
             }
+            ledger.awaits_tuning(job, &[], &site)
         });
-        outcome.or_else(|error| self.defer(&Event::PrologV1(job, AttemptForm::of(&attempt)), &error))
+        match outcome {
+            // Under PrologFlags=RunInJob, the extern step has begun without knowing the job's setting.
+            Ok(true) => self.tune_for(job, true),
+            Ok(false) => {}
+            Err(error) => self.defer(&Event::PrologV1(job, AttemptForm::of(&attempt)), &error)?,
+        }
+        Ok(())
     }
 
     pub fn epilog(&mut self, job: u32, attempt: Attempt) -> Result<(), NodeError> {
+        self.untune(job);
         let outcome = self.settle(None, |ledger| ledger.epilog(job, attempt.clone()));
         outcome.or_else(|error| self.defer(&Event::EpilogV1(job, AttemptForm::of(&attempt)), &error))?;
         if doorbell::is_heard(&self.folder) {

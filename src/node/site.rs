@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::usage::Tracking;
 use super::{Folder, NodeError, name};
 use crate::config::slurm_conf::{self, SlurmConf};
-use crate::config::{Config, NodeSettings};
+use crate::config::{Config, NodeSettings, TuningSettings};
 use crate::domain::tags::SiteRule;
+use crate::domain::tuning::Knob;
 use crate::files;
 use crate::wire::Client;
 
@@ -35,6 +36,11 @@ pub struct Site {
     pub settings: NodeSettings,
     pub rules: Vec<SiteRule>,
     pub tracking: Tracking,
+    #[serde(default)]
+    pub(crate) tuning: TuningSettings,
+    /// Some partition sets CPU clocks, and Slurm keeps each job on its own cores.
+    #[serde(default)]
+    pub(crate) tunes_single_cores: bool,
     service: String,
     #[serde(default)]
     cluster: String,
@@ -55,6 +61,8 @@ impl Site {
             settings: config.node(node),
             rules: config.tags.rules.clone(),
             tracking: Tracking::of(slurm),
+            tuning: config.tuning.clone(),
+            tunes_single_cores: config.tuning.partition.values().any(|it| it.knob == Knob::CpuMhz) && binds_jobs(slurm),
             service: config.service.address(slurm),
             cluster: slurm.cluster(),
             munge_socket: slurm.munge_socket(),
@@ -99,6 +107,14 @@ impl Site {
     pub(super) fn client(&self) -> Client {
         Client::new(self.service.clone(), self.munge_socket.clone(), self.slurm_uid).speaking_for(self.cluster.clone())
     }
+}
+
+fn binds_jobs(slurm: &SlurmConf) -> bool {
+    let constrains_cores = || {
+        let cgroup = SlurmConf::load(&slurm_conf::path().with_file_name("cgroup.conf")).unwrap_or_default();
+        cgroup.is_on("ConstrainCores")
+    };
+    slurm.has("TaskPlugin", "affinity") || (slurm.has("TaskPlugin", "cgroup") && constrains_cores())
 }
 
 /// For a dynamic node, which slurm.conf does not list. The threads of a core name the same siblings.

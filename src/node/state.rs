@@ -24,6 +24,7 @@ pub struct State {
     pub last_balance: Option<Told>,
     /// As slurmd's sampler last found them.
     pub unmatched_ignores: Vec<String>,
+    pub stuck_settings: Vec<String>,
 }
 
 /// The counters as of the previous sample.
@@ -49,6 +50,7 @@ record! {
         "sampling" => sampling: Disposable<Sampling>,
         "last_balance" => last_balance: Option<ToldForm>,
         "unmatched_ignores" => unmatched_ignores: Vec<String>,
+        "stuck_settings" => stuck_settings: Vec<String>,
     }
 
     ToldForm = Told {
@@ -62,7 +64,14 @@ record! {
 impl State {
     pub fn new(boot_id: &str, ledger: Ledger) -> Self {
         let sampling = Some(Sampling::default());
-        Self { boot_id: boot_id.into(), ledger, sampling, last_balance: None, unmatched_ignores: Vec::new() }
+        Self {
+            boot_id: boot_id.into(),
+            ledger,
+            sampling,
+            last_balance: None,
+            unmatched_ignores: Vec::new(),
+            stuck_settings: Vec::new(),
+        }
     }
 
     pub fn read(document: &[u8]) -> Option<(Self, Unknown)> {
@@ -82,7 +91,11 @@ impl State {
             sensor: SensorFault::UNMATCHED_IGNORE.into(),
             fault: format!("{id} matches no sensor"),
         });
-        self.sampling.iter().flat_map(|sampling| sampling.meter.faults()).chain(unmatched).collect()
+        let stuck = self
+            .stuck_settings
+            .iter()
+            .map(|fault| SensorFault { sensor: SensorFault::TUNING.into(), fault: fault.clone() });
+        self.sampling.iter().flat_map(|sampling| sampling.meter.faults()).chain(unmatched).chain(stuck).collect()
     }
 }
 

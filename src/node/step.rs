@@ -26,6 +26,15 @@ pub struct RunningStep {
     complaint: Complaint,
 }
 
+/// What a step's start tells about the clocks of its job.
+#[derive(Debug, Default)]
+pub(crate) struct Clocks {
+    /// The job's, by Linux's numbers.
+    pub cpus: Option<String>,
+    /// With `--cpu-freq` or `--gpu-freq`.
+    pub are_set_by_user: bool,
+}
+
 /// The answer to one of Slurm's polls.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct StepEnergy {
@@ -43,17 +52,30 @@ impl Node {
 
 impl RunningStep {
     /// A step that cannot enter the ledger now tries again at each poll. `variable` looks in its environment.
-    pub fn begin(mut node: Node, mut start: StepStart, variable: impl Fn(&str) -> Option<String>) -> Self {
+    pub fn begin(node: Node, start: StepStart, variable: impl Fn(&str) -> Option<String>) -> Self {
+        Self::begin_with(node, start, Clocks::default(), variable)
+    }
+
+    /// Returns once the job's hardware has its setting.
+    pub(crate) fn begin_with(
+        mut node: Node,
+        mut start: StepStart,
+        clocks: Clocks,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Self {
         let shards = Shards::of_step(&variable, &node.site.node, &node.folder.sensors());
         start.node_cores = node.site.cores;
         let mut complaint = Complaint::default();
-        let mut lacks_gpus = false;
+        let (mut lacks_gpus, mut awaits_tuning) = (false, false);
+        let site = node.site.tuning.clone();
         let entered = node.settle(None, |ledger| {
             ledger.step_started(&start, false);
             lacks_gpus = ledger.job(start.job).is_some_and(|entry| entry.attempt.gpus.is_empty());
             if let Some(shards) = shards.as_ref().filter(|_| !lacks_gpus) {
                 ledger.step_has_shards(start.job, |cards| shards.narrow(cards));
             }
+            ledger.note_tuning(start.job, clocks.cpus, clocks.are_set_by_user);
+            awaits_tuning = ledger.awaits_tuning(start.job, &[], &site);
             ledger
                 .job(start.job)
                 .filter(|entry| entry.attempt.restart.is_some())
@@ -63,12 +85,15 @@ impl RunningStep {
         if lacks_gpus && matches!(start.kind, StepKind::Parallel { .. }) {
             let cards = gpus::claims_of_step(variable, &node.site.node, &node.folder.sensors());
             let cards = shards.map(|shards| shards.narrow(&cards)).unwrap_or(cards);
-            if !cards.is_empty()
-                && let Err(error) = node.settle(None, |ledger| ledger.step_has_gpus(start.job, &cards))
-            {
-                complaint.raise(&error);
+            if !cards.is_empty() {
+                let added = node.settle(None, |ledger| {
+                    ledger.step_has_gpus(start.job, &cards);
+                    awaits_tuning = ledger.awaits_tuning(start.job, &[], &site);
+                });
+                added.unwrap_or_else(|error| complaint.raise(&error));
             }
         }
+        node.tune_for(start.job, awaits_tuning);
         Self { node, start, tags, told: None, complaint }
     }
 

@@ -30,11 +30,7 @@ pub fn shards(variable: impl Fn(&str) -> Option<String>) -> Option<u32> {
 
 /// `--core-spec` and `--thread-spec` give a job its nodes whole, but its steps are told only of the cores that are left.
 pub fn is_whole_node(variable: impl Fn(&str) -> Option<String>) -> bool {
-    let is_allowed = || {
-        let slurm = SlurmConf::load(&slurm_conf::path()).unwrap_or_default();
-        let value = slurm.get("AllowSpecResourcesUsage").unwrap_or_default();
-        ["yes", "up", "true", "1"].iter().any(|yes| value.eq_ignore_ascii_case(yes))
-    };
+    let is_allowed = || SlurmConf::load(&slurm_conf::path()).unwrap_or_default().is_on("AllowSpecResourcesUsage");
     // Slurm tells the prolog itself from 23.02.
     variable("SLURM_JOB_CORE_SPEC_COUNT").is_some_and(|count| count != "0")
         || (variable(&format!("SPANK_{CORE_SPEC}")).is_some() && is_allowed())

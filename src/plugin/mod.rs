@@ -12,6 +12,7 @@ mod slurmd;
 mod spank;
 mod stepd;
 mod submit;
+mod tuning;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};

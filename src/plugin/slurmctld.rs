@@ -18,6 +18,8 @@ const PATIENCE: Duration = Duration::from_secs(4);
 
 pub struct Controller {
     config: Mutex<Arc<Config>>,
+    /// As slurm.conf has it, for the times without the service.
+    pub default_partition: Mutex<String>,
     pub advisor: Advisor,
     pub budgets: Budgets,
 }
@@ -47,13 +49,19 @@ pub fn controller() -> &'static Controller {
                 && let Ok(slurm) = SlurmConf::load(&slurm_conf::path())
             {
                 client = way(&controller.config(), &slurm);
+                *lock(&controller.default_partition) = slurm.default_partition();
             }
             controller.advisor.fetch(&client, &host);
             controller.budgets.fetch(&client);
             sleep(REFRESH);
             true
         });
-        Controller { config: Mutex::new(config.into()), advisor: Advisor::default(), budgets: Budgets::default() }
+        Controller {
+            config: Mutex::new(config.into()),
+            default_partition: slurm.default_partition().into(),
+            advisor: Advisor::default(),
+            budgets: Budgets::default(),
+        }
     })
 }
 

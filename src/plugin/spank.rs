@@ -2,7 +2,7 @@
 
 use std::env;
 
-use super::{guard, holding, slurmd, stepd};
+use super::{guard, holding, slurmd, stepd, tuning};
 use crate::domain::ledger::Attempt;
 use crate::domain::tags::{self, Channels, Key};
 use crate::node::NodeError;
@@ -41,7 +41,11 @@ pub fn options_read(spank: &Spank) {
 
 pub fn prolog(spank: &Spank) {
     let Some((job, uid)) = spank.job() else { return };
-    report(stepd::open_node().and_then(|mut node| node.prolog(job, attempt(uid), variable)));
+    report(stepd::open_node().and_then(|mut node| {
+        let mut attempt = attempt(uid);
+        attempt.order = tuning::order(job, variable, &attempt.tags, &node.site().tuning);
+        node.prolog(job, attempt, variable)
+    }));
 }
 
 pub fn epilog(spank: &Spank) {
@@ -70,7 +74,7 @@ fn attempt(uid: u32) -> Attempt {
         ..Channels::default()
     };
     let (is_whole_node, shards) = (holding::is_whole_node(variable), holding::shards(variable));
-    Attempt { uid, restart, tags, is_whole_node, shards, ..Attempt::default() }
+    Attempt { uid, restart, tags, is_whole_node, shards, placement: tuning::placement(variable), ..Attempt::default() }
 }
 
 fn variable(name: &str) -> Option<String> {

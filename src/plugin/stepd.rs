@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Once};
 
 use super::slurmd::PLUGSTACK_MEND;
-use super::{guard, lock};
+use super::{guard, lock, tuning};
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::domain::ledger::StepKind;
 use crate::domain::tags::JobNames;
-use crate::node::step::{RunningStep, StepEnergy};
+use crate::node::step::{Clocks, RunningStep, StepEnergy};
 use crate::node::{Folder, Node, NodeError, Site, own_node_name, results};
 use crate::slurm::host;
 use crate::slurm::spank::Spank;
@@ -45,8 +45,12 @@ pub fn begin(spank: &Spank) -> Result<(), NodeError> {
         Err(error) => log::error!("{error}"),
     }
     let variable = |name: &str| (start.kind != StepKind::Extern).then(|| spank.variable(name)).flatten();
+    let clocks = Clocks {
+        cpus: node.site().tunes_single_cores.then(|| spank.job_cpus()).flatten(),
+        are_set_by_user: !node.site().tuning.partition.is_empty() && tuning::sets_own_clock(variable),
+    };
     let mut running = lock(&STEP);
-    let step = running.insert(RunningStep::begin(node, start, variable));
+    let step = running.insert(RunningStep::begin_with(node, start, clocks, variable));
     if start.kind == StepKind::Extern {
         return Ok(());
     }

@@ -2,12 +2,13 @@
 //!
 //! Its code is never in the CPU's cache, so its time goes by how much of it runs: skip what a job does not need.
 
-use super::holding;
 use super::slurmctld::controller;
+use super::{holding, tuning};
 use crate::clock;
 use crate::config::Enforcement;
-use crate::domain::advice::{ArrayTrial, Verdict};
+use crate::domain::advice::{ArrayTrial, Placement, Verdict};
 use crate::domain::tags::{self, Channels, MAX_TAG_BYTES, Tags};
+use crate::domain::tuning::Choice;
 use crate::slurm::spank::option_variable;
 use crate::slurm::submission::{Submission, Variables};
 
@@ -50,14 +51,24 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
     lines.extend(notice.map(|notice| notice.text.clone()));
     lines.extend(tags::did_you_mean(&channels, &tags));
     let environment = tags.environment();
-    let verdict = if !refused && config.advice.speaks_to(&tags) {
-        controller.advisor.review(&job.request(submit_uid, tags), &config)
-    } else {
-        Verdict::default()
-    };
+    let (is_advised, may_be_tuned) =
+        (config.advice.speaks_to(&tags), tags.tune.is_some() || !config.tuning.partition.is_empty());
+    let (mut verdict, mut choice) = (Verdict::default(), Choice::default());
+    if !refused && (is_advised || may_be_tuned) {
+        let mut request = job.request(submit_uid, tags);
+        if is_advised {
+            verdict = controller.advisor.review(&request, &config);
+        }
+        if may_be_tuned {
+            request.partition = verdict.partition.clone().unwrap_or(request.partition);
+            choice = tuning::choose(job, request, controller, &config);
+        }
+    }
 
     lines.iter().for_each(|line| job.tell(line));
     verdict.message.iter().flat_map(|message| message.lines()).for_each(|line| job.tell(line));
+    choice.lines.iter().for_each(|line| job.tell(line));
+    tuning::send(job, &choice, Placement::of(&verdict).as_ref());
     if let Some(partition) = verdict.partition {
         job.set_partition(&partition);
     }

@@ -5,6 +5,7 @@
 //! file through which its readings come.
 
 mod cray;
+pub(crate) mod dials;
 mod feed;
 mod feed_forms;
 pub mod gpus;
@@ -34,6 +35,7 @@ pub(crate) use self::release::release_gpus;
 use self::source::Host;
 pub use self::source::{Failure, Source};
 pub use self::supervisor::Supervisor;
+pub(crate) use self::supervisor::sratio_program;
 pub use self::survey::survey;
 use crate::clock::now;
 use crate::config::SensorSettings;

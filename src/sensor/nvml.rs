@@ -31,13 +31,23 @@ struct Gpus {
     listing: (PathBuf, Vec<String>),
 }
 
+pub(super) fn load(host: &Host) -> Result<Nvml, String> {
+    Nvml::builder().lib_path(library_path(host).as_os_str()).init().map_err(|cause| unusable(host, &cause))
+}
+
+fn library_path(host: &Host) -> PathBuf {
+    host.settings.nvml_library.clone().unwrap_or_else(|| LIBRARY.into())
+}
+
+fn unusable(host: &Host, cause: &NvmlError) -> String {
+    format!("cannot use {}: {cause}; check the driver, or set [sensors] nvml-library", library_path(host).display())
+}
+
 pub(super) fn open(host: &Host) -> Opened {
-    let path = host.settings.nvml_library.clone().unwrap_or_else(|| LIBRARY.into());
-    let failed =
-        |cause| format!("cannot use {}: {cause}; check the driver, or set [sensors] nvml-library", path.display());
+    let failed = |cause| unusable(host, &cause);
     let folder = host.root.join("proc/driver/nvidia/gpus");
     let listing = (folder.clone(), sysfs::names(&folder));
-    let library = Nvml::builder().lib_path(path.as_os_str()).init().map_err(failed)?;
+    let library = load(host)?;
     let minor = |index| library.device_by_index(index).and_then(|gpu| gpu.minor_number()).unwrap_or(index);
     let cards = (0..library.device_count().map_err(failed)?).map(minor).collect();
     Ok(Box::new(Gpus { library, cards, listing }))

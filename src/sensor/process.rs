@@ -49,7 +49,7 @@ pub fn run() -> io::Result<()> {
 }
 
 /// slurmd's sockets and blocked signals are not for us, nor for a site's command.
-fn shed_inheritance() -> io::Result<()> {
+pub(crate) fn shed_inheritance() -> io::Result<()> {
     SigSet::empty().thread_set_mask()?;
     let open = fs::read_dir("/proc/self/fd")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     for descriptor in open.filter(|&descriptor| descriptor > 2).collect::<Vec<i32>>() {

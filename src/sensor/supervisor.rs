@@ -22,7 +22,7 @@ pub struct Supervisor {
 impl Supervisor {
     /// Create it on the thread that calls [`tend`](Self::tend): the processes end with that thread.
     pub fn new(settings: &SensorSettings, feed_dir: &Path) -> Self {
-        Self::on(Host::this_node(settings), sratio_beside_library().unwrap_or_else(|| "sratio".into()), feed_dir)
+        Self::on(Host::this_node(settings), sratio_program(), feed_dir)
     }
 
     pub(super) fn on(host: Host, program: PathBuf, feed_dir: &Path) -> Self {
@@ -87,6 +87,10 @@ fn gpu_demand(feed_dir: &Path, is_idle: bool) -> Demand {
             Demand::Needed
         }
     }
+}
+
+pub(crate) fn sratio_program() -> PathBuf {
+    sratio_beside_library().unwrap_or_else(|| "sratio".into())
 }
 
 /// Looks beside the file that this code was loaded from, and in a `bin` up to three folders above it.

@@ -64,6 +64,22 @@ pub(crate) fn is_suspended() -> Option<bool> {
     }
 }
 
+/// In slurmstepd: Linux's numbers for a list of Slurm's cores, as `task/cgroup` works them out for a job's cpuset.
+pub(super) fn cpus_of_cores(cores: &str) -> Option<String> {
+    type Convert = unsafe extern "C" fn(*mut c_char, *mut *mut c_char) -> c_int;
+    let (mut cores, mut cpus) = (c_string(cores).into_bytes_with_nul(), std::ptr::null_mut());
+    // SAFETY: the name is NUL-terminated. From 22.05 to 26.05 the function has this type, reads the map that slurmd
+    // has sent before any plugin loads, and on success leaves a string from Slurm's allocator, which is ours.
+    unsafe {
+        let found = libc::dlsym(libc::RTLD_DEFAULT, c"xcpuinfo_abs_to_mac".as_ptr());
+        let status =
+            std::mem::transmute::<*mut c_void, Option<Convert>>(found)?(cores.as_mut_ptr().cast(), &raw mut cpus);
+        let list = text(cpus).filter(|_| status == 0).map(Cow::into_owned);
+        replace_string(&mut cpus, None);
+        list
+    }
+}
+
 /// Bytes that are not UTF-8 become U+FFFD.
 ///
 /// # Safety

@@ -1,9 +1,10 @@
 //! A safe view of the handle that SPANK passes to each hook.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 
-use super::host::{c_string, text};
+use super::host::{self, c_string, text};
 use super::{client, sys};
 use crate::domain::hostlist;
 use crate::domain::ledger::{StepKind, StepStart};
@@ -59,21 +60,29 @@ impl Spank {
     /// In slurmstepd only. The node's cores are left for the caller to fill in.
     pub fn step(&self) -> Option<StepStart> {
         let (job, uid) = self.job()?;
-        // SAFETY: each item has the type that spank.h gives it, and the string lives as long as the step.
-        let (step, cpus, cores, memory_mb) = unsafe {
-            let cores = self.item::<*const c_char>(sys::S_JOB_ALLOC_CORES).and_then(|list| text(list));
-            (self.step_id()?, self.item::<u16>(sys::S_JOB_NCPUS)?, cores, self.item::<u64>(sys::S_JOB_ALLOC_MEM))
-        };
+        // SAFETY: each item has the type that spank.h gives it.
+        let (step, cpus, memory_mb) =
+            unsafe { (self.step_id()?, self.item::<u16>(sys::S_JOB_NCPUS)?, self.item::<u64>(sys::S_JOB_ALLOC_MEM)) };
         let kind = match step {
             sys::SLURM_EXTERN_CONT => StepKind::Extern,
             sys::SLURM_BATCH_SCRIPT | sys::SLURM_INTERACTIVE_STEP => StepKind::Shell,
             _ => StepKind::Parallel { cpus: cpus.into() },
         };
-        let cores = cores.and_then(|list| hostlist::expand(&format!("[{}]", list.trim_matches(['[', ']']))).ok());
+        let cores = self.job_cores().and_then(|list| hostlist::cpu_list(&list));
         let cores = cores.map_or(cpus.into(), |cores| cores.len() as u32);
         // The top bit, and NO_VAL64, mark values that are no amount.
         let memory_mb = memory_mb.filter(|&megabytes| megabytes < sys::RATIO_MEM_PER_CPU).unwrap_or(0);
         Some(StepStart { job, uid, pid: std::process::id(), kind, cores, memory_mb, node_cores: 0 })
+    }
+
+    /// In slurmstepd only: the job's CPUs on this node, by Linux's numbers.
+    pub(crate) fn job_cpus(&self) -> Option<String> {
+        host::cpus_of_cores(self.job_cores()?.trim_matches(['[', ']']))
+    }
+
+    fn job_cores(&self) -> Option<Cow<'_, str>> {
+        // SAFETY: spank.h gives this item the type char *, and the string lives as long as the step.
+        unsafe { self.item::<*const c_char>(sys::S_JOB_ALLOC_CORES).and_then(|list| text(list)) }
     }
 
     /// A variable of the job's environment, in slurmstepd.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::message::{Accounts, Channels, GpuClaim, Receipt, Share};
 use super::packed::Sealed;
 use super::quantities::Boundary;
+use super::tuning::{JobTuning, Order};
 use super::{Form, choice, record};
 use crate::domain::{ledger, time};
 
@@ -43,6 +44,7 @@ record! {
         "stepless_since" => stepless_since: Duration,
         "share" => share: Share,
         "likely_end" => likely_end: Option<LikelyEnd>,
+        "tuning" => tuning: JobTuning,
     }
 
     LikelyEnd = ledger::LikelyEnd {
@@ -57,6 +59,8 @@ record! {
         "gpus" => gpus: Vec<GpuClaim>,
         "is_whole_node" => is_whole_node: bool,
         "shards" => shards: Option<u32>,
+        "order" => order: Option<Order>,
+        "placement" => placement: String,
     }
 
     Step = ledger::Step {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serializer};
 
 use super::quantities::{Boundary, Rule, Sourced};
 use super::sparse::sparse_record;
+use super::tuning::Tuned;
 use super::{Form, choice, record};
 use crate::domain::{curve, gpu_use, receipt, tags};
 
@@ -42,6 +43,8 @@ record! {
         "uid" => uid: u32,
         "tags" => tags: Channels,
         "share" => share: Option<Share>,
+        "tuned" => tuned: Option<Tuned>,
+        "placement" => placement: String,
     }
 
     Channels = tags::Channels {

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Form, choice};
-use crate::domain::tuning;
+use super::sparse::sparse_record;
+use super::{Form, choice, record};
+use crate::domain::{ledger, tuning};
 
 /// Its text, such as `250W`, which is checked as it is read.
 #[derive(Default, Deserialize)]
@@ -36,7 +37,41 @@ impl Form<tuning::Tuned> for Tuned {
     }
 }
 
+record! {
+    Order = tuning::Order {
+        "partition" => partition: String,
+        "knob" => knob: Knob,
+        "value" => value: u32,
+    }
+
+    Change = tuning::Change {
+        "boot_id" => boot_id: String,
+        "job" => job: u32,
+        "opened" => opened: i64,
+        "order" => order: Order,
+        "device" => device: u32,
+        "found" => found: u64,
+        "level" => level: u64,
+        "fault" => fault: Option<String>,
+    }
+}
+
+sparse_record! {
+    JobTuning = ledger::JobTuning {
+        "cpus" => cpus: Option<String>,
+        "progress" => progress: Progress,
+        "tuned" => tuned: Option<Tuned>,
+    }
+}
+
 choice! {
+    Progress = ledger::Progress {
+        "waiting" => Waiting,
+        "turning" => Turning,
+        "done" => Done,
+        "given-up" => GivenUp,
+    }
+
     Knob = tuning::Knob {
         "gpu-watts" => GpuWatts,
         "gpu-mhz" => GpuMhz,

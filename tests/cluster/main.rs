@@ -26,6 +26,7 @@ mod sites;
 mod stand_ins;
 mod submit_neighbours;
 mod tags;
+mod tuning;
 mod upgrade;
 mod waste;
 mod watching;

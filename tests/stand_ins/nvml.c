@@ -13,8 +13,8 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { SUCCESS = 0, NOT_SUPPORTED = 3, NOT_FOUND = 6, DRIVER_NOT_LOADED = 9, GPU_IS_LOST = 15 };
-enum { MAX_SLICES = 7 };
+enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NO_PERMISSION = 4, NOT_FOUND = 6, DRIVER_NOT_LOADED = 9, GPU_IS_LOST = 15 };
+enum { MAX_SLICES = 7, GRAPHICS = 0, TOP_CLOCK = 1410, MEMORY_CLOCK = 1215 };
 
 struct card { unsigned minor; double watts; char behaviour[16]; unsigned slices[MAX_SLICES], has_use, percent, megabytes; };
 struct memory { unsigned version; unsigned long long total, reserved, free, used; };
@@ -125,4 +125,75 @@ int nvmlDeviceGetAttributes_v2(handle slice, struct attributes *attributes)
     unsigned size = card_of(slice).slices[(slice >> 8) - 1];
     *attributes = (struct attributes){.gpu_slices = size, .compute_slices = size};
     return SUCCESS;
+}
+
+/* A dial is the file $NVML_STAND_IN.NAME followed by the card's minor number. Returns its path. */
+static const char *dial(handle device, const char *name)
+{
+    static char path[512];
+    snprintf(path, sizeof path, "%s.%s%u", getenv("NVML_STAND_IN"), name, card_of(device).minor);
+    return path;
+}
+
+static int get(handle device, const char *name, unsigned *value)
+{
+    FILE *file = fopen(dial(device, name), "r");
+    int count = file ? fscanf(file, "%u", value) : 0;
+    if (file)
+        fclose(file);
+    return count == 1 ? SUCCESS : NOT_SUPPORTED;
+}
+
+/* While the dial `refuse` exists it fails, and while `stall` does it does not return from a write that it has made. */
+static int set(handle device, const char *name, unsigned value)
+{
+    char draft[520];
+    if (!access(dial(device, "refuse"), F_OK))
+        return NO_PERMISSION;
+    snprintf(draft, sizeof draft, "%s.new", dial(device, name));
+    FILE *file = fopen(draft, "w");
+    fprintf(file, "%u\n", value);
+    fclose(file);
+    rename(draft, dial(device, name));
+    while (!access(dial(device, "stall"), F_OK))
+        usleep(10000);
+    return SUCCESS;
+}
+
+int nvmlDeviceGetPowerManagementLimit(handle device, unsigned *milliwatts) { return get(device, "limit", milliwatts); }
+int nvmlDeviceSetPowerManagementLimit(handle device, unsigned milliwatts) { return set(device, "limit", milliwatts); }
+
+/* The graphics clock goes in steps of 15 MHz. The dial `boost` is 0 while application clocks are set. */
+int nvmlDeviceGetDefaultApplicationsClock(handle device, unsigned kind, unsigned *megahertz)
+{
+    (void)device;
+    *megahertz = kind == GRAPHICS ? TOP_CLOCK : MEMORY_CLOCK;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetApplicationsClock(handle device, unsigned kind, unsigned *megahertz)
+{
+    return kind == GRAPHICS ? get(device, "clock", megahertz) : nvmlDeviceGetDefaultApplicationsClock(device, kind, megahertz);
+}
+
+int nvmlDeviceGetSupportedGraphicsClocks(handle device, unsigned memory, unsigned *count, unsigned *clocks)
+{
+    (void)device;
+    for (*count = 0; *count < 60; ++*count)
+        clocks[*count] = TOP_CLOCK - 15 * *count;
+    return memory == MEMORY_CLOCK ? SUCCESS : NOT_FOUND;
+}
+
+int nvmlDeviceSetApplicationsClocks(handle device, unsigned memory, unsigned graphics)
+{
+    if (memory != MEMORY_CLOCK || graphics % 15)
+        return INVALID_ARGUMENT;
+    set(device, "boost", 0);
+    return set(device, "clock", graphics);
+}
+
+int nvmlDeviceResetApplicationsClocks(handle device)
+{
+    set(device, "boost", 1);
+    return set(device, "clock", TOP_CLOCK);
 }

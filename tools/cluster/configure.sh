@@ -56,7 +56,7 @@ node_port=17000
 configure_node() {
     local name=$1 word gpu gres=''
     local -A node=([cores]=4 [threads]=1 [memory]=4000 [gpus]=0 [shards]=0 [meter]=none
-        [watts]=100 [start-uj]=1000000000 [range-uj]=262143328850)
+        [mhz]=0 [watts]=100 [start-uj]=1000000000 [range-uj]=262143328850)
     for word in "${@:2}"; do
         [[ -v node[${word%%=*}] ]] || die "node $name: unknown setting '$word'"
         node[${word%%=*}]=${word#*=}
@@ -70,6 +70,7 @@ configure_node() {
         echo "${node[meter]} ${node[start-uj]} ${node[range-uj]}" >"$home/meter"
         echo "${node[watts]}" >"$home/watts"
     fi
+    ((node[mhz] == 0)) || simulate_cpus "$home/cpus" "${node[cores]}" "${node[mhz]}000"
     for ((gpu = 0; gpu < node[gpus]; gpu++)); do
         # Slurm only looks at the device numbers, which are NVIDIA's.
         mknod -m 0 "$home/dev/nvidia$gpu" c 195 "$gpu"
@@ -79,6 +80,22 @@ configure_node() {
     ((node[shards] == 0)) || gres+=",shard:${node[shards]}"
     echo "NodeName=$name NodeHostname=ctl Port=$((++node_port)) Sockets=1" \
         "CoresPerSocket=${node[cores]} ThreadsPerCore=${node[threads]} RealMemory=${node[memory]}$gres"
+}
+
+# Usage: simulate_cpus FOLDER CORES KILOHERTZ; plain files in place of /sys/devices/system/cpu, one thread a core.
+simulate_cpus() {
+    local cpu file
+    for ((cpu = 0; cpu < $2; cpu++)); do
+        mkdir -p "$1/cpu$cpu"/{cpufreq,topology}
+        for file in cpufreq/related_cpus topology/{core_id,thread_siblings_list}; do
+            echo "$cpu" >"$1/cpu$cpu/$file"
+        done
+        echo 0 >"$1/cpu$cpu/topology/physical_package_id"
+        printf '%x\n' $((1 << cpu)) >"$1/cpu$cpu/topology/thread_siblings"
+        printf '%x\n' $(((1 << $2) - 1)) >"$1/cpu$cpu/topology/core_siblings"
+        echo "$3" | tee "$1/cpu$cpu/cpufreq/cpuinfo_max_freq" >"$1/cpu$cpu/cpufreq/scaling_max_freq"
+    done
+    echo "0-$(($2 - 1))" | tee "$1"/{online,possible} >"$1/present"
 }
 
 write_slurm_conf() {

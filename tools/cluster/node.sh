@@ -26,6 +26,7 @@ enter_node() {
         done
         mount --rbind "$sys" /sys
     fi
+    [[ ! -d $dir/nodes/$name/cpus ]] || mount --bind "$dir/nodes/$name/cpus" /sys/devices/system/cpu
     exec ${cgroups:+unshare --cgroup} "$@"
 }
 

@@ -116,6 +116,8 @@ pub struct Verdict {
     pub partition: Option<String>,
     /// One task of the array, and where to put it for a trial.
     pub trial_task: Option<(u32, String)>,
+    /// Where the job would have gone, if it or a task is put elsewhere.
+    pub moved_from: Option<String>,
 }
 
 /// One task of an array that is being submitted, and where it is to run. A submit has one partition for all tasks and no

@@ -35,6 +35,8 @@ impl Question<'_> {
             let told = lines.len();
             if self.may_place(current) {
                 verdict = assessment.place_job(current, offers, &mut lines);
+                let is_moved = verdict.partition.is_some() || verdict.trial_task.is_some();
+                verdict.moved_from = is_moved.then(|| current.into());
             }
             if lines.len() == told {
                 lines.extend(assessment.suggestion(current, offers));

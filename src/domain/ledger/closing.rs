@@ -69,7 +69,9 @@ impl Entry {
 
 impl Ledger {
     pub(super) fn close(&mut self, job: u32) {
-        let Some(Entry { opened, attempt, stage, mut share, likely_end, .. }) = self.jobs.remove(&job) else { return };
+        let Some(Entry { opened, attempt, stage, mut share, likely_end, tuning, .. }) = self.jobs.remove(&job) else {
+            return;
+        };
         if let Some(end) = likely_end {
             share = self.cut_back(&share, end.share);
         }
@@ -83,6 +85,8 @@ impl Ledger {
             uid: attempt.uid,
             tags: attempt.tags,
             share: was_measured.then_some(share),
+            tuned: tuning.tuned,
+            placement: attempt.placement,
             ..Receipt::default()
         });
     }

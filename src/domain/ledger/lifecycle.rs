@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Ledger, Stage, Step, StepKind};
+use super::{Entry, JobTuning, Ledger, Stage, Step, StepKind};
 use crate::domain::curve::Curve;
 use crate::domain::energy::Microjoules;
 use crate::domain::receipt::{Edge, EdgeEvent, GpuClaim, Share};
 use crate::domain::tags::Channels;
 use crate::domain::time::Clock;
+use crate::domain::tuning::Order;
 
 const LEAVING_KEPT: usize = 16;
 
@@ -24,6 +25,12 @@ pub struct Attempt {
     /// As it asked for them on each node. With 0 its cards are whole, whatever its steps say.
     #[serde(default)]
     pub shards: Option<u32>,
+    /// The power cap or clock that it is to get.
+    #[serde(default)]
+    pub order: Option<Order>,
+    /// In the form of [`Receipt::placement`](crate::domain::receipt::Receipt::placement).
+    #[serde(default)]
+    pub placement: String,
 }
 
 /// What a slurmstepd knows of its step and job.
@@ -82,12 +89,19 @@ impl Ledger {
 
     /// For a job whose prolog named no cards. It holds the most of each that any of its steps has had.
     pub(crate) fn step_has_gpus(&mut self, job: u32, claims: &[GpuClaim]) {
-        let Some(held) = self.jobs.get_mut(&job).map(|entry| &mut entry.share.held.gpus) else { return };
+        let Some(Entry { share, tuning, .. }) = self.jobs.get_mut(&job) else { return };
+        let held = &mut share.held.gpus;
         for claim in claims {
             match held.iter_mut().find(|known| known.card == claim.card) {
                 Some(known) if known.parts < claim.parts => *known = *claim,
                 Some(_) => {}
-                None => held.push(*claim),
+                None => {
+                    held.push(*claim);
+                    // The setting is on the earlier cards only.
+                    if tuning.tuned.is_some() {
+                        tuning.lift();
+                    }
+                }
             }
         }
     }
@@ -189,6 +203,7 @@ impl Ledger {
             stepless_since: self.now.uptime,
             share: Share::default(),
             likely_end: None,
+            tuning: JobTuning::default(),
         })
     }
 }

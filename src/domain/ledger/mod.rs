@@ -8,6 +8,7 @@ mod idle;
 mod lifecycle;
 #[cfg(test)]
 mod tests;
+mod tuning;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -20,6 +21,7 @@ pub(crate) use self::closing::LikelyEnd;
 pub use self::idle::IdleLevel;
 pub(crate) use self::idle::Window;
 pub use self::lifecycle::{Attempt, StepStart};
+pub(crate) use self::tuning::{JobTuning, OwnHardware, Progress};
 use super::energy::{Boundary, Microjoules};
 use super::receipt::{Balance, Receipt, SensorFault, Share};
 use super::time::{Clock, Timestamp};
@@ -61,6 +63,8 @@ pub struct Entry {
     pub(crate) stepless_since: Duration,
     pub share: Share,
     pub(crate) likely_end: Option<LikelyEnd>,
+    #[serde(default)]
+    pub(crate) tuning: JobTuning,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,12 +16,14 @@ use serde::{Deserialize, Serialize};
 use self::matching::Run;
 pub(crate) use self::sum::{add as add_energies, boundary_of, from_share as energy_of};
 use super::accounting::{self, Attempt};
+use super::advice::Placement;
 use super::hostlist;
 use super::job::{Job, Outcome};
 use super::model::Model;
 use super::receipt::{GpuClaim, Receipt};
 use super::tags::{Channels, JobNames, SiteRule, Tags, reports, site_tags};
 use super::time::Timestamp;
+use super::tuning::Tuned;
 use super::utilisation::Utilisation;
 
 /// One row of slurmdbd's job table.
@@ -226,6 +228,9 @@ fn settle_job(runs: &[Run<'_>], is_latest: bool, terms: &Terms<'_>, decision: &m
     let receipts = ended.iter().flat_map(|run| &run.receipts);
     job.utilisation = Utilisation::of_shares(receipts.filter_map(|it| it.receipt.share.as_ref())).or(job.utilisation);
     job.node_seconds = ended.iter().map(|run| node_seconds(run)).sum();
+    job.tuned = Tuned::of_parts(ended.iter().flat_map(|run| settings(run)));
+    let mut placements = ended.iter().flat_map(|run| &run.receipts).map(|filed| &filed.receipt.placement);
+    job.moved_from = placements.find_map(|text| Placement::home(text, &job.partition)).map(String::from);
     if job.gpus == 0 {
         job.gpus = ended.last().map_or(0, |run| gpus_held(run));
     }
@@ -237,6 +242,13 @@ fn settle_job(runs: &[Run<'_>], is_latest: bool, terms: &Terms<'_>, decision: &m
     let recorded_on = last.row.attempt.submit.filter(|_| !goes_on && !is_history);
     let attempts = parts.into_iter().map(|part| part.settled).collect();
     decision.jobs.push((job, Settlement { attempts, recorded_on }));
+}
+
+/// Of each node that the job used. One that is silent may have had any.
+fn settings<'a>(run: &'a Run<'_>) -> impl Iterator<Item = Option<Tuned>> + Clone + 'a {
+    let heard: BTreeSet<_> = run.receipts.iter().map(|filed| &filed.receipt.node).collect();
+    let silent = run.nodes.iter().any(|node| !heard.contains(node)).then_some(None);
+    run.receipts.iter().map(|filed| filed.receipt.tuned).chain(silent)
 }
 
 /// By the nodes' own counts, where each has sent a share.

@@ -17,9 +17,10 @@ pub struct TuningSettings {
 }
 
 /// What a partition's settings turn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Knob {
+    #[default]
     GpuWatts,
     GpuMhz,
     CpuMhz,

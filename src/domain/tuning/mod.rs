@@ -3,6 +3,7 @@
 mod allowed;
 mod choice;
 mod learner;
+mod order;
 mod scatter;
 mod setting;
 mod study;
@@ -10,6 +11,8 @@ mod turns;
 
 pub use self::allowed::{Knob, PartitionTuning, TuningSettings};
 pub use self::choice::Choice;
+pub use self::order::Order;
+pub(crate) use self::order::{Change, Dial};
 pub use self::setting::{BadSetting, Setting, Tuned, Wish};
 pub(crate) use self::study::WINDOW;
 pub use self::study::{Cost, Ending, Fault, Observation, Point, Study};

@@ -3,7 +3,7 @@
 use super::Device;
 
 /// AMD's and Intel's cards go by their render nodes, which begin here.
-pub(super) const FIRST_RENDER_NODE: u32 = 128;
+pub(in crate::sensor) const FIRST_RENDER_NODE: u32 = 128;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Detection {

@@ -13,7 +13,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use self::detection::FIRST_RENDER_NODE;
+pub(super) use self::detection::FIRST_RENDER_NODE;
 use self::gres::Gres;
 use super::feed::FeedReader;
 use super::sysfs;

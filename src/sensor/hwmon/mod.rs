@@ -143,6 +143,12 @@ pub(super) fn plans(host: &Host) -> Vec<Plan> {
     drivers.map(|driver| Plan::new(host, driver.family, driver.period_seconds)).collect()
 }
 
+pub(super) fn amd_power_cap(root: &Path, card: u32) -> Result<amdgpu::PowerCap, String> {
+    let chips = chips(root).into_iter().filter(amdgpu::DRIVER.knows);
+    let chip = chips.enumerate().find_map(|(ordinal, chip)| (chip.card(ordinal).card == card).then_some(chip));
+    chip.as_ref().and_then(amdgpu::power_cap).ok_or_else(|| format!("amdgpu offers no power cap for card {card}"))
+}
+
 pub(super) fn families() -> impl Iterator<Item = &'static str> {
     DRIVERS.iter().map(|driver| driver.family)
 }

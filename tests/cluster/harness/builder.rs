@@ -46,6 +46,11 @@ impl Node {
         self.with(format!("meter=rapl watts={watts}"))
     }
 
+    /// A simulated cpufreq, whose limit the meter's draw answers to.
+    pub fn clock(self, megahertz: u32) -> Self {
+        self.with(format!("mhz={megahertz}"))
+    }
+
     /// Where the counter starts and, for RAPL, where it wraps.
     pub fn counter(self, start_uj: u64, range_uj: u64) -> Self {
         self.with(format!("start-uj={start_uj} range-uj={range_uj}"))

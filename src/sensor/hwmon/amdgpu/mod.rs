@@ -4,6 +4,8 @@ mod partitions;
 #[cfg(test)]
 mod tests;
 
+use std::path::PathBuf;
+
 use self::partitions::Partitions;
 use super::{Chip, Driver, Found};
 use crate::domain::gpu_use::CardLoad;
@@ -73,6 +75,18 @@ fn find(chips: &[Chip]) -> Found {
         found.sensors.push(FileSensor::microwatts(Sensor::new(id, zone, Rank::First), file));
     }
     found
+}
+
+pub(in crate::sensor) struct PowerCap {
+    /// In microwatts.
+    pub file: PathBuf,
+    pub covers_the_processor: bool,
+}
+
+pub(super) fn power_cap(chip: &Chip) -> Option<PowerCap> {
+    let says = |file, text| chip.text(file).as_deref() == Some(text);
+    let covers_the_processor = says("device/device", MI300A) || says("in1_label", "vddnb");
+    Some(PowerCap { file: chip.file("power1_cap")?, covers_the_processor })
 }
 
 impl Gpu {
