@@ -61,7 +61,7 @@ test-workflows: setup ## Run Snakemake and submitit, from PyPI, on a private clu
 	RATIO_WORKFLOW_TOOLS=$$tools/bin $(CARGO) test --locked --test cluster $(AS_ROOT) -- --ignored snakemake
 
 test-soak: setup ## Run 5,000 mixed jobs while daemons are killed at random
-	RATIO_SOAK_JOBS=5000 RATIO_LIFE_ROUNDS=10 $(CARGO) test --release --locked --test cluster $(AS_ROOT) -- --nocapture soak lives::
+	RATIO_SOAK_JOBS=5000 RATIO_LIFE_ROUNDS=10 $(CARGO) test --release --locked --test cluster $(AS_ROOT) -- --nocapture soak lives:: under_random_kills
 
 test-valgrind: setup ## Run the hooks in slurmctld, slurmd and slurmstepd under valgrind
 	@tools/setup cluster-test valgrind

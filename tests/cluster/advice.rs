@@ -129,10 +129,14 @@ fn auto_places_a_job_and_a_site_rule_gives_way_to_its_partition() {
         .partition("special", "Nodes=n2")
         .file("ratio.toml", settings)
         .start();
-    import(&cluster, &["x,fast,10,4000,alice", "x,lean,10,1000,alice", "x,special,10,10,alice"]);
-    wait_told(&cluster, "alice", "--comment=app:x", "-p special");
+    // An app for each case, since a run changes the advice for its app.
+    let apps = ["x", "x0", "x1", "x2", "x3", "x4", "x5"];
+    let rows =
+        apps.map(|app| ["fast,10,4000", "lean,10,1000", "special,10,10"].map(|row| format!("{app},{row},alice")));
+    import(&cluster, &rows.as_flattened().iter().map(String::as_str).collect::<Vec<_>>());
+    apps.iter().for_each(|app| wait_told(&cluster, "alice", &format!("--comment=app:{app}"), "-p special"));
 
-    for (options, partition) in [
+    let cases = [
         ("--comment=app:x,part:auto", "lean"),
         ("--comment=app:x,part:auto -p fast", "lean"),
         ("--comment=app:x -J ruled", "lean"),
@@ -140,10 +144,11 @@ fn auto_places_a_job_and_a_site_rule_gives_way_to_its_partition() {
         ("--comment=app:x", "fast"),
         ("--comment=app:x,part:auto -w n1", "fast"),
         ("--comment=app:unknown,part:auto", "fast"),
-    ] {
-        // They fail on purpose, so that they add nothing to the history.
+    ];
+    for (case, (options, partition)) in cases.into_iter().enumerate() {
+        let options = options.replace("app:x", &format!("app:x{case}"));
         let output =
-            cluster.run("alice", &format!("srun {options} sh -c 'echo $SLURM_JOB_PARTITION $SLURMD_NODENAME; false'"));
+            cluster.run("alice", &format!("srun {options} sh -c 'echo $SLURM_JOB_PARTITION $SLURMD_NODENAME'"));
         assert_eq!(
             output.stdout.trim(),
             format!("{partition} {}", if partition == "lean" { "n2" } else { "n1" }),
@@ -153,6 +158,12 @@ fn auto_places_a_job_and_a_site_rule_gives_way_to_its_partition() {
     }
     let job = cluster.sbatch("--comment=app:x,part:auto", "true");
     wait_until("sacct to show the job on lean", || job.field("Partition") == "lean");
+    let stayed = cluster.sbatch("--comment=app:x -p lean", "false");
+    let moved_from = [&job, &stayed].map(|job| {
+        job.record();
+        cluster.run("alice", &format!("sratio show --json {}", job.id)).json()["job"]["moved_from"].clone()
+    });
+    assert_eq!(moved_from, ["fast".into(), serde_json::Value::Null]);
 }
 
 #[test]

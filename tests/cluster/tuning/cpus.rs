@@ -1,4 +1,5 @@
 use super::*;
+use crate::harness::assert_near;
 
 const CLOCKS: &str = "tuning.partition.all.cpu-mhz = [2400, 2000]\n";
 const READ: &str = "cat /sys/devices/system/cpu/cpu[01]/cpufreq/scaling_max_freq | paste -sd,";
@@ -54,4 +55,28 @@ fn where_jobs_are_not_bound_only_a_whole_node_is_set_and_a_setting_goes_when_it_
     whole.release();
     assert_eq!([word(&whole), word(&waiting)], [Some("mixed".into()), None]);
     assert_eq!(waiting.output().trim(), FOUND);
+}
+
+#[test]
+fn auto_finds_a_clock_at_which_the_demos_solver_takes_less_energy() {
+    let node = Node::new("n1").cores(2).cray(200).clock(3000);
+    let cluster = Cluster::builder()
+        .node(node)
+        .file("ratio.toml", "[tuning.partition.all]\ncpu-mhz = [1500]\nmax-slowdown = 2")
+        .program("solve.sh", include_str!("../../../tools/demo/jobs/solve.sh"))
+        .start();
+    let options = "--exclusive --comment=tune:auto -J solve";
+    let controls = [(); 3].map(|()| cluster.sbatch(options, "solve.sh; solve.sh"));
+    assert_eq!(controls.each_ref().map(word), [None, None, None]);
+    let told = || cluster.run("alice", &format!("sbatch --test-only {options} --wrap true")).stderr;
+    wait_until("a trial to be due", || told().contains("1500MHz on all, as a trial"));
+    let trial = cluster.sbatch(options, "solve.sh; solve.sh");
+    assert_eq!(word(&trial).unwrap(), "1500MHz");
+
+    // At half the clock the simulated node draws 47.5% of its watts, for 1.2 times as long.
+    let least = controls.iter().map(Job::consumed_joules).fold(f64::INFINITY, f64::min);
+    assert!(trial.record().number("j") < 0.85 * least);
+    assert_near(trial.record().number("j"), 95.0 * trial.node_seconds(), 0.15);
+    wait_until("the setting to be learned", || told().contains("1500MHz on all, the best so far"));
+    assert_eq!(clocks(&cluster), FOUND);
 }
