@@ -8,7 +8,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The service at {{ $labels.instance }} does not answer
-          description: Jobs run on and nodes keep their receipts, but no record is written. See `journalctl -u slurm-ratio`.
+          description: Jobs continue and nodes keep their receipts, but no record is written. See `journalctl -u slurm-ratio`.
       - alert: SratioSlurmdbdDown
         expr: sratio_slurmdbd_up == 0
         for: 5m
@@ -22,7 +22,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The service cannot reach slurmctld
-          description: Its list of nodes and partitions is no longer renewed.
+          description: Its list of nodes and partitions is no longer updated.
       - alert: SratioProblems
         expr: sratio_problems > 0
         for: 15m
@@ -42,14 +42,14 @@ groups:
         for: 30m
         labels: { severity: info }
         annotations:
-          summary: "{{ $value }} node(s) do not tell their power"
+          summary: "{{ $value }} node(s) do not report their power"
           description: The sums of watts are too low. Such a node is down, runs an earlier release, or has another energy plugin.
       - alert: SratioNodeSilent
         expr: sratio_node_silent_seconds > 0
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.node }} has sent no balance for {{ $value | humanizeDuration }}"
+          summary: "{{ $labels.node }} has sent no ledger totals for {{ $value | humanizeDuration }}"
           description: Jobs there get partial or estimated figures. See its slurmd's log.
       - alert: SratioSensorFault
         expr: sratio_sensor_faults > 0

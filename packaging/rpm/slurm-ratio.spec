@@ -59,6 +59,7 @@ make install DESTDIR=%{buildroot} PREFIX=%{_prefix} PLUGINDIR=%{slurm_plugindir}
 
 %files
 %license LICENSE
+%doc %{_datadir}/doc/slurm-ratio/
 %{_bindir}/sratio
 %{_prefix}/lib/slurm-ratio/
 %{slurm_plugindir}/acct_gather_energy_ratio.so

@@ -43,7 +43,7 @@ impl Follower {
             Err(cause) => (is_overdue || cause.kind() != io::ErrorKind::NotConnected).then_some(cause),
         };
         if let Some(cause) = complaint.filter(|_| !self.has_complained) {
-            log::warn!("cannot take advice from the service: {cause}");
+            log::warn!("cannot get advice from the service: {cause}");
             self.has_complained = true;
         }
         Known { catalogue: self.known.catalogue.clone(), cluster: self.known.cluster.clone().filter(|_| is_trusted) }

@@ -58,11 +58,11 @@ pub fn stale() -> io::Error {
 }
 
 fn other_version() -> io::Error {
-    io::Error::other("the service is of another release than this plugin")
+    io::Error::other("the service and this plugin are from different releases")
 }
 
 pub fn damaged() -> io::Error {
-    io::Error::other("the snapshot is damaged; restart the service, which writes it anew")
+    io::Error::other("the snapshot is damaged; restart the service, which writes a new one")
 }
 
 #[derive(Debug)]

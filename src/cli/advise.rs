@@ -108,7 +108,7 @@ fn readable(advice: &Advice) -> String {
             .beyond_bound
             .as_ref()
             .zip(advice.beyond_bound_reason.as_ref())
-            .map(|(name, cost)| format!("Beyond the bound on energy: {name}: {cost}")),
+            .map(|(name, cost)| format!("Over the energy limit: {name}: {cost}")),
         advice
             .trial
             .as_ref()
@@ -136,7 +136,7 @@ fn above_idle(advice: &Advice) -> Option<String> {
     let (here, there) = (on(&advice.current)?, on(&advice.best)?);
     let by = if here > 0.0 { format!(" ({})", change(there, here)) } else { String::new() };
     Some(format!(
-        "Above idle, which is what counts while idle nodes stay on: {} J against {} J{by}",
+        "Above idle power (what counts if idle nodes stay on): {} J against {} J{by}",
         significant(there),
         significant(here)
     ))

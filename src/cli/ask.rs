@@ -70,7 +70,7 @@ fn is_missing(path: &Path) -> bool {
     static WARNED: Once = Once::new();
     let is_missing = path.try_exists().is_ok_and(|exists| !exists);
     if is_missing {
-        let warning = format!("warning: there is no such database as {}, so it counts as empty", path.display());
+        let warning = format!("warning: the database {} does not exist, so it counts as empty", path.display());
         WARNED.call_once(|| output::remark(&warning));
     }
     is_missing

@@ -42,8 +42,7 @@ fn readable(outcome: &Outcome) -> String {
         ("as advised", &outcome.advised, outcome.advised_range),
         ("best in hindsight", &outcome.best, outcome.best_range),
     ];
-    let mut text =
-        format!("{jobs} jobs replayed with objective {objective}, each knowing only those that had ended.\n\n");
+    let mut text = format!("{jobs} jobs replayed with objective {objective}, each advised from earlier jobs only.\n\n");
     text +=
         &table(&["JOBS", ">ENERGY (kWh)", ">CHANGE", "90% RANGE", ">TIME (h)", ">CHANGE", "90% RANGE"], rows.map(row));
     let _ = write!(
@@ -54,7 +53,7 @@ fn readable(outcome: &Outcome) -> String {
     if let Some(held) = outcome.range_held {
         let _ = write!(
             text,
-            "\nThe 90% range held the energy of {:.0}% of {} predicted jobs.",
+            "\nThe 90% range contained the energy of {:.0}% of {} predicted jobs.",
             held * 100.0,
             outcome.predicted
         );

@@ -16,7 +16,7 @@ use crate::slurm::libslurm::user_name;
 
 #[derive(Debug, Subcommand)]
 pub enum BudgetCommand {
-    /// Give an account, with all accounts below it, an allowance; it replaces any that it overlaps
+    /// Set a budget for an account and all accounts below it; it replaces any that it overlaps
     Set(Box<Set>),
     /// List the budgets, with what is used and what is left
     List,

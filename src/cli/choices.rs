@@ -49,26 +49,26 @@ choices!(Order {
 
 choices!(Spread {
     Energy = "energy": "The energy of its jobs",
-    CoreHours = "core-hours": "The cores that its jobs held, times their run time",
+    CoreHours = "core-hours": "The cores that its jobs reserved, times their run time",
     Equal = "equal": "The same for each row",
 });
 
 choices!(Kind {
     Carbon = "carbon": "Grams of CO2e per kWh",
     Price = "price": "Money per kWh",
-    Pue = "pue": "The facility's energy over that of its computers",
+    Pue = "pue": "The facility's energy divided by that of its computers",
     Embodied = "embodied": "The kgCO2e of making one node; needs --years",
     Facility = "facility": "The kWh on the facility's meter; needs --from and --until",
 });
 
 choices!(Policy {
-    Activity = "activity": "Idle power by reserved cores, the rest by CPU time, each GPU to its holders",
+    Activity = "activity": "Idle power by reserved cores, the rest by CPU time, each GPU to the jobs that reserved it",
     Reserved = "reserved": "By reserved cores",
     Time = "time": "Equal parts among the jobs present",
 });
 
 choices!(Objective {
-    Cr = "cr": "The highest Characteristic Ratio, which rewards speed as well as thrift",
+    Cr = "cr": "The highest Characteristic Ratio, which rewards both speed and low energy",
     Energy = "energy": "The fewest joules",
     Time = "time": "The shortest run",
     Carbon = "carbon": "The least CO2e, by each partition's PUE and carbon factor",

@@ -7,7 +7,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::Global;
-use crate::doctor::{self, Finding, Mend, Status};
+use crate::doctor::{self, Finding, Fix, Status};
 use crate::domain::text::printable;
 
 #[derive(Debug, Args)]
@@ -27,25 +27,25 @@ impl Doctor {
         let diagnosis = Diagnosis { findings: doctor::examine(!self.offline) };
         global.report(&diagnosis, readable)?;
         let problems = diagnosis.findings.iter().filter(|finding| finding.status == Status::Problem).count();
-        ensure!(problems == 0, "{problems} {} to mend", if problems == 1 { "problem" } else { "problems" });
+        ensure!(problems == 0, "{problems} {} to fix", if problems == 1 { "problem" } else { "problems" });
         Ok(())
     }
 }
 
 fn readable(diagnosis: &Diagnosis) -> String {
     let mut text = String::new();
-    for Finding { check, status, message, mend } in &diagnosis.findings {
+    for Finding { check, status, message, fix } in &diagnosis.findings {
         let status = match status {
             Status::Ok => "ok",
             Status::Warning => "warning",
             Status::Problem => "PROBLEM",
         };
         let _ = writeln!(text, "{status:8} {check:15} {}", printable(message));
-        let (action, lines) = match mend {
+        let (action, lines) = match fix {
             None => continue,
-            Some(Mend::Run(command)) => ("run".into(), command),
-            Some(Mend::Edit { file, line: None, text }) => (format!("add to {}", file.display()), text),
-            Some(Mend::Edit { file, line: Some(line), text }) => {
+            Some(Fix::Run(command)) => ("run".into(), command),
+            Some(Fix::Edit { file, line: None, text }) => (format!("add to {}", file.display()), text),
+            Some(Fix::Edit { file, line: Some(line), text }) => {
                 (format!("change line {line} of {} to", file.display()), text)
             }
         };

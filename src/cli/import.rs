@@ -33,7 +33,7 @@ pub struct Import {
     /// How many of the dump's CPUs are one core, for the model [default: threads-per-core, else a guess]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_THREADS_PER_CORE)))]
     threads_per_core: Option<u32>,
-    /// Of a tree of accounts: the date from which its moves hold [default: now]
+    /// For an account tree: the date from which its changes apply [default: now]
     #[arg(long, value_name = "DATE")]
     from: Option<When>,
 }
@@ -85,18 +85,15 @@ impl Import {
 fn readable(summary: &Summary) -> String {
     let mut text = format!("Imported {} job{}.\n", summary.added, if summary.added == 1 { "" } else { "s" });
     let counts = [
-        (summary.updated, "updated from a fuller dump"),
-        (summary.modelled, "modelled, since Slurm has no energy for them"),
+        (summary.updated, "updated with more detail"),
+        (summary.modelled, "estimated, because Slurm has no energy for them"),
         (summary.calibrated, "of those estimated from the metered jobs of their partition"),
         (summary.threads_unknown, "of those with a wider range, since CPUs may be threads: give --threads-per-core"),
         (
             summary.unknown_energy,
             "with unknown energy: a model needs a run time, and the column AllocTRES or AllocCPUS",
         ),
-        (
-            summary.impossible_energy,
-            "with a sentinel or an impossible energy, which was left out (see --max-node-watts)",
-        ),
+        (summary.impossible_energy, "with an invalid or impossible energy, which was left out (see --max-node-watts)"),
         (summary.maybe_shared, "may have shared a node, and Slurm bills each the whole node"),
         (summary.already_stored, "left out: already in the database"),
         (summary.never_ran, "left out: never ran"),

@@ -23,7 +23,7 @@ impl Ledger {
 
 fn readable(books: &Books) -> String {
     if books.rows.is_empty() {
-        return "No node has sent a balance yet.".into();
+        return "No node has sent its ledger totals yet.".into();
     }
     let rows = books.rows.iter().map(|row| {
         let idle = row.idle_watts.map_or("unknown".into(), |watts| format!("{watts:.0}"));

@@ -33,6 +33,15 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 
 /// Energy accounting and the Characteristic Ratio for Slurm jobs
+///
+/// sratio shows the energy, carbon and cost of Slurm jobs, and advises where they would run better.
+///
+/// Each job gets a score, the Characteristic Ratio: cr = a * eerc / (cf * ra). Here a is its performance compared with
+/// the app's reference run, eerc is its work per watt-hour, cf is its complexity factor, and ra is the accuracy that it
+/// requires.
+///
+/// Among runs of one app, a higher CR means more work for the energy, or faster work. Users declare ra, cf and the work
+/// themselves, so do not use CR to compare apps or users.
 #[derive(Debug, Parser)]
 #[command(name = "sratio", version)]
 pub struct Cli {
@@ -56,25 +65,25 @@ pub struct Global {
 enum Command {
     /// List jobs with their energy, power, use and waste; by default your latest
     Jobs(Box<jobs::Jobs>),
-    /// Show a job's energy, power, use and score, and how they were worked out; or compare two jobs
+    /// Show a job's energy, power, use and score, and how they were calculated; or compare two jobs
     Show(show::Show),
-    /// List the running jobs and the nodes by what they draw now
+    /// List the running jobs and the nodes by their current power
     Top(top::Top),
-    /// Balance each node's meter against its jobs, idle time and system
+    /// Show how each node's energy divides into jobs, idle and system
     Ledger(ledger::Ledger),
-    /// Run the service: take receipts, score jobs, write their records
+    /// Run the service, which collects the nodes' figures, scores jobs and writes their records
     Serve(serve::Serve),
-    /// Tell how the service is doing
+    /// Show the health of the service and the nodes
     Status(status::Status),
     /// Check the installation, and print the lines to add or change
     Doctor(doctor::Doctor),
     /// Report results from inside a running job
     Tag(tag::Args),
-    /// Split a recorded trace with the code that nodes use
+    /// Split the energy in a recorded trace between its jobs, as a node would
     Replay(replay::Args),
     /// Total energy, carbon and cost by account, user, app, partition or month
     Report(Box<report::Report>),
-    /// Store past runs, from an sacct dump or a runs table, or the tree of accounts
+    /// Import past jobs from an sacct dump or a runs table, or import the account tree
     Import(import::Import),
     /// Store or list the factors that reports use: carbon, price, PUE, embodied carbon and the facility's meter
     #[command(subcommand)]
@@ -84,7 +93,7 @@ enum Command {
     Budget(budget::BudgetCommand),
     /// Copy the database to a file, while the service runs
     Backup(upkeep::Backup),
-    /// Put a backup in place of the database, keeping the old one beside it
+    /// Replace the database with a backup, and keep the old one
     Restore(upkeep::Restore),
     /// Drop old jobs' detail, keeping all that reports need
     Prune(upkeep::Prune),
@@ -94,7 +103,7 @@ enum Command {
     Tradeoff(tradeoff::Args),
     /// Replay the stored history to see what the advisor would have saved
     Backtest(backtest::Args),
-    /// Score stored jobs again and renew their estimates, under today's settings and metered jobs
+    /// Score and estimate stored jobs again, with the current settings and data
     Rescore(rescore::Args),
     /// Measure this node for about a second, and say which sensors count and why
     Sensors(sensors::Sensors),

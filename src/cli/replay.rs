@@ -36,7 +36,7 @@ pub struct Args {
     /// The node's cores
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     cpus: u32,
-    /// The node's draw with no job [default: learned from the trace's idle rows]
+    /// The node's idle power [default: learned from the trace's idle rows]
     #[arg(long, value_name = "W")]
     idle_watts: Option<f64>,
     #[arg(long, value_enum, default_value_t, value_name = "R")]
@@ -158,7 +158,7 @@ fn readable(answer: &Answer) -> String {
         text += &format!("\nRule activity could not be used throughout: {why}.");
     }
     if let Some(watts) = answer.idle_watts {
-        text += &format!("\nIdle level: {} W.", significant(watts));
+        text += &format!("\nIdle power: {} W.", significant(watts));
     }
     text
 }

@@ -47,7 +47,7 @@ impl Args {
 fn name_reference(store: &Store, label: &str, app: Option<&str>, site: &MetricSettings) -> anyhow::Result<String> {
     let number = label.split(['_', '+']).next().and_then(|id| id.parse().ok());
     let number =
-        number.with_context(|| format!("{label:?} is no job id: write it as sacct does, such as 4242 or 100_2"))?;
+        number.with_context(|| format!("{label:?} is not a job id: write it as sacct does, such as 4242 or 100_2"))?;
     let mut found =
         if label.contains(['_', '+']) { store.jobs_with_parent(number)? } else { store.jobs_with_id(number)? };
     found.retain(|(_, job)| job.label == label || job.id.to_string() == label);
@@ -55,7 +55,7 @@ fn name_reference(store: &Store, label: &str, app: Option<&str>, site: &MetricSe
     let score = Score::alone(&job, site);
     ensure!(
         score.is_good(),
-        "job {label} is no good run: a reference must be completed, meet its RA, and have whole energy and no bad tag"
+        "job {label} is not a good run: it must be completed, meet its RA, and have no bad tag or missing energy"
     );
     ensure!(job.tuned.is_none(), "job {label} was tuned: a reference must have run on the hardware as it is");
     let history = score.history.with_context(|| format!("job {label} has no app: its name is generic"))?;

@@ -22,13 +22,13 @@ pub struct Sensors {
     /// Read the sensors under this folder, which holds sys/
     #[arg(long, value_name = "DIR", default_value = "/")]
     root: PathBuf,
-    /// Ask the BMC at this address, with the login and trust of [sensors.redfish]
+    /// Ask the BMC at this address, with the login and certificates of [sensors.redfish]
     #[arg(long, value_name = "URL")]
     redfish: Option<String>,
     /// Use this node's settings [default: $SLURMD_NODENAME, else the host's name]
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
-    /// Make slurmd let go of NVIDIA's driver, for a reset, a MIG change or an upgrade; 0 takes it back
+    /// Make slurmd release NVIDIA's driver, for a reset, a MIG change or an upgrade; 0 ends the release
     #[arg(long, value_name = "MINUTES", num_args = 0..=1, default_missing_value = "60")]
     #[arg(value_parser = clap::value_parser!(u64).range(..=10_080), conflicts_with_all = ["root", "redfish"])]
     release_gpus: Option<u64>,
@@ -40,7 +40,7 @@ impl Sensors {
             return release_gpus(global, self.node, minutes);
         }
         let has_sensors = self.root.join("sys").is_dir() || (self.root.is_dir() && self.redfish.is_some());
-        ensure!(has_sensors, "{:?} holds no sys/; --root takes the folder above it", self.root);
+        ensure!(has_sensors, "{:?} has no sys/ folder; --root takes the folder above it", self.root);
         let node = self.node.or_else(|| env::var("SLURMD_NODENAME").ok()).unwrap_or_else(|| {
             let host = nix::unistd::gethostname().unwrap_or_default();
             host.to_string_lossy().split('.').next().unwrap_or_default().into()
@@ -52,7 +52,7 @@ impl Sensors {
             }
             settings.redfish.url = Some(url);
         }
-        global.report(&sensor::survey(&settings, &self.root).context("cannot survey the sensors")?, readable)
+        global.report(&sensor::survey(&settings, &self.root).context("cannot check the sensors")?, readable)
     }
 }
 
@@ -70,7 +70,7 @@ fn release_gpus(global: &Global, node: Option<String>, minutes: u64) -> anyhow::
     global.report(&json!({"released_minutes": minutes}), |_| match minutes {
         _ if !is_used => "slurmd does not use NVIDIA's driver on this node.".into(),
         0 => "slurmd will read the GPUs again.".into(),
-        _ => format!("slurmd has let go of the GPUs for {minutes} minutes, or until a job starts here."),
+        _ => format!("slurmd has released the GPUs for {minutes} minutes, or until a job starts here."),
     })
 }
 
@@ -78,13 +78,14 @@ fn readable(node: &Explanation) -> String {
     let watts = |watts: Option<f64>| watts.map_or("-".into(), significant);
     let mut lines = vec![match node.watts {
         _ if node.boundary == Boundary::MODEL => {
-            "No sensor can be used, so jobs here are modelled: box=model src=inferred".into()
+            "No sensor can be used, so jobs here get an estimate: box=model src=inferred".into()
         }
         Some(watts) => format!("{} W, box={} src={}", significant(watts), node.boundary, node.source),
         None => format!("No watts, as a counted sensor did not move: box={} src={}", node.boundary, node.source),
     }];
     lines.extend(
-        node.declared_watts.map(|declared| format!("{} W of it is declared, not measured.", significant(declared))),
+        node.declared_watts
+            .map(|declared| format!("{} W of it comes from settings, and is not measured.", significant(declared))),
     );
     lines.extend(node.warnings.iter().cloned());
     if !node.sensors.is_empty() {

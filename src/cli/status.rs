@@ -29,7 +29,7 @@ fn readable(health: &Health) -> String {
         let advised = service.controllers_advised.as_ref().filter(|hosts| !hosts.is_empty());
         lines.extend(advised.map(|hosts| format!("Advice    goes to {}", hosts.join(", "))));
         if let count @ 1.. = service.messages_passed_over {
-            lines.push(format!("Messages  {count} passed over, which nodes keep until the service is upgraded"));
+            lines.push(format!("Messages  {count} unreadable; nodes keep them until the service is upgraded"));
         }
     }
     lines.push(format!("Backlog   {jobs_to_score} to score, {records_to_write} to write, {lag_seconds:.1} s behind"));

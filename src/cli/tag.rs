@@ -22,7 +22,9 @@ impl Args {
         let text = self.tags.join(" ");
         let tags = Tags::parse_strictly(&text, Channel::Reported).map_err(|error| anyhow!(error.for_results()))?;
         if let Some(key) = tags.channels.keys().find(|key| !key.is_result()) {
-            bail!("{key} is final once a job starts, so give it at submit; a job can report acc, work and latency");
+            bail!(
+                "{key} cannot change after a job starts, so give it at submit; a job can report acc, work and latency"
+            );
         }
         if let Some(file) = env::var_os(results::VARIABLE).map(PathBuf::from) {
             return results::add(&file, &text)

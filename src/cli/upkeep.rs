@@ -54,7 +54,7 @@ impl Restore {
         global.report(
             &json!({ "restored": path.to_string_lossy(), "replaced": kept, "was_damaged": was_damaged }),
             |_| {
-                let kept = kept.as_ref().map(|kept| format!(" What it held before is in {kept}.")).unwrap_or_default();
+                let kept = kept.as_ref().map(|kept| format!(" The old database is in {kept}.")).unwrap_or_default();
                 let restart = if was_damaged { " It was damaged: restart a service that has it open." } else { "" };
                 format!("Restored {}.{kept}{restart}", path.display())
             },
@@ -64,7 +64,7 @@ impl Restore {
 
 #[derive(Debug, Args)]
 pub struct Prune {
-    /// Drop the detail of what ended before this date
+    /// Drop the detail of jobs that ended before this date
     #[arg(long, value_name = "DATE")]
     before: When,
 }

@@ -89,7 +89,7 @@ impl Config {
             Err(error) => {
                 let last_good = Self::load(copy).ok().filter(|_| copy.exists());
                 let instead = if last_good.is_some() { "the last good settings" } else { "the defaults" };
-                log::error!("{error}; going on with {instead}");
+                log::error!("{error}; continuing with {instead}");
                 last_good.unwrap_or_default()
             }
         }

@@ -164,7 +164,7 @@ impl SlurmConf {
         let unreadable = |cause| ConfigError::Read { path: path.into(), cause };
         self.files_read += 1;
         if depth > MAX_INCLUDE_DEPTH || self.files_read > MAX_FILES {
-            return Err(unreadable(io::Error::other("the Include lines go round in a circle")));
+            return Err(unreadable(io::Error::other("the Include lines form a loop")));
         }
         let text = files::read_text(path, MAX_BYTES).map_err(unreadable)?;
         let mut joined = String::new();

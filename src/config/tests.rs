@@ -106,7 +106,7 @@ fn a_file_that_includes_itself_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("slurm.conf");
     fs::write(&path, "Include slurm.conf").unwrap();
-    assert!(SlurmConf::load(&path).unwrap_err().to_string().contains("circle"));
+    assert!(SlurmConf::load(&path).unwrap_err().to_string().contains("loop"));
 }
 
 #[test]

@@ -36,10 +36,10 @@ pub fn check(site: &Site, service: &ServiceHealth) -> Vec<Finding> {
         _ if state != "UP" => CHECK.warning(format!("the slurmctld on {host} is down")),
         None => CHECK.ok(format!("the slurmctld on {host} is up")),
         Some(advised) if advised.iter().any(|asker| is_named(asker, host)) => {
-            CHECK.ok(format!("the slurmctld on {host} takes advice"))
+            CHECK.ok(format!("the slurmctld on {host} gets advice"))
         }
         Some(_) => CHECK.problem(format!(
-            "the slurmctld on {host} takes no advice from the service: give it this release and the same ratio.toml, \
+            "the slurmctld on {host} gets no advice from the service: give it this release and the same ratio.toml, \
              restart it, and look for `ratio:` in its log"
         )),
     };

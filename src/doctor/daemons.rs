@@ -61,12 +61,12 @@ fn rights(site: &Site, running: &Running) -> Finding {
         return may_write;
     }
     let level = commands::output("sacctmgr", &["-nP", "show", "user", &name, "format=AdminLevel"]).unwrap_or_default();
-    let mend = match level.trim() {
+    let fix = match level.trim() {
         "Operator" | "Administrator" => return may_write,
         "" => format!("sacctmgr add user {name} account=root adminlevel=operator"),
         _ => format!("sacctmgr modify user {name} set adminlevel=operator"),
     };
-    check.problem(format!("{name} may not change jobs in slurmdbd, so the service can write no record")).run(mend)
+    check.problem(format!("{name} may not change jobs in slurmdbd, so the service can write no record")).run(fix)
 }
 
 fn transactions(running: &Running) -> Finding {

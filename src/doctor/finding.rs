@@ -20,12 +20,14 @@ pub struct Finding {
     pub status: Status,
     /// What was found and, unless it is fine, why it matters.
     pub message: String,
-    pub mend: Option<Mend>,
+    /// Scripts read it under this key.
+    #[serde(rename = "mend")]
+    pub fix: Option<Fix>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Mend {
+pub enum Fix {
     /// `text` takes the place of the setting on `line`; without a line, it is added.
     Edit {
         file: PathBuf,
@@ -53,16 +55,16 @@ impl Check {
     }
 
     fn finding(self, status: Status, message: impl ToString) -> Finding {
-        Finding { check: self.0, status, message: message.to_string(), mend: None }
+        Finding { check: self.0, status, message: message.to_string(), fix: None }
     }
 }
 
 impl Finding {
     pub fn edit(self, file: impl Into<PathBuf>, line: Option<usize>, text: impl ToString) -> Self {
-        Self { mend: Some(Mend::Edit { file: file.into(), line, text: text.to_string() }), ..self }
+        Self { fix: Some(Fix::Edit { file: file.into(), line, text: text.to_string() }), ..self }
     }
 
     pub fn run(self, command: impl ToString) -> Self {
-        Self { mend: Some(Mend::Run(command.to_string())), ..self }
+        Self { fix: Some(Fix::Run(command.to_string())), ..self }
     }
 }

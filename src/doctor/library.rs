@@ -46,7 +46,7 @@ fn roles(folders: &[PathBuf], links: &[PathBuf], missing: &[&str], library: &Pat
     }
     match links.iter().find(|path| !same_file(path, library)) {
         Some(copy) => {
-            check.problem(format!("{} is another file than {}", copy.display(), library.display())).run(link(copy))
+            check.problem(format!("{} is not the same file as {}", copy.display(), library.display())).run(link(copy))
         }
         None => check.ok(library.display()),
     }
@@ -58,13 +58,15 @@ fn plugstack(site: &Site, library: &Path, find: impl Fn(&str) -> Option<PathBuf>
     let wanted = format!("optional {}", library.display());
     let Some((file, line, named)) = plugstack_line(&top) else {
         return check
-            .problem("no SPANK line tells a step whose job it is, so no job gets its share, and sbatch has no --ra")
+            .problem("plugstack.conf does not load the library, so no job gets its share, and sbatch has no --ra")
             .edit(top, None, wanted);
     };
     // Joining an absolute path leaves it as it is.
     let finding = match find(&named) {
         Some(path) if same_file(&path, library) => return check.ok(format!("{}, line {line}", file.display())),
-        Some(_) => check.problem(format!("{named} is a copy; the roles share their state only as one file")),
+        Some(_) => {
+            check.problem(format!("{named} is a copy; it must be the same file that the links in PluginDir point to"))
+        }
         None => check.problem(format!("{named} does not exist, so no job gets its share")),
     };
     finding.edit(file, Some(line), wanted)
@@ -133,7 +135,7 @@ fn built_for(library: &Path) -> anyhow::Result<Release> {
         let (data, _) = file.section_data(&section).ok()?;
         data.get(symbol.st_value.checked_sub(section.sh_addr)? as usize..)?.first_chunk().copied()
     };
-    Ok(Release::from_number(u32::from_ne_bytes(number().context("it is no plugin of Slurm's")?)))
+    Ok(Release::from_number(u32::from_ne_bytes(number().context("it is not a Slurm plugin")?)))
 }
 
 fn same_file(one: &Path, other: &Path) -> bool {

@@ -43,7 +43,8 @@ fn columns() -> Finding {
 
 fn profile(site: &Site) -> Option<Finding> {
     let is_profiling = site.slurm.list("AcctGatherProfileType").any(|plugin| !plugin.ends_with("none"));
-    is_profiling.then(|| Check("profile").warning("our plugin feeds no --profile=energy, so profiles have no power"))
+    is_profiling
+        .then(|| Check("profile").warning("this plugin does not support --profile=energy, so profiles have no power"))
 }
 
 fn threads(site: &Site) -> Option<Finding> {
@@ -51,7 +52,6 @@ fn threads(site: &Site) -> Option<Finding> {
     let mut parameters = lines().filter_map(|line| line.get("SelectTypeParameters")).flat_map(|list| list.split(','));
     let by_thread = parameters.any(|item| item.to_ascii_uppercase().starts_with("CR_CPU"));
     let has_threads = lines().any(|line| line.get("ThreadsPerCore").is_some_and(|count| count != "1"));
-    (by_thread && has_threads).then(|| {
-        Check("threads").warning("under CR_CPU a job that holds one thread of a core reserves all of it in our split")
-    })
+    (by_thread && has_threads)
+        .then(|| Check("threads").warning("under CR_CPU a job that has one thread of a core pays for the whole core"))
 }

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::thread;
 
 use self::finding::Check;
-pub use self::finding::{Finding, Mend, Status};
+pub use self::finding::{Finding, Fix, Status};
 use crate::config::Config;
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::slurm::munge::Munge;
@@ -30,7 +30,7 @@ struct Site {
 }
 
 impl Site {
-    /// Adds the mend of giving slurm.conf's `key` this value, in whichever included file sets it now.
+    /// Adds the fix of giving slurm.conf's `key` this value, in whichever included file sets it now.
     fn set(&self, finding: Finding, key: &str, value: &str) -> Finding {
         let Some(line) = self.slurm.lines.iter().rfind(|line| line.get(key).is_some()) else {
             return finding.edit(&self.path, None, format!("{key}={value}"));
@@ -66,7 +66,7 @@ fn ratio_toml() -> (Config, Vec<Finding>) {
     let (check, path) = (Check("ratio.toml"), Config::path());
     match Config::load(&path) {
         Ok(config) if path.exists() => (config, vec![check.ok(path.display())]),
-        Ok(config) => (config, vec![check.ok(format!("there is no {}, so the defaults hold", path.display()))]),
+        Ok(config) => (config, vec![check.ok(format!("there is no {}, so the defaults apply", path.display()))]),
         Err(_) => (Config::default(), Config::faults(&path).iter().map(|fault| check.problem(fault)).collect()),
     }
 }

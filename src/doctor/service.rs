@@ -114,18 +114,18 @@ fn sensors(nodes: &[NodeHealth]) -> Vec<Finding> {
                 return Check("tuning").problem(message).run("sratio untune");
             }
             let message =
-                format!("{sensor} on {}: {fault}; `sratio sensors` there, as root, tells more", listed(nodes));
+                format!("{sensor} on {}: {fault}; `sratio sensors` there, as root, gives details", listed(nodes));
             if sensor == SensorFault::UNMATCHED_IGNORE { check.warning(message) } else { check.problem(message) }
         })
         .collect();
     let modelled: Vec<_> = nodes.iter().filter(|node| is_modelled(node)).map(|node| node.node.as_str()).collect();
     if !modelled.is_empty() {
-        findings.push(check.warning(format!("no meter on {}, so energy there is a model", listed(modelled))));
+        findings.push(check.warning(format!("no meter on {}, so energy there is estimated", listed(modelled))));
     }
     let blind = listed(with_unmetered_gpus(nodes));
     if !blind.is_empty() {
         findings.push(check.warning(format!(
-            "GPUs on {blind} have no meter, so jobs that hold them get a modelled part: \
+            "GPUs on {blind} have no sensor, so their energy is estimated: \
              run `sratio sensors` there as root, or check gpu-watts under [model] in ratio.toml"
         )));
     }
@@ -160,7 +160,7 @@ fn idle_levels(site: &Site, nodes: &[NodeHealth]) -> Finding {
         return check.ok("every node that needs one has it");
     }
     check.warning(format!(
-        "none yet on {}, so shares there go by reserved cores. A node learns it while no job runs; \
+        "none yet on {}, so those nodes are split by reserved cores. A node learns it while no job runs; \
          or set idle-watts under [attribution] in ratio.toml",
         listed(unknown)
     ))

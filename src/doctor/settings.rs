@@ -26,11 +26,11 @@ fn appended(mut items: Vec<&str>, item: &'static str) -> String {
 fn submit_plugin(site: &Site) -> Finding {
     let check = Check("submit-plugin");
     let finding = if !site.slurm.has(SUBMIT, "ratio") {
-        check.problem("slurmctld does not load the submit hook, so no tag is read and no advice given")
+        check.problem("slurmctld does not load the submit plugin, so no tag is read and no advice given")
     } else if site.slurm.list(SUBMIT).last().is_some_and(|last| !last.ends_with("ratio")) {
         check.problem("ratio must come last: a later plugin can overwrite its advice, or move the job after it")
     } else {
-        return check.ok("the submit hook comes last");
+        return check.ok("ratio is the last submit plugin");
     };
     site.set(finding, SUBMIT, &appended(others(site, SUBMIT), "ratio"))
 }
@@ -41,11 +41,11 @@ fn energy_plugin(site: &Site) -> Finding {
     let finding = match (site.slurm.has(ENERGY, "ratio"), others.is_empty()) {
         (true, true) => return check.ok("ours is the only energy plugin"),
         (true, false) => check.problem(format!(
-            "Slurm would add {others} to ours, so ours tells it 0, and ConsumedEnergy is not a job's share"
+            "Slurm would add {others} to ours, so ours reports 0, and ConsumedEnergy is not a job's share"
         )),
         (false, true) => check.problem("no energy plugin is loaded, so no job has any energy"),
         (false, false) => check.warning(format!(
-            "shadow mode: scores rest on {others}, which bills the whole node to each job that shares it"
+            "shadow mode: scores use {others}, which bills the whole node to each job that shares it"
         )),
     };
     site.set(finding, ENERGY, OUR_ENERGY_PLUGIN)
@@ -58,7 +58,9 @@ fn orphaned_key(site: &Site) -> Option<Finding> {
     let mut keys = conf.lines.iter().flat_map(|line| line.pairs.iter().map(|(key, _)| (key, line.file.display())));
     let (key, file) = keys.find(|(key, _)| key.to_ascii_lowercase().starts_with("energy"))?;
     if !site.slurm.has(ENERGY, "ratio") && !others(site, ENERGY).is_empty() {
-        return Some(check.warning(format!("{key} in {file} has to go when its plugin does, or no daemon will start")));
+        return Some(
+            check.warning(format!("{key} in {file} must be removed together with its plugin, or no daemon will start")),
+        );
     }
     let finding = check.problem(format!("{key} belongs to another energy plugin, without which no daemon will start"));
     // A command, since the lines may hold the BMC's password.
@@ -79,7 +81,7 @@ fn contain(site: &Site) -> Finding {
     let (check, key) = (Check("contain"), "PrologFlags");
     // The last two imply the first.
     if ["Contain", "X11", "RunInJob"].iter().any(|flag| site.slurm.has(key, flag)) {
-        return check.ok("each job has a step that spans its life on every node");
+        return check.ok("each job has a step that lasts its whole run on every node");
     }
     let finding = check.problem(
         "without Contain, a job's ConsumedEnergy is the sum of its srun steps: nothing for a plain script, \

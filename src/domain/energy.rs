@@ -138,7 +138,7 @@ impl Sourced<f64> {
 pub struct Boundary(Cow<'static, str>);
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is no boundary: use up to 32 letters, digits, + and -, such as node or cpu+dram")]
+#[error("{0:?} is not a boundary: use up to 32 letters, digits, + and -, such as node or cpu+dram")]
 pub struct BadBoundary(String);
 
 impl Boundary {

@@ -13,7 +13,7 @@ const MAX_DIGITS: usize = 38;
 pub enum HostlistError {
     #[error("the host list has an unmatched bracket")]
     Bracket,
-    #[error("{0:?} in the host list is no number or rising range")]
+    #[error("{0:?} in the host list is not a number or a rising range")]
     Range(String),
     #[error("the host list names more than {MAX_HOSTS} hosts")]
     TooMany,

@@ -109,9 +109,9 @@ pub enum Fallback {
 impl std::fmt::Display for Fallback {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
-            Self::NoIdleLevel => "the node had no idle level yet",
+            Self::NoIdleLevel => "the node's idle power was not known yet",
             Self::NoCpuTime => "a job's CPU time was unknown",
-            Self::UnmeteredGpus => "the node has GPUs with no meter of their own",
+            Self::UnmeteredGpus => "the node has GPUs with no sensor of their own",
         })
     }
 }

@@ -21,8 +21,8 @@ impl Waste {
     /// In the order of [`Waste::kinds`], as a metric's label and in words.
     pub(crate) const NAMES: [(&str, &str); 4] = [
         ("unfinished", "jobs that did not complete"),
-        ("idle_cores", "cores held and not used"),
-        ("idle_gpus", "GPUs held and not used"),
+        ("idle_cores", "cores reserved and not used"),
+        ("idle_gpus", "GPUs reserved and not used"),
         ("overkill", "accuracy overkill"),
     ];
 

@@ -102,8 +102,8 @@ impl Agent {
         }
         if site.stacked {
             log::error!(
-                "AcctGatherEnergyType lists another plugin beside ours. Slurm would add the two, so ours tells it 0: \
-                 records still hold each job's share, but ConsumedEnergy does not. List only one"
+                "AcctGatherEnergyType lists another plugin beside ours. Slurm would add the two, so ours reports 0: \
+                 records still have each job's share, but ConsumedEnergy does not. List only one"
             );
         }
 
@@ -187,7 +187,7 @@ impl Sampler {
     /// Takes one sample and sleeps until the next is due.
     pub fn turn(&mut self) {
         match self.follow_settings().and_then(|()| self.sample()) {
-            Ok(()) => self.complaint.clear("the ledger is kept again"),
+            Ok(()) => self.complaint.clear("the ledger works again"),
             Err(error) => {
                 self.complaint.raise(&error);
                 self.publish(None);

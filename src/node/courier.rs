@@ -183,7 +183,7 @@ fn drop_file(file: &Path, why: &str, news: &mut News) {
             let joules = receipt.share.as_ref().map_or(0.0, |share| share.tally.energy.total().joules());
             format!("; the receipt of job {} ({joules:.0} J)", receipt.job)
         }
-        Some(Message::Balance(balance)) => format!("; a balance of {} half-hours", balance.periods.len()),
+        Some(Message::Balance(balance)) => format!("; the ledger totals of {} half-hours", balance.periods.len()),
         None => "; a message of a later release".into(),
     };
     let contents: String = outbox::read(file).unwrap_or_default().into_iter().map(describe).collect();

@@ -124,7 +124,7 @@ impl Locked<'_> {
             let aside = ledger.path.with_extension("damaged");
             let _ = fs::copy(&ledger.path, &aside);
             log::error!(
-                "{} is damaged; beginning a new ledger, with the old one kept as {}",
+                "{} is damaged; starting a new ledger, with the old one kept as {}",
                 ledger.path.display(),
                 aside.display()
             );

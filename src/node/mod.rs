@@ -54,7 +54,7 @@ pub enum NodeError {
     File { path: PathBuf, cause: io::Error },
     #[error("another process keeps {} locked: is it stopped? `lslocks` names it", path.display())]
     Locked { path: PathBuf },
-    #[error("{} has format {version}, from a later release: upgrade, or remove it to begin anew", path.display())]
+    #[error("{} has format {version}, from a later release: upgrade, or remove it to start a new one", path.display())]
     Newer { path: PathBuf, version: u32 },
     #[error(transparent)]
     Config(#[from] ConfigError),
@@ -243,7 +243,7 @@ impl State {
         files: &mut KernelFiles,
     ) {
         let Sampling { meter, usage } = self.sampling.get_or_insert_with(|| {
-            log::error!("the previous sample cannot be read; counting begins anew");
+            log::error!("the previous sample cannot be read; counting starts again");
             let mut baseline = Sampling::default();
             baseline.usage.read_through(steps, &self.ledger, &site.tracking, None, files);
             self.ledger.skip_to(now);

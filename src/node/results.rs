@@ -47,7 +47,7 @@ pub fn add(path: &Path, reported: &str) -> io::Result<()> {
 /// A job of root's can put anything in the file's place, and the reader holds the ledger's lock.
 fn open_plain(options: &mut OpenOptions, path: &Path) -> io::Result<fs::File> {
     let file = options.custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path)?;
-    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is no plain file")) }
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
 }
 
 fn head(file: &fs::File) -> io::Result<String> {

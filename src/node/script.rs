@@ -80,7 +80,7 @@ impl Node {
     }
 
     fn defer(&self, event: &Event<impl Serialize>, why: &NodeError) -> Result<(), NodeError> {
-        log::error!("{why}; this job's start or end will be booked later");
+        log::error!("{why}; this job's start or end will be recorded later");
         let path = self.folder.deferred().join(format!("{:020}.json", clock::now().wall.0));
         let json = serde_json::to_vec(event).map_err(io::Error::from);
         json.and_then(|json| files::replace(&path, &json, 0o600)).map_err(NodeError::at(path))

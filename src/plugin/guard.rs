@@ -29,7 +29,7 @@ pub fn guard<T>(hook: &str, fallback: T, work: impl FnOnce() -> T) -> T {
     }));
     guarded.unwrap_or_else(|_| {
         start_logging();
-        log::error!("{hook} was cut short; Slurm goes on without it");
+        log::error!("{hook} was cut short; Slurm continues without it");
         fallback
     })
 }

@@ -9,7 +9,7 @@ use super::{guard, lock};
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::node::agent::{Agent, NodeEnergy};
 
-pub const PLUGSTACK_MEND: &str = "jobs' shares are unknown, because SPANK has not loaded this library: \
+pub const PLUGSTACK_FIX: &str = "jobs' shares are unknown, because SPANK has not loaded this library: \
      add `optional /path/to/libslurm_ratio.so` to plugstack.conf, naming the file that acct_gather_energy_ratio.so links to";
 
 const SIGN_OFF_PATIENCE: Duration = Duration::from_secs(3);
@@ -53,7 +53,7 @@ pub fn start() {
         turns += 1;
         // By now slurmd has loaded all its plugins, in whichever order.
         if turns == 3 && !HAS_SPANK.load(Ordering::Relaxed) {
-            log::error!("{PLUGSTACK_MEND}");
+            log::error!("{PLUGSTACK_FIX}");
         }
         !sampling.is_stopped()
     });

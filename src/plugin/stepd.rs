@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Once};
 
-use super::slurmd::PLUGSTACK_MEND;
+use super::slurmd::PLUGSTACK_FIX;
 use super::{guard, lock, tuning};
 use crate::config::slurm_conf::{self, SlurmConf};
 use crate::domain::ledger::StepKind;
@@ -68,7 +68,7 @@ pub fn begin(spank: &Spank) -> Result<(), NodeError> {
 pub fn poll() -> Option<StepEnergy> {
     static COMPLAINED: Once = Once::new();
     if !HAS_SPANK.load(Ordering::Relaxed) {
-        COMPLAINED.call_once(|| log::error!("{PLUGSTACK_MEND}"));
+        COMPLAINED.call_once(|| log::error!("{PLUGSTACK_FIX}"));
     }
     let is_routine = nix::sys::prctl::get_name().is_ok_and(|thread| thread.as_c_str() == ROUTINE_POLLER);
     lock(&STEP).as_mut().and_then(if is_routine { RunningStep::routine_poll } else { RunningStep::poll })

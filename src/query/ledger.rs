@@ -91,7 +91,7 @@ impl Query for Ledger {
             let list: String = list.chars().take(80).collect();
             ensure!(
                 !books.is_empty(),
-                "no balance has come from {list:?}: `sratio ledger` lists the nodes that sent one"
+                "no ledger totals have come from {list:?}: `sratio ledger` lists the nodes that sent them"
             );
             if let [only] = books.as_slice() {
                 let last = only.latest.at.half_hour();

@@ -68,7 +68,7 @@ pub fn page(context: &Context<'_>, health: &Health) -> anyhow::Result<String> {
             .into_iter()
             .zip(sums)
             .for_each(|(part, joules)| books.add(&[("part", part)], joules));
-        page.put("ledger_energy_joules", "Energy on all nodes' books. The parts add up to the meters.", books);
+        page.put("ledger_energy_joules", "Energy in all nodes' ledgers. The parts add up to the meters.", books);
     }
     Ok(page.0)
 }
@@ -89,7 +89,7 @@ fn service(page: &mut Page, health: &Health) {
         page.single("slurmctld_up", "1 if slurmctld answers.", f64::from(is_up));
     }
     page.single("problems", "How many problems `sratio status` lists.", service.problems.len() as f64);
-    page.single("messages_total", "Receipts and balances taken from nodes.", service.messages_taken as f64);
+    page.single("messages_total", "Receipts and ledger totals received from nodes.", service.messages_taken as f64);
     let passed_over = service.messages_passed_over as f64;
     page.single("messages_passed_over_total", "Messages that only a later release can read.", passed_over);
     page.single("records_written_total", "Records written to slurmdbd.", service.records_written as f64);
@@ -159,7 +159,7 @@ fn watts(page: &mut Page, board: &Board) {
     }
     page.put(
         "node_watts",
-        "What a node draws now. Its box says what its meter encloses, or that it is a model.",
+        "What a node draws now. Its box is its meter's boundary, or model for an estimate.",
         by_node,
     );
     page.put(
@@ -189,13 +189,13 @@ fn nodes(page: &mut Page, nodes: &[NodeHealth]) {
             dropped.add(&[name], node.dropped as f64);
         }
     }
-    page.put("nodes", "Nodes that have sent a balance, by what their meter encloses.", count);
+    page.put("nodes", "Nodes that have sent ledger totals, by their meter's boundary.", count);
     let faulty = nodes.iter().filter(|node| !node.faults.is_empty()).count();
     page.single("nodes_with_sensor_faults", "Nodes with a sensor that is failing now.", faulty as f64);
     page.put("sensor_faults", "What is wrong with a sensor now: `sratio status` says what.", faults);
     page.put(
         "node_silent_seconds",
-        "Time since the last balance, for nodes not heard for over an hour, unless Slurm has powered them down.",
+        "Time since the last ledger totals, for nodes that are silent for over an hour and not powered down.",
         silent,
     );
     page.put("node_dropped_messages", "Messages that a node's full spool has dropped.", dropped);

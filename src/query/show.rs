@@ -106,7 +106,7 @@ impl Query for Show {
     fn run(&self, context: &Context<'_>) -> anyhow::Result<Shown> {
         let typed: String = self.job.chars().take(40).collect();
         let wanted = Wanted::parse(&self.job)
-            .with_context(|| format!("{typed:?} is no job id: write it as sacct does, such as 42, 100_2 or 57+1"))?;
+            .with_context(|| format!("{typed:?} is not a job id: write it as sacct does, such as 42, 100_2 or 57+1"))?;
         let store = context.store;
         let visible = |mut jobs: Vec<(JobKey, Job)>| {
             jobs.retain(|(_, job)| context.viewer.sees_job(&job.user, &job.account));

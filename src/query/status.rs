@@ -41,7 +41,7 @@ pub struct ServiceHealth {
     pub controllers_advised: Option<Vec<String>>,
     /// False once slurmdbd has refused a record for want of rights.
     pub may_write_records: bool,
-    /// What is wrong now, each with its mend where there is one.
+    /// What is wrong now, each with its fix where there is one.
     pub problems: Vec<String>,
     /// These count from the service's start.
     pub messages_taken: u64,

@@ -21,7 +21,7 @@ pub enum ReleaseError {
     File { path: PathBuf, cause: io::Error },
     #[error("a job is running on this node: drain it, and try again when it is empty")]
     Busy,
-    #[error("slurmd has not let go within {} s: check that it runs, and its log", PATIENCE.as_secs())]
+    #[error("slurmd has not released the GPUs within {} s: check that it runs, and its log", PATIENCE.as_secs())]
     NoAnswer,
 }
 

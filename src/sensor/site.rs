@@ -107,7 +107,7 @@ pub fn parse(text: &str, after: Option<&str>, unit: Unit) -> Result<Reading, Str
         return Err(bad("in which the comma may mean decimals or thousands; print a point, or neither"));
     }
     let number = digits.replace(',', ".").parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
-    let number = number.ok_or_else(|| bad("which is no reading; `after` names the text before the number"))?;
+    let number = number.ok_or_else(|| bad("which is not a reading; `after` names the text before the number"))?;
     let word = rest.split(|c: char| c.is_whitespace() || ",;\"()[]".contains(c)).find(|word| !word.is_empty());
     let printed = word.and_then(|word| unit_named(word.trim_end_matches('.')));
     match printed {
@@ -186,10 +186,10 @@ mod tests {
     #[test]
     fn what_could_be_misread_is_refused() {
         let cases = [
-            ("", "no reading"),
-            ("N/A", "no reading"),
-            ("-5", "no reading"),
-            ("1e999", "no reading"),
+            ("", "not a reading"),
+            ("N/A", "not a reading"),
+            ("-5", "not a reading"),
+            ("1e999", "not a reading"),
             ("1,234", "decimals or thousands"),
             ("1 234", "more than a number"),
             ("200\n180", "more than a number"),

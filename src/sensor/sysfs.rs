@@ -40,13 +40,13 @@ impl Attribute {
         let length = self.read_into(&mut buffer).map_err(|cause| unreadable(&self.path, &cause))?;
         let text = String::from_utf8_lossy(&buffer[..length]);
         let word = text.split_whitespace().next().unwrap_or_default();
-        word.parse().map_err(|_| printable(&format!("{} holds {word:?}, which is no count", self.path.display())))
+        word.parse().map_err(|_| printable(&format!("{} contains {word:?}, which is not a count", self.path.display())))
     }
 }
 
 pub(super) fn unreadable(path: &Path, cause: &io::Error) -> String {
-    let mend = if cause.kind() == io::ErrorKind::PermissionDenied { "; run as root, as slurmd does" } else { "" };
-    printable(&format!("cannot read {}: {cause}{mend}", path.display()))
+    let fix = if cause.kind() == io::ErrorKind::PermissionDenied { "; run as root, as slurmd does" } else { "" };
+    printable(&format!("cannot read {}: {cause}{fix}", path.display()))
 }
 
 pub(super) struct FileSensor {

@@ -139,7 +139,7 @@ impl Bookkeeper {
 
 impl Worker for Bookkeeper {
     const NAME: &'static str = "bookkeeper";
-    const DUTY: &'static str = "follow the accounts and their budgets";
+    const DUTY: &'static str = "update the accounts and their budgets";
 
     fn turn(&mut self) -> anyhow::Result<Duration> {
         let (withdrawals, mut budgets) = (self.notices.withdrawals(), self.store.budgets()?);

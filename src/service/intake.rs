@@ -105,7 +105,7 @@ impl Intake {
             if name != Pulse::NAME {
                 return Ok(Verified::Question(Question::new(&name, uid, frame)));
             }
-            ensure!(seal.trusts(uid), "only root and SlurmUser may speak for a node, not uid {uid}");
+            ensure!(seal.trusts(uid), "only root and SlurmUser may report for a node, not uid {uid}");
             return Ok(Verified::Pulse(serde_json::from_str(body.map_or("", RawValue::get))?));
         }
         ensure!(seal.trusts(uid), "only root and SlurmUser may send receipts, not uid {uid}");
@@ -165,7 +165,7 @@ impl Intake {
 
     fn acknowledge(&self, Delivery { messages, passed_over, .. }: Delivery, caller: Caller) {
         if !passed_over.is_empty() {
-            let what = format!("passed over messages from {}", caller.peer());
+            let what = format!("skipped messages from {}", caller.peer());
             let cause = "this release cannot read them, so the node keeps them: upgrade the service";
             self.messages.passed_over.note(passed_over.len() as u64, &what, cause);
         }

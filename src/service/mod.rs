@@ -132,7 +132,7 @@ struct Service {
 impl Service {
     fn start(first: Settings, scans: Scans, stop: &AtomicBool) -> anyhow::Result<Self> {
         let uid = Uid::effective();
-        ensure!(first.seal.trusts(uid.as_raw()), "run the service as SlurmUser: nodes would not believe uid {uid}");
+        ensure!(first.seal.trusts(uid.as_raw()), "run the service as SlurmUser: nodes would not trust uid {uid}");
         let slurm = Libslurm::get()?;
         // The database holds every user's jobs.
         umask(Mode::from_bits_truncate(0o077));

@@ -29,7 +29,7 @@ pub struct Namer {
 
 impl Worker for Namer {
     const NAME: &'static str = "namer";
-    const DUTY: &'static str = "name the running jobs";
+    const DUTY: &'static str = "look up the running jobs";
 
     fn turn(&mut self) -> anyhow::Result<Duration> {
         let now = clock::now().uptime;

@@ -43,7 +43,7 @@ pub struct Settings {
     pub private_jobs: bool,
     /// Sums by account are hidden, as they are in sreport.
     pub private_usage: bool,
-    /// What is wrong with the files, each with its mend.
+    /// What is wrong with the files, each with its fix.
     pub problems: Vec<String>,
 }
 
@@ -69,7 +69,7 @@ impl Settings {
     /// What cannot be read stays as it was. So does the state-dir, which is in use.
     fn reread(&self) -> Self {
         let slurm = SlurmConf::load(&slurm_conf::path()).unwrap_or_else(|error| {
-            log::error!("{error}; going on with the last good one");
+            log::error!("{error}; continuing with the last good settings");
             self.slurm.clone()
         });
         let old = &self.config.service;
@@ -112,7 +112,7 @@ impl Settings {
         };
         if figure == SlurmFigure::Stacked {
             let problem = "AcctGatherEnergyType names another plugin beside ratio. Slurm would add the two, so \
-                ours tells it 0: records still hold each job's share, but ConsumedEnergy does not. Name only one";
+                ours reports 0: records still have each job's share, but ConsumedEnergy does not. Name only one";
             log::error!("{problem}");
             problems.push(problem.into());
         }

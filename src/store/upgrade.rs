@@ -43,7 +43,7 @@ impl fmt::Display for Progress<'_> {
                 write!(f, "upgrading the database to version {VERSION}: {doing}, {percent}%")
             }
             Self::Finished { copy, unreadable_jobs } => {
-                write!(f, "upgraded the database; {} holds it as it was, for a rollback", copy.display())?;
+                write!(f, "upgraded the database; {} is the old copy, for a rollback", copy.display())?;
                 if unreadable_jobs > 0 {
                     write!(f, ". Jobs whose detail is damaged, and missing from the views: {unreadable_jobs}")?;
                 }
@@ -180,7 +180,7 @@ fn explain(error: StoreError, path: &Path) -> StoreError {
 }
 
 fn failure(path: &Path, cause: impl fmt::Display) -> StoreError {
-    let cause = format!("its upgrade to version {VERSION} failed, and it holds all that it did: {cause}");
+    let cause = format!("its upgrade to version {VERSION} failed, and nothing was changed: {cause}");
     StoreError::Open { path: path.into(), cause }
 }
 

@@ -243,7 +243,7 @@ fn find_header(input: &mut Input, wanted: &[Column]) -> Result<(char, Vec<String
         }
         if closest.0 == 0 && (line.starts_with("{\"") || line.trim_end() == "{") {
             return Err(
-                input.error(format!("text stands before the JSON on line {}: keep only the JSON", input.line()))
+                input.error(format!("there is text before the JSON on line {}: keep only the JSON", input.line()))
             );
         }
         if known > closest.0 {

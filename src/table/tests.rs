@@ -63,7 +63,7 @@ fn errors_name_the_line_and_the_cause() {
         ("app,energy_j\nx,kWh\n", "t.csv, line 2: energy_j \"kWh\" is not a number"),
         ("app;energy_j\nx;1.234\n", "may have thousands or decimals"),
         ("app,energy_j\n\"x,1\ny,2\n", "t.csv: a quote on line 2 is never closed"),
-        ("```json\n{\n", "t.csv: text stands before the JSON on line 2"),
+        ("```json\n{\n", "t.csv: there is text before the JSON on line 2"),
         ("\x7fELF\x02\x01\x01\0\0\x03", "t.csv: it is not text"),
         ("a\0p\0p\0", "UTF-16 without a byte-order mark"),
         ("PK\x03\x04", "save it as CSV"),

@@ -237,10 +237,10 @@ fn sbatch_tells_what_three_failures_running_cost() {
     wait_told(&cluster, "alice", "-J flaky", "your last 3 runs of flaky failed");
     assert_eq!(told(&cluster, "bob", "-J flaky"), "");
 
-    let mended = cluster.sbatch("-J flaky", "true");
-    let said = mended.message.split_once("they used ").and_then(|(_, rest)| rest.split_once(" Wh"));
-    let watt_hours: f64 = said.unwrap_or_else(|| panic!("{}", mended.message)).0.parse().unwrap();
-    assert!((watt_hours * 3600.0 - joules).abs() <= 2.0 + joules * 0.002, "{joules} J: {}", mended.message);
+    let fixed = cluster.sbatch("-J flaky", "true");
+    let said = fixed.message.split_once("they used ").and_then(|(_, rest)| rest.split_once(" Wh"));
+    let watt_hours: f64 = said.unwrap_or_else(|| panic!("{}", fixed.message)).0.parse().unwrap();
+    assert!((watt_hours * 3600.0 - joules).abs() <= 2.0 + joules * 0.002, "{joules} J: {}", fixed.message);
     wait_until("a completed run to end the warning", || told(&cluster, "alice", "-J flaky").is_empty());
 }
 

@@ -52,7 +52,7 @@ fn wait_until_healthy(cluster: &Cluster) {
 }
 
 /// Does what the finding says, to the letter.
-fn mend(cluster: &Cluster, finding: &Value) {
+fn fix(cluster: &Cluster, finding: &Value) {
     if let Some(command) = finding["mend"]["run"].as_str() {
         cluster.run("root", &command.replace("sacctmgr", "sacctmgr -i")).ok();
         return;
@@ -84,7 +84,7 @@ fn its_lines_alone_take_a_plain_cluster_to_a_first_record() {
         checks(&findings),
         ["submit-plugin", "energy-plugin", "job-accounting", "contain", "job-comment", "node-watts", "plugstack"]
     );
-    findings.iter().for_each(|finding| mend(&cluster, finding));
+    findings.iter().for_each(|finding| fix(&cluster, finding));
     assert_eq!(checks(&faults(&cluster, "sratio doctor")), ["slurmctld", "service"]);
 
     cluster.start_daemon("service");
@@ -101,7 +101,7 @@ fn its_lines_alone_take_a_plain_cluster_to_a_first_record() {
 }
 
 #[test]
-fn each_fault_in_a_file_is_found_and_its_mend_cures_it() {
+fn each_fault_in_a_file_is_found_and_its_fix_cures_it() {
     let cluster = Cluster::builder().without_service().start();
     for daemon in ["n1", "n2", "slurmctld"] {
         cluster.stop(daemon);
@@ -110,11 +110,11 @@ fn each_fault_in_a_file_is_found_and_its_mend_cures_it() {
     // What a site that comes from Slurm's IPMI plugin has left behind.
     cluster.write("etc/acct_gather.conf", "# The BMC.\nEnergyIPMIFrequency=10\n");
     assert!(cluster.run("slurm", "timeout 60 slurmctld -D -i").err().contains("acct_gather.conf"));
-    mend(&cluster, &only_fault(&cluster, offline, "acct-gather", "problem", "EnergyIPMIFrequency"));
+    fix(&cluster, &only_fault(&cluster, offline, "acct-gather", "problem", "EnergyIPMIFrequency"));
     assert_eq!(cluster.read("etc/acct_gather.conf"), "# The BMC.\n#EnergyIPMIFrequency=10\n");
 
     // Each replaces a key with a line in an included file.
-    for (key, broken, check, status, mended) in [
+    for (key, broken, check, status, fixed) in [
         ("JobSubmitPlugins", "ratio,lua", "submit-plugin", "problem", "lua,ratio"),
         ("JobSubmitPlugins", "lua", "submit-plugin", "problem", "lua,ratio"),
         (
@@ -133,15 +133,15 @@ fn each_fault_in_a_file_is_found_and_its_mend_cures_it() {
         let edits = format!("sed -i '/^{key}=/d' $SLURM_CONF; echo 'Include {key}.conf' >>$SLURM_CONF");
         cluster.run("root", &format!("sed -i '/Include {key}/d' $SLURM_CONF; {edits}")).ok();
         cluster.write(&format!("etc/{key}.conf"), &format!("# Ours.\n{}={broken}\n", key.to_lowercase()));
-        mend(&cluster, &only_fault(&cluster, offline, check, status, ""));
-        assert_eq!(cluster.read(&format!("etc/{key}.conf")), format!("# Ours.\n{key}={mended}\n"));
+        fix(&cluster, &only_fault(&cluster, offline, check, status, ""));
+        assert_eq!(cluster.read(&format!("etc/{key}.conf")), format!("# Ours.\n{key}={fixed}\n"));
     }
 
     let plugstack = "cd ../etc; mkdir -p spank.d; echo 'include spank.d/*.conf' >plugstack.conf; echo >spank.d/a.conf";
     for (breakage, check, says) in [
         ("rm ../lib/job_submit_ratio.so", "library", "lacks job_submit_ratio.so"),
-        ("cp --remove-destination ../lib/{libslurm,acct_gather_energy}_ratio.so", "library", "another file"),
-        (&format!("{plugstack} '#' optional libslurm_ratio.so"), "plugstack", "no SPANK line"),
+        ("cp --remove-destination ../lib/{libslurm,acct_gather_energy}_ratio.so", "library", "not the same file"),
+        (&format!("{plugstack} '#' optional libslurm_ratio.so"), "plugstack", "does not load the library"),
         (&format!("{plugstack} optional /gone/libslurm_ratio.so"), "plugstack", "does not exist"),
         (
             &format!("cp ../lib/libslurm_ratio.so .; {plugstack} optional $OLDPWD/libslurm_ratio.so"),
@@ -150,7 +150,7 @@ fn each_fault_in_a_file_is_found_and_its_mend_cures_it() {
         ),
     ] {
         cluster.run("root", breakage).ok();
-        mend(&cluster, &only_fault(&cluster, offline, check, "problem", says));
+        fix(&cluster, &only_fault(&cluster, offline, check, "problem", says));
         assert_eq!(checks(&faults(&cluster, offline)), [""; 0], "after {breakage}");
     }
 
@@ -219,7 +219,7 @@ fn each_fault_of_a_daemon_is_found() {
     assert!(wait_for_fault(&cluster, "txn-purge").contains("nothing purges"));
     let rights = faults(&cluster, "sratio doctor").into_iter().find(|finding| finding["check"] == "slurmdbd").unwrap();
     assert!(rights["message"].to_string().contains("slurm may not change jobs"), "{rights}");
-    mend(&cluster, &rights);
+    fix(&cluster, &rights);
     assert!(!checks(&faults(&cluster, "sratio doctor")).contains(&"slurmdbd"));
 }
 

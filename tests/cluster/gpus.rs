@@ -28,10 +28,10 @@ fn a_card_with_no_meter_is_modelled_and_labelled_and_each_cards_use_is_kept() {
     assert_near(shown["gpu_use"].as_f64().unwrap(), 0.4, 1e-6);
     assert_eq!(shown["job"]["energy"]["gpus"]["peak_memory_bytes"], json!(2048_u64 << 20));
     let text = cluster.run("alice", &format!("sratio show {}; sratio report --user alice", job.id)).ok();
-    let says = ["card 0: 80% busy", "modelled for card 1", "jobs whose GPUs had no meter", "a model for GPUs"];
+    let says = ["card 0: 80% busy", "estimated for card 1", "jobs whose GPUs had no sensor", "a model for GPUs"];
     assert!(says.iter().all(|words| text.contains(words)), "{text}");
     let doctor = || Some(cluster.run("root", "sratio doctor").stdout);
-    wait_for("doctor's warning", || doctor().filter(|text| text.contains("GPUs on n1,n2 have no meter")));
+    wait_for("doctor's warning", || doctor().filter(|text| text.contains("GPUs on n1,n2 have no sensor")));
 }
 
 #[test]

@@ -101,7 +101,7 @@ fn a_damaged_or_locked_ledger_is_survived_and_owned_up_to() {
         file.lock().unwrap();
         fs::write(&ledger, remains).unwrap();
         drop(file);
-        wait_until("the damage to be seen", || cluster.log("n1").matches("beginning a new ledger").count() > round);
+        wait_until("the damage to be seen", || cluster.log("n1").matches("starting a new ledger").count() > round);
         job.release();
         assert_eq!((job.wait_ended().as_str(), job.record().number("ra")), ("COMPLETED", 0.9));
         assert!(job.record().text("note").contains("partial"), "{:?}", job.record());

@@ -189,7 +189,7 @@ fn a_killed_or_hung_sensor_process_is_replaced_and_its_gap_is_labelled() {
 }
 
 #[test]
-fn sratio_sensors_shows_root_the_watts_and_a_user_the_mend() {
+fn sratio_sensors_shows_root_the_watts_and_a_user_the_fix() {
     let cluster = Cluster::builder().node(Node::new("n1").rapl(250)).without_service().start();
     let line = format!("sratio sensors --json --root {}", cluster.path("nodes/n1").display());
     // One second on a loaded machine can catch the simulated counter asleep.
@@ -211,9 +211,9 @@ fn a_sentinel_from_the_nodes_meter_costs_the_job_only_its_label() {
     let job = cluster.sbatch("--exclusive", "hold");
     job.wait_held();
     for (reading, complaint) in [
-        ("65535", "it reads 65535 W, an absurd value for this node"),
+        ("65535", "it reads 65535 W, an impossible value for this node"),
         ("0", "it reads zero"),
-        ("300", "it read 65535 W, which was not believed"),
+        ("300", "it read 65535 W, which was rejected"),
     ] {
         cluster.run("root", &format!("echo {reading} >../etc/next && mv ../etc/next ../etc/watts")).ok();
         cluster.wait_for_log("n1", &format!("sensor site:pdu: {complaint}"));

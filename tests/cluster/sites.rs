@@ -80,7 +80,7 @@ fn advice_and_records_go_on_after_a_backup_controller_takes_over() {
     };
     let warns = |line| cluster.run("root", line).stdout.contains("the service is on the primary controller, ctl");
     assert!(warns("SRATIO_CONF=/dev/null sratio doctor --offline") && !warns("sratio doctor --offline"));
-    doctor_says("the slurmctld on spare takes advice");
+    doctor_says("the slurmctld on spare gets advice");
     let across = cluster.sbatch("--exclusive -p fast", "hold");
     across.wait_held();
 

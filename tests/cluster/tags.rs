@@ -62,7 +62,7 @@ fn a_job_reports_its_results_while_the_service_is_down() {
     let greedy = cluster.sbatch("--ra=0.98", "sratio tag ra:0.5; sratio tag accuracy:1");
     let interactive = job_of(&cluster, "salloc --ra=0.5 sh -c 'sratio tag acc:0.75 && echo $SLURM_JOB_ID'");
     assert_eq!([&good, &poor, &greedy].map(Job::wait_ended), ["COMPLETED", "COMPLETED", "FAILED"]);
-    assert!(greedy.output().contains("ra is final") && greedy.output().contains("\"accuracy:1\" is no tag"));
+    assert!(greedy.output().contains("ra cannot change") && greedy.output().contains("\"accuracy:1\" is not a tag"));
     assert!(cluster.run("alice", "sratio tag acc:1").err().contains("not inside a job"));
 
     cluster.start_daemon("service");
@@ -116,7 +116,7 @@ fn bad_tags_fields_and_settings_harm_neither_job_nor_daemon() {
     let refuses = || cluster.run("alice", "sbatch --test-only --comment=ra:2 --wrap true");
     crate::harness::wait_until("the setting to hold", || !refuses().succeeded());
     cluster.write("etc/ratio.toml", "[tags\n");
-    cluster.wait_for_log("slurmctld", "going on with the last good settings");
+    cluster.wait_for_log("slurmctld", "continuing with the last good settings");
     assert!(refuses().err().contains("ra:2 is above 1"));
     assert!(daemons.iter().all(|daemon| cluster.is_running(daemon)));
 }

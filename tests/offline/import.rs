@@ -123,12 +123,12 @@ fn a_job_keeps_the_best_of_each_dump_in_any_order() {
 #[test]
 fn a_dump_made_with_the_wrong_options_names_the_right_ones() {
     let sandbox = Sandbox::new();
-    for (dump, mend) in [
+    for (dump, fix) in [
         (THIRD_TRY, "leave out sacct's -n"),
         ("JobID  Start\n------ ----- \n7  Unknown\n", "add it to sacct's --format"),
     ] {
         let error = sandbox.write("dump", dump.replace('@', "2025-03-04T")).error(&["import", "dump"]);
-        assert!(error.contains(mend), "{error}");
+        assert!(error.contains(fix), "{error}");
     }
 }
 

@@ -110,7 +110,7 @@ fn waste_adds_up_by_kind_job_user_and_account() {
     }
     sandbox.ok(&["report", "--html", "page"]);
     let page = std::fs::read_to_string(sandbox.path("page")).unwrap();
-    for tip in ["physics, jobs that did not complete: 1 kWh", "bob, cores held", "2 serial bob, cores held"] {
+    for tip in ["physics, jobs that did not complete: 1 kWh", "bob, cores reserved", "2 serial bob, cores reserved"] {
         assert!(page.contains(tip), "{tip}");
     }
 }
@@ -155,7 +155,7 @@ fn two_jobs_are_compared() {
     let text = sandbox.ok(&["show", "1", "4"]);
     let energy = text.lines().find(|line| line.starts_with("Energy")).unwrap();
     assert_eq!(energy.split_whitespace().collect::<Vec<_>>(), ["Energy", "1", "kWh", "500", "Wh", "0.5", "x"]);
-    assert!(!text.contains("not compare") && sandbox.ok(&["show", "1", "2"]).contains("CR does not compare"));
+    assert!(!text.contains("not comparable") && sandbox.ok(&["show", "1", "2"]).contains("CR is not comparable"));
     assert_eq!(sandbox.json(&["show", "1", "4"])["jobs"][1]["id"], "4");
     assert!(sandbox.error(&["show", "1", "99"]).contains("no job 99"));
 }

@@ -99,7 +99,7 @@ fn an_admin_names_a_reference_and_rescores() {
     assert!(page.contains("`a=1` and `a=1.667` become `a=0.6667` and `a=1`"));
     store.score_job(&mut job(4, "app:lstm", 50.0, 1800.0), &site).unwrap();
     assert_eq!(a(4), 1.0);
-    assert!(sandbox.error(&["rescore", "--reference", "3"]).contains("no good run"));
+    assert!(sandbox.error(&["rescore", "--reference", "3"]).contains("not a good run"));
 }
 
 #[test]

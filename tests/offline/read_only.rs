@@ -121,7 +121,7 @@ fn a_mistyped_name_gets_one_warning_and_makes_no_file() {
     for args in READERS.into_iter().chain([&["rescore"][..], &["prune", "--before", "2020"]]) {
         let output = sandbox.command(&["--db", "typo.db"]).args(args).output().unwrap();
         let said = String::from_utf8(output.stderr).unwrap();
-        assert_eq!(said.matches("no such database as typo.db").count(), 1, "{args:?}: {said}");
+        assert_eq!(said.matches("typo.db does not exist").count(), 1, "{args:?}: {said}");
         assert_eq!(output.status.success(), args[0] != "show", "{args:?}: {said}");
         assert_eq!(files(&sandbox).len(), 0, "{args:?}");
     }

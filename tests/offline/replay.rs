@@ -41,7 +41,7 @@ fn cpu_time_is_never_taken_for_the_count_of_cpus() {
 #[test]
 fn a_fallback_is_named() {
     let text = with_trace("0,10,4000,a,32,360\n").ok(&["replay", "trace.csv", "--cpus", "64"]);
-    assert!(text.contains("Rule reserved split 4000 J") && text.contains("no idle level"), "{text}");
+    assert!(text.contains("Rule reserved split 4000 J") && text.contains("idle power was not known"), "{text}");
 }
 
 #[test]

@@ -285,7 +285,7 @@ fn mistaken_requests_name_their_cause() {
         (&["report", "--since", "01/02/2025"], "day or the month"),
         (&["report", "--since", "2025", "--until", "2024"], "must be before"),
         (&["report", "--pue", "0.5"], "from 1 to 10"),
-        (&["report", "--spread-idle"], "the nodes' books"),
+        (&["report", "--spread-idle"], "the nodes' ledgers"),
         (&["factor", "add", "pue", "1,200"], "thousands or decimals"),
         (&["factor", "add", "carbon", "series"], "series, line 3: value \"9000\" must be from 0 to 5000"),
     ] {

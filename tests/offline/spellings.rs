@@ -21,7 +21,7 @@ fn any_delimiter_will_do_and_may_stand_in_a_name() {
     let commas = "JobID,Start,End,AllocTRES,ConsumedEnergyRaw\n7,@10:00:00,@11:00:00,cpu=4,node=1,2500\n";
     assert!(refusal(commas).contains("does not quote the commas in AllocTRES"));
     let tasks = "JobID_JobName_Start_End\n7_1_a_@10:00:00_@11:00:00\n7_2_a_@10:00:00_@11:00:00\n";
-    assert!(refusal(tasks).contains("also stands within ids"));
+    assert!(refusal(tasks).contains("also occurs in ids"));
 }
 
 #[test]

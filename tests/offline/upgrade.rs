@@ -73,7 +73,7 @@ fn an_upgrade_shows_its_progress_and_leaves_a_copy_to_roll_back_to() {
     }
     let said = String::from_utf8(start_upgrade(&sandbox).wait_with_output().unwrap().stderr).unwrap();
     let [copy] = copies(&sandbox).try_into().unwrap();
-    for news in ["copying it, 0%", "indexing its jobs, 0%", &format!("{} holds it as it was", copy.display())] {
+    for news in ["copying it, 0%", "indexing its jobs, 0%", &format!("{} is the old copy", copy.display())] {
         assert!(said.contains(news), "{said}");
     }
     let rights = |path| fs::metadata(path).map(|file| (file.uid(), file.gid(), file.mode())).unwrap();

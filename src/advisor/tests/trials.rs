@@ -128,7 +128,7 @@ fn a_job_of_far_too_many_nodes_is_told_so() {
     }
     let mut told = |nodes| site.review(&Request { nodes, cpus: 8 * nodes, ..request("app:lstm") }).message;
     assert_eq!(told(4), None);
-    assert_eq!(told(16).unwrap(), "16 nodes are more than pay off: with 4 nodes, energy -74% and time +5%");
+    assert_eq!(told(16).unwrap(), "16 nodes are too many: with 4 nodes, energy -74% and time +5%");
 }
 
 #[test]

@@ -28,16 +28,16 @@ pub struct Add {
     /// Where it comes from, as reports will cite it [default for a file: its name]
     #[arg(long, value_name = "TEXT")]
     pub(super) source: Option<String>,
-    /// It holds from this date on
+    /// It applies from this date
     #[arg(long, value_name = "DATE")]
     pub(super) from: Option<When>,
-    /// It holds until this date begins
+    /// It applies until this date begins
     #[arg(long, value_name = "DATE")]
     pub(super) until: Option<When>,
-    /// It holds for this partition only
+    /// It applies to this partition only
     #[arg(long, short = 'p')]
     pub(super) partition: Option<String>,
-    /// Of a price, such as EUR
+    /// The currency of a price, such as EUR
     #[arg(long, value_name = "CODE")]
     pub(super) currency: Option<String>,
     /// The unit of the values, such as EUR/MWh, ct/kWh, kg/kWh or lbs/MWh [default: the file's, else g/kWh, per kWh or kWh]
@@ -46,7 +46,7 @@ pub struct Add {
     /// The column of the value, or of the time, where the file has several; a part of its name is enough
     #[arg(long, value_name = "NAME")]
     pub(super) column: Vec<String>,
-    /// Of embodied carbon: the node's life, which begins at --from
+    /// For embodied carbon: the node's lifetime, which begins at --from
     #[arg(long, value_name = "N")]
     pub(super) years: Option<f64>,
     /// Which column of an Electricity Maps file to take
@@ -56,7 +56,7 @@ pub struct Add {
     /// --from and --until]
     #[arg(long, value_name = "ZONE", value_parser = TimeZone::get)]
     pub(super) time_zone: Option<TimeZone>,
-    /// Let it replace values of the past, which changes the reports on that time
+    /// Allow it to replace past values, which changes past reports
     #[arg(long)]
     pub(super) restate: bool,
 }
@@ -118,7 +118,7 @@ impl Add {
         let changes_reports = match Effect::of_last(&factors, now) {
             Effect::Nothing if !self.restate => return Ok(Added { revised, ..Added::default() }),
             Effect::Restates(at) if !self.restate => bail!(
-                "another {} factor holds {}, and reports may have used it. Give --from with a later date, \
+                "another {} factor already applies {}, and reports may have used it. Give --from with a later date, \
                  or --restate to change those reports",
                 self.kind,
                 if at == Interval::ALWAYS.start { "for the past".into() } else { format!("at {}", at.utc()) }
@@ -143,7 +143,7 @@ impl Added {
         let mut lines = vec![match &self.added {
             Some(factor) => format!("Added {factor}"),
             None if self.revised > 0 => "Nothing is new, so nothing was added.".into(),
-            None => "These values hold already: nothing was added.".into(),
+            None => "These values are already stored: nothing was added.".into(),
         }];
         if let Some(Outline { values, mean, gaps, gap_seconds, first_gap, .. }) = &self.series {
             let mean = format!("{} {}", significant(*mean), self.unit);

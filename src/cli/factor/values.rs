@@ -28,9 +28,9 @@ impl Values {
         ensure!(add.currency.is_none() || add.kind == Kind::Price, "only a price has a --currency");
         ensure!(
             add.years.is_some() == (add.kind == Kind::Embodied),
-            "embodied carbon needs --years, and no other factor has them"
+            "embodied carbon needs --years, and other factors do not take it"
         );
-        ensure!(add.partition.is_none() || add.kind != Kind::Facility, "the facility's meter is of no --partition");
+        ensure!(add.partition.is_none() || add.kind != Kind::Facility, "the facility's meter takes no --partition");
         // As in a report, so that a factor `--from 2025` covers one `--since 2025`.
         let zone = add.time_zone.clone().unwrap_or_else(TimeZone::system);
         let [from, until] = [add.from, add.until].map(|when| Some(when?.instant(&zone)));
@@ -95,7 +95,7 @@ impl Values {
         ensure!(!spans.is_empty(), "the file has no value between --from and --until");
         ensure!(
             spans.last().is_some_and(|last| last.during.end < Interval::ALWAYS.end),
-            "the file has one value, and does not say how long that holds: give --until"
+            "the file has one value, and does not say how long it applies: give --until"
         );
         // A market's cheapest months, by the MWh, are as dear as others by the kWh.
         let is_bare_price = add.kind == Kind::Price && reading.unit.is_none();

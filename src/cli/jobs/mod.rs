@@ -18,13 +18,13 @@ const LATEST: usize = 20;
 
 #[derive(Debug, Args)]
 pub struct Jobs {
-    /// Which come first
+    /// The order of the list
     #[arg(long, default_value = "end", ignore_case = true)]
     sort: Order,
     /// Only the first N [default: 20, or all up to 100000 with --since, --until or --csv]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     top: Option<usize>,
-    /// Every user's jobs, as any filter by name also gives
+    /// List all users' jobs; a filter such as --account does this too
     #[arg(long, short = 'a', alias = "allusers")]
     all_users: bool,
     #[command(flatten)]

@@ -155,7 +155,7 @@ pub fn embodied(answer: &Answer) -> Option<Grid> {
     let Embodied { nodes, total_g, jobs_g, unused_g, .. } = answer.setting.embodied?;
     let grams = Scale::for_grams(Some(total_g));
     let parts = [
-        ("  held by jobs".into(), Some(jobs_g)),
+        ("  reserved by jobs".into(), Some(jobs_g)),
         ("+ unused".into(), unused_g),
         (format!("= {nodes} node(s)"), Some(total_g)),
     ];

@@ -109,8 +109,8 @@ fn has_factor(answer: &Answer, kind: Kind) -> bool {
 pub fn methods(answer: &Answer) -> String {
     let books =
         "Each node's meter is split among its jobs, its idle time and its system, and the parts add up to the meter.";
-    let embodied = "The carbon of making a node is spread evenly over its life. A job bears it for the time and the share of \
-                    the cores that it held. It is not part of the carbon of the electricity.";
+    let embodied = "The carbon of making a node is spread evenly over its life. A job gets a part by its run time \
+                    and its share of the cores. It is not part of the carbon of the electricity.";
     let sentences = [
         answer.methods.as_deref(),
         answer.totals.cluster.as_ref().map(|_| books),

@@ -79,7 +79,7 @@ pub fn page(answer: &Answer, query: &Report, global: &Global) -> anyhow::Result<
         ("waste-by-account", "", "Waste by account", Some(waste_by(By::Account)?)),
         ("waste-by-user", "", "Waste by user", Some(waste_by(By::User)?)),
         ("waste-by-job", "", "The jobs that wasted most", Some(wasteful_jobs(query, global)?)),
-        ("savings", "", "The largest savings on offer", Some(savings_chart(&savings))),
+        ("savings", "", "The largest possible savings", Some(savings_chart(&savings))),
         ("rows", "wide long", "Totals", summed(Some(grids::rows(answer)))),
         ("methods", "wide", "Methods", Some(headline::methods(answer))),
         ("notes", "wide long", "Notes", Some(format!("<ul>\n{notes}<li>{ONCE}</li></ul>"))),

@@ -30,13 +30,13 @@ pub struct Report {
     period: PeriodOptions,
     #[command(flatten)]
     filter: FilterOptions,
-    /// Roll accounts up to this level of Slurm's tree, where 1 is just below root
+    /// Sum accounts at this level of Slurm's tree, where 1 is just below root
     #[arg(long, value_name = "N")]
     depth: Option<usize>,
     /// Only the N largest, and one row for the rest [default and most: 20000]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
-    /// Charge the rows with the cluster's idle and system energy too
+    /// Also divide the cluster's idle and system energy between the rows
     #[arg(long, value_name = "BY", num_args = 0..=1, default_missing_value = "energy")]
     spread_idle: Option<Spread>,
     /// Use only the factors up to this number, to make an earlier report again

@@ -20,8 +20,8 @@ pub fn notes(answer: &Answer) -> Vec<String> {
     let overhead_j = cluster.filter(|_| answer.spread_by.is_some()).map_or(0.0, |books| books.idle_j + books.system_j);
     let with_model = total.boundaries.iter().filter(|part| part.boundary.ends_with(Boundary::WITH_MODEL));
     let energies = [
-        (with_model.map(|part| part.sources.inferred_j).sum(), "are an estimate, for jobs whose GPUs had no meter"),
-        (of_boundary("model"), "are a model's estimate, for jobs that no meter saw"),
+        (with_model.map(|part| part.sources.inferred_j).sum(), "are an estimate, for jobs whose GPUs had no sensor"),
+        (of_boundary("model"), "are a model's estimate, for jobs that were not measured"),
         (of_boundary("unknown"), "have no stated boundary: their meter may cover the whole node, or only parts"),
         (
             total.maybe_shared_j,
@@ -29,7 +29,7 @@ pub fn notes(answer: &Answer) -> Vec<String> {
         ),
         (
             outside_j,
-            "of the jobs are on no node's books, and so not in the meters: imported, from Slurm's accounting, or estimated",
+            "of the jobs are in no node's ledger, so not in the meters: imported, taken from Slurm, or estimated",
         ),
         (estimated_j, "of the meters were inferred or assigned, not read"),
         (
@@ -63,7 +63,7 @@ pub fn notes(answer: &Answer) -> Vec<String> {
             .map(|(joules, what)| format!("{} {what}.", units::energy(*joules))),
     );
     notes.extend(gaps(answer).into_iter().chain(of_the_site(answer)));
-    notes.extend((total.boundaries.len() > 1).then(|| "The total adds figures of unlike boundaries.".into()));
+    notes.extend((total.boundaries.len() > 1).then(|| "The total adds figures with different boundaries.".into()));
     notes.extend(totals.rows.iter().any(|row| row.cr.len() > 1).then(|| {
         "CR compares only one owner's runs in one unit and boundary: --json lists each such set, and --user picks an owner.".into()
     }));

@@ -60,20 +60,20 @@ impl Comparison {
             ),
             (
                 one.zip(other).is_some_and(|(one, other)| one != other || *one == Boundary::MIXED),
-                "They were measured at different boundaries, so their energy and CR do not compare.",
+                "They were measured at different boundaries, so their energy and CR are not comparable.",
             ),
             (
                 jobs.iter().any(|shown| shown.summary.joules.is_some() && shown.insight.is_doubtful),
-                "A figure of energy lacks a part, or may include other jobs.",
+                "An energy figure is incomplete, or may include other jobs.",
             ),
             (
                 currency.zip(other_currency).is_some_and(|(one, other)| one != other),
-                "Their costs are in different currencies, so they do not compare.",
+                "Their costs are in different currencies, so they are not comparable.",
             ),
             (
                 jobs.iter().all(|shown| shown.summary.cr.is_some())
                     && (histories[0].is_none() || histories[0] != histories[1]),
-                "They are not runs of one app, with one owner and unit of work, so their CR does not compare.",
+                "They are not runs of one app, with one owner and unit of work, so their CR is not comparable.",
             ),
         ];
         Self { cautions: cautions.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect(), jobs }
@@ -121,7 +121,7 @@ mod tests {
         let cautions = |other| Comparison::of([shown("node", false, "EUR"), other]).cautions.concat();
         assert_eq!(cautions(shown("node", false, "EUR")), "");
         assert!(cautions(shown("cpu", false, "EUR")).contains("different boundaries"));
-        assert!(cautions(shown("node", true, "EUR")).contains("lacks a part"));
+        assert!(cautions(shown("node", true, "EUR")).contains("is incomplete"));
         assert!(cautions(shown("node", false, "NOK")).contains("different currencies"));
     }
 }

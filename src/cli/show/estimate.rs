@@ -28,7 +28,8 @@ pub fn explain(job: &Job, attempts: &[ExplainedAttempt]) -> Option<String> {
 fn calibration(fitted: &Fitted, partition: &str) -> Vec<String> {
     let rising = if fitted.by_cpu_time { ", and more with more CPU time" } else { "" };
     let drawn = format!("they drew {} W a node{rising}; the range is their spread", figure(fitted.node_watts));
-    let presumed = fitted.presumed_whole.then_some("they had no node list: their size says that they had whole nodes");
+    let presumed =
+        fitted.presumed_whole.then_some("they had no node list, but their size shows that they had whole nodes");
     let gpus = fitted.gpus_added.then_some("they had no metered GPU, so the model gives this job's GPUs");
     [fitted_on(fitted, partition), drawn]
         .into_iter()

@@ -32,7 +32,7 @@ pub struct Show {
     /// A second job, to compare with the first
     #[arg(conflicts_with = "svg")]
     other: Option<String>,
-    /// Give the working for every node, not only for the first few
+    /// Show the calculation for every node, not only for the first few
     #[arg(long)]
     all_nodes: bool,
     /// Also draw the job's power over time, in this file; in a folder, as job-ID.svg

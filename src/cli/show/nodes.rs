@@ -16,7 +16,7 @@ pub fn explain(number: usize, attempt: &ExplainedAttempt, all_nodes: bool) -> Ve
     let basis = match settled.basis {
         Basis::Receipts => " from its nodes' receipts",
         Basis::Slurm => " from Slurm's ConsumedEnergy",
-        Basis::Model => " modelled from Slurm's accounting",
+        Basis::Model => " estimated from Slurm's accounting",
         Basis::Unknown => "",
     };
     let (start, end) = (local_time(settled.start, 0), local_time(settled.end, 0));
@@ -38,7 +38,7 @@ pub fn explain(number: usize, attempt: &ExplainedAttempt, all_nodes: bool) -> Ve
         shares.take(if all_nodes { usize::MAX } else { WORKED_NODES }).map(|(node, share)| working(node, share)),
     );
     if !all_nodes && nodes.len() > WORKED_NODES {
-        parts.push("--all-nodes gives the working for the other nodes too.".into());
+        parts.push("--all-nodes shows the calculation for the other nodes too.".into());
     }
     parts
 }
@@ -69,7 +69,7 @@ fn working(node: &str, share: &Share) -> String {
     lines.extend(pools(share).into_iter().map(|pool| ("share", pool)));
     let modelled = tally.cards.iter().filter(|(_, used)| used.modelled_energy > Microjoules::ZERO);
     lines.extend(modelled.map(|(card, used)| {
-        ("share", format!("{} J modelled for card {card}, which had no meter", joules(used.modelled_energy)))
+        ("share", format!("{} J estimated for card {card}, which had no sensor", joules(used.modelled_energy)))
     }));
     if let Some((low, high)) = tally.range {
         lines.push(("model", format!("between {} and {} J", joules(low), joules(high))));
@@ -110,7 +110,7 @@ fn components(tally: &Tally) -> Option<String> {
     let named =
         [("CPU", tally.cpu), ("DRAM", tally.dram)].into_iter().filter_map(|(name, part)| Some((name.into(), part?)));
     let mut parts: Vec<_> = named.chain(tally.gpus.iter().map(|(card, &part)| (format!("GPU {card}"), part))).collect();
-    parts.extend(Some(("modelled GPUs".into(), tally.modelled_gpus())).filter(|(_, part)| *part > Microjoules::ZERO));
+    parts.extend(Some(("estimated GPUs".into(), tally.modelled_gpus())).filter(|(_, part)| *part > Microjoules::ZERO));
     let known = parts.iter().map(|&(_, part)| part).reduce(|sum, part| sum + part)?;
     parts.push(("the rest".into(), tally.energy.total() - known));
     Some(parts.iter().map(|(name, part)| format!("{name} {} J", joules(*part))).collect::<Vec<_>>().join(", "))
@@ -126,7 +126,7 @@ fn usage(share: &Share) -> String {
 pub fn gpu_use<T>(used: &GpuUse<T>) -> String {
     let busy = used.mean().map_or("use unknown".into(), |mean| {
         let seen = 100.0 * used.seen_seconds / used.held_seconds;
-        format!("{:.0}% busy (known for {seen:.0}% of the time held)", 100.0 * mean)
+        format!("{:.0}% busy (known for {seen:.0}% of the time reserved)", 100.0 * mean)
     });
     format!("{busy}, peak memory {}", megabytes(used.peak_memory_bytes))
 }

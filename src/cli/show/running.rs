@@ -40,7 +40,7 @@ pub fn explain(Running { now, start, tries, by_node }: &Running, shown: &Shown, 
     lines.extend(shown.citation.co2e_g.map(|grams| format!("Carbon  {at_least}{}", units::carbon(grams))));
     lines.extend(super::summary::cost(&shown.citation).map(|cost| format!("Cost    {at_least}{cost}")));
     lines.push(format!("Power   {at_least}{}", power.collect::<Vec<_>>().join(", ")));
-    lines.extend((!used.is_empty()).then(|| format!("Use     {} of what it holds", used.join(", "))));
+    lines.extend((!used.is_empty()).then(|| format!("Use     {} of what it reserved", used.join(", "))));
     lines.extend(now.partial.then(|| format!("Partial {}", what_is_missing(now))));
     lines.extend((now.age_s >= 1.0).then(|| format!("Age     its oldest figure is from {:.0} s ago", now.age_s)));
     lines.extend(shown.insight.hints.iter().map(|hint| format!("Hint    So far, this job {hint}.")));

@@ -87,7 +87,7 @@ fn provenance(energy: &JobEnergy) -> String {
         joules.metered, joules.inferred, joules.assigned, energy.boundary, energy.rule
     );
     if let Some(modelled) = energy.modelled_gpu_joules() {
-        text += &format!("; {modelled:.1} modelled for GPUs with no meter");
+        text += &format!("; {modelled:.1} estimated for GPUs with no sensor");
     }
     if energy.cryogenic_joules > 0.0 {
         text += &format!("; {:.1} for the cryostat", energy.cryogenic_joules);

@@ -91,7 +91,7 @@ fn readable(tradeoff: &Tradeoff) -> String {
         let [cr, energy, time] = [(beyond.cr, best.cr), (beyond.joules, best.joules), (beyond.seconds, best.seconds)]
             .map(|(it, base)| change(it, base));
         let point = printable(&operating_point(beyond));
-        let _ = write!(text, "\nBeyond the bound on energy: {point}: CR {cr}, energy {energy}, time {time}.");
+        let _ = write!(text, "\nOver the energy limit: {point}: CR {cr}, energy {energy}, time {time}.");
     }
     if let Some(overkill) = tradeoff.overkill {
         let _ = write!(text, "\nOverkill: {overkill}.");

@@ -42,7 +42,7 @@ fn accuracy_plot(tradeoff: &Tradeoff) -> String {
         points: curve.iter().map(|point| (point.accuracy, point.joules)).collect(),
     };
     let energy =
-        sole.map_or("energy (J), at unlike boundaries".into(), |boundary| format!("energy (J), box={boundary}"));
+        sole.map_or("energy (J), at different boundaries".into(), |boundary| format!("energy (J), box={boundary}"));
     let plot = Lines {
         title: format!("{}: accuracy against energy", tradeoff.app),
         x: (Axis::spanning(points.iter().map(|point| point.accuracy).chain(tradeoff.ra)), "accuracy reached"),

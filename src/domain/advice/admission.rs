@@ -56,9 +56,9 @@ impl fmt::Display for Bar {
             Self::TooFewRuns => "too few runs to compare",
             Self::Spread => "runs differ more than the partitions do",
             Self::Disagreement => "similar apps do not agree",
-            Self::Slowdown => "slower than the cap allows",
+            Self::Slowdown => "over the slowdown limit",
             Self::Noise => "the difference may be chance",
-            Self::ExtraEnergy => "takes more energy than the bound allows",
+            Self::ExtraEnergy => "over the energy limit",
             Self::Failed => "the app's last run there failed",
         })
     }

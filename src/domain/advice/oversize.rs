@@ -75,7 +75,7 @@ impl fmt::Display for Oversize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [asked, enough] = [self.asked, self.enough].map(|size| self.measure.count(size));
         let (energy, time) = (change(self.energy, 1.0), change(self.time, 1.0));
-        write!(f, "{asked} are more than pay off: with {enough}, energy {energy} and time {time}")?;
+        write!(f, "{asked} are too many: with {enough}, energy {energy} and time {time}")?;
         if self.against < self.asked {
             write!(f, " against {}, the most that it has had", self.against)?;
         }

@@ -10,7 +10,7 @@ use crate::domain::tags::Tags;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Objective {
-    /// The highest Characteristic Ratio, which rewards speed as well as thrift
+    /// The highest Characteristic Ratio, which rewards both speed and low energy
     #[default]
     Cr,
     /// The fewest joules

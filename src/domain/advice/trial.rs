@@ -74,8 +74,8 @@ impl<'a> Assessment<'a> {
                 );
             }
             (0, apps) => format!("by {apps} similar apps"),
-            (1, _) => "one run there left a doubt".into(),
-            (runs, _) => format!("{runs} runs there left a doubt"),
+            (1, _) => "one run there was not enough to tell".into(),
+            (runs, _) => format!("{runs} runs there were not enough to tell"),
         };
         let range = |ends: [f64; 2], base| ends.map(|end| change(end, base)).join(" to ");
         let (energy, time) = (range(trial.joules_range(), home.joules()), range(trial.seconds_range(), home.seconds()));

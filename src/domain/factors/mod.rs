@@ -33,7 +33,7 @@ pub enum Kind {
     Carbon,
     /// Money per kWh
     Price,
-    /// The facility's energy over that of its computers
+    /// The facility's energy divided by that of its computers
     Pue,
     /// The kgCO2e of making one node. Its spans hold grams a second
     Embodied,

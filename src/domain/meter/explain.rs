@@ -51,7 +51,7 @@ impl MeterState {
         let past = |track: &Track| {
             let incident = track.incident.filter(|&(_, at)| recent(at)).map(|(incident, _)| incident.to_string());
             let disbelieved = track.disbelieved.filter(|&(_, at)| recent(at));
-            incident.or(disbelieved.map(|(watts, _)| format!("it read {} W, which was not believed", number(watts))))
+            incident.or(disbelieved.map(|(watts, _)| format!("it read {} W, which was rejected", number(watts))))
         };
         let of_track = |track: &Track| match &track.trouble {
             // Many boards list a meter that they do not have.
@@ -65,7 +65,7 @@ impl MeterState {
         let of_tracks = self.tracks.iter().filter(matters).map(|track| (track.sensor.id.as_str(), of_track(track)));
         let stepped = self.clock_step.filter(|&(_, at)| recent(at));
         let others = [
-            ("clock", stepped.map(|(step, _)| format!("the wall clock stepped by {step:+.0} s; no energy was lost"))),
+            ("clock", stepped.map(|(step, _)| format!("the clock jumped by {step:+.0} s; no energy was lost"))),
             ("sensors.use", self.pin_failed.then(|| PIN_FAILED.into())),
         ];
         let fault =
@@ -144,10 +144,10 @@ impl MeterState {
             return format!("{complaint}{effect}");
         }
         match (track.role, sensor.zone) {
-            (Role::Counted, _) if pinning => "pinned by [sensors] use".into(),
+            (Role::Counted, _) if pinning => "listed in [sensors] use".into(),
             (Role::Counted, zone) if zone.is_whole() => "the widest meter that can be trusted".into(),
-            (Role::Counted, _) => "a disjoint part, with no trusted meter around it".into(),
-            (_, Zone::Unknown) => "what it encloses is unknown; if you know, declare it in [[sensors.site]]".into(),
+            (Role::Counted, _) => "a separate part, which no trusted meter includes".into(),
+            (_, Zone::Unknown) => "what it measures is unknown; if you know, add it to [[sensors.site]]".into(),
             (_, Zone::CpuRail) => "inside the processor".into(),
             (_, Zone::GpuRail) => "inside a GPU's own reading".into(),
             _ if track.is_mirror() => format!("the same counter as {}", sensor.twin.as_deref().unwrap_or_default()),
@@ -158,7 +158,7 @@ impl MeterState {
                 (_, _, Some(sibling)) => format!("incomplete without {}", sibling.sensor.id),
                 (_, Some(rival), _) => format!("the same boundary as {}, which is preferred", rival.sensor.id),
                 (Some(whole), ..) if whole.sensor.zone < zone => format!("inside {}", whole.sensor.id),
-                _ if pinning => "not among those pinned by [sensors] use".into(),
+                _ if pinning => "not listed in [sensors] use".into(),
                 _ => "the GPUs' own driver is preferred".into(),
             },
         }
@@ -172,14 +172,14 @@ fn complaint(track: &Track) -> Option<String> {
         |counter: &Counter| counter.is_stuck() && counter.watts.is_some() && counter.slow_period().is_none();
     Some(match (&track.trouble, doubt) {
         (Some((Trouble::Absurd, _)), Some(doubt)) => {
-            format!("it reads {} W, an absurd value for this node", number(doubt.first))
+            format!("it reads {} W, an impossible value for this node", number(doubt.first))
         }
         (Some((trouble, _)), _) => trouble.to_string(),
         (None, Some(doubt)) => {
             format!("it reads {} W, which is new for this node and has not lasted yet", number(doubt.first))
         }
         _ if track.is_behind() && track.slow_period().is_none() => {
-            "its watts stand still while the parts inside it change".into()
+            "its watts stay the same while the parts inside it change".into()
         }
         _ if track.on_watts && track.counter.as_ref().is_some_and(has_stopped) => "its counter is stuck".into(),
         _ => format!("its counter rises at {:.0}% of its own watts", 100.0 * track.disagreement()?),
@@ -202,4 +202,4 @@ fn number(watts: f64) -> String {
 }
 
 const TOO_SMALL: &str = "it reads less than the parts inside it";
-const PIN_FAILED: &str = "it names no complete set of working sensors, so the choice is automatic";
+const PIN_FAILED: &str = "these sensors fail or are incomplete, so others are chosen";

@@ -145,7 +145,7 @@ pub struct Observation {
     pub sensor: Sensor,
     /// The node's uptime when it was read.
     pub at: Duration,
-    /// An error gives the cause and, where there is one, the mend.
+    /// An error gives the cause and, where there is one, the fix.
     pub reading: Result<Reading, String>,
 }
 

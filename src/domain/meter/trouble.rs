@@ -9,9 +9,9 @@ pub(super) enum Trouble {
     Unreadable(String),
     #[error("its readings have stopped coming")]
     Silent,
-    #[error("it reads zero, which is no measurement")]
+    #[error("it reads zero, which is not a real measurement")]
     Zero,
-    #[error("it reads an absurd value")]
+    #[error("it reads an impossible value")]
     Absurd,
     #[error("it is stuck at one value")]
     Stuck,
@@ -22,8 +22,8 @@ pub(super) enum Trouble {
 pub(super) enum Incident {
     #[error("its counter was reset")]
     Reset,
-    #[error("its counter leapt by an absurd {joules:.0} J")]
+    #[error("its counter jumped by an impossible {joules:.0} J")]
     Leap { joules: f64 },
-    #[error("it went unread for {seconds:.0} s, in which it may have wrapped more than once")]
+    #[error("it was not read for {seconds:.0} s, in which it may have wrapped more than once")]
     Unwatched { seconds: f64 },
 }

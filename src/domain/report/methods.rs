@@ -139,7 +139,7 @@ fn provenance(total: &Row, fit: Option<&String>) -> String {
         let scope = scope(measured.unwrap_or(&part.boundary));
         let sources = part.sources;
         let inferred = match measured {
-            Some(_) => "estimated, with a model for GPUs that had no meter".into(),
+            Some(_) => "estimated, with a model for GPUs that had no sensor".into(),
             None => format!("estimated from measurements {scope}"),
         };
         [

@@ -75,7 +75,7 @@ impl fmt::Display for By {
 pub enum Spread {
     /// The energy of its jobs
     Energy,
-    /// The cores that its jobs held, times their run time
+    /// The cores that its jobs reserved, times their run time
     CoreHours,
     /// The same for each row
     Equal,

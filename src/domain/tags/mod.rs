@@ -102,7 +102,7 @@ pub struct Tags {
     pub incomplete: bool,
 }
 
-/// A value that could not be read, with the cause and the mend.
+/// A value that could not be read, with the cause and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{key}:{value} {problem}")]
 pub struct BadTag {
@@ -123,7 +123,7 @@ impl BadTag {
 pub enum TagsError {
     #[error(transparent)]
     Bad(#[from] BadTag),
-    #[error("{0:?} is no tag: {advice}", advice = near_miss::advice(.0, |_| true))]
+    #[error("{0:?} is not a tag: {advice}", advice = near_miss::advice(.0, |_| true))]
     Unknown(String),
     #[error("the tags are longer than {MAX_TAG_BYTES} bytes")]
     TooLong,
@@ -229,7 +229,7 @@ impl TagsError {
     /// For `sratio tag`, which takes only results.
     pub(crate) fn for_results(&self) -> String {
         match self {
-            Self::Unknown(word) => format!("{word:?} is no tag: {}", near_miss::advice(word, Key::is_result)),
+            Self::Unknown(word) => format!("{word:?} is not a tag: {}", near_miss::advice(word, Key::is_result)),
             other => other.to_string(),
         }
     }

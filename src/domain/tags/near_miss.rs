@@ -17,7 +17,7 @@ pub fn did_you_mean(channels: &Channels, tags: &Tags) -> Vec<String> {
     let misses = words.filter_map(|word| {
         let Word::Other(word) = word else { return None };
         let meant = meant_by(word, |key| !tags.channels.contains_key(&key))?;
-        Some(printable(&format!("{word} is no tag, and is ignored: did you mean {meant}?")))
+        Some(printable(&format!("{word} is not a tag, and is ignored: did you mean {meant}?")))
     });
     misses.take(MAX_TOLD).collect()
 }

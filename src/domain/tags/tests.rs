@@ -121,7 +121,7 @@ fn a_near_miss_is_told_only_where_the_value_suits() {
         let channels = Channels { comment: Some(text.into()), ..Channels::default() };
         did_you_mean(&channels, &comment(text)).concat()
     };
-    assert_eq!(told("ra:0.9 wrok:5GB"), "wrok:5GB is no tag, and is ignored: did you mean work:5GB?");
+    assert_eq!(told("ra:0.9 wrok:5GB"), "wrok:5GB is not a tag, and is ignored: did you mean work:5GB?");
     for (typed, meant) in [("accuracy=0.99", "acc:0.99"), ("proj:x", "project:x"), ("FC:n2", "cf:n2")] {
         assert!(told(&format!("ra:0.9 {typed}")).ends_with(&format!("mean {meant}?")), "{typed}");
     }
@@ -131,7 +131,7 @@ fn a_near_miss_is_told_only_where_the_value_suits() {
 }
 
 #[test]
-fn a_bad_value_names_the_cause_and_the_mend() {
+fn a_bad_value_names_the_cause_and_the_fix() {
     assert_eq!(problem("ra:187.7,dec:12.3"), "ra:187.7 must be a number from 0 to 1, such as 0.98 or 98%");
     assert_eq!(problem("ra:98"), "ra:98 is above 1: for a percentage write 98%");
     assert!(problem("app:x work:5,000MB").contains("thousands or decimals"));

@@ -90,17 +90,17 @@ pub(super) fn is_known_unit(key: Key, unit: &str) -> bool {
 pub(super) fn fraction(text: &str) -> Result<f64, String> {
     // No fraction reaches a thousand, so here a comma can only be decimal.
     let text: Cow<'_, str> = if text.contains(',') { text.replacen(',', ".", 1).into() } else { text.into() };
-    let mend = || "must be a number from 0 to 1, such as 0.98 or 98%".to_owned();
-    let value = match quantity(&text).map_err(|_| mend())? {
+    let fix = || "must be a number from 0 to 1, such as 0.98 or 98%".to_owned();
+    let value = match quantity(&text).map_err(|_| fix())? {
         (value, "") => value,
         // Shifting the decimal point in text keeps 99.9% equal to 0.999.
-        (percent, "%") => format!("{percent}e-2").parse().map_err(|_| mend())?,
-        _ => return Err(mend()),
+        (percent, "%") => format!("{percent}e-2").parse().map_err(|_| fix())?,
+        _ => return Err(fix()),
     };
     match value {
         0.0..=1.0 => Ok(value),
         2.0..=100.0 if !text.contains('%') => Err(format!("is above 1: for a percentage write {value}%")),
-        _ => Err(mend()),
+        _ => Err(fix()),
     }
 }
 
@@ -139,9 +139,9 @@ pub(super) fn work(text: &str) -> Result<Work, String> {
 }
 
 pub(super) fn seconds(text: &str) -> Result<f64, String> {
-    const MEND: &str = "must be a time above 0 with its unit (ns, us, ms, s, min or h), such as 12ms";
-    let (amount, unit) = quantity(text).map_err(|fault| fault.or(MEND))?;
-    factor(&SECONDS, unit).filter(|_| amount > 0.0).map(|scale| amount * scale).ok_or_else(|| MEND.into())
+    const FIX: &str = "must be a time above 0 with its unit (ns, us, ms, s, min or h), such as 12ms";
+    let (amount, unit) = quantity(text).map_err(|fault| fault.or(FIX))?;
+    factor(&SECONDS, unit).filter(|_| amount > 0.0).map(|scale| amount * scale).ok_or_else(|| FIX.into())
 }
 
 pub(super) fn non_negative(text: &str) -> Result<f64, String> {
@@ -160,10 +160,10 @@ pub(super) fn switch(text: &str, set: &str, unset: &str) -> Result<bool, String>
     }
 }
 
-fn plain(text: &str, is_valid: impl Fn(f64) -> bool, mend: &str) -> Result<f64, String> {
-    match quantity(text).map_err(|fault| fault.or(mend))? {
+fn plain(text: &str, is_valid: impl Fn(f64) -> bool, fix: &str) -> Result<f64, String> {
+    match quantity(text).map_err(|fault| fault.or(fix))? {
         (value, "") if is_valid(value) => Ok(value),
-        _ => Err(mend.into()),
+        _ => Err(fix.into()),
     }
 }
 
@@ -177,9 +177,9 @@ enum NumberFault {
 }
 
 impl NumberFault {
-    fn or(self, mend: &str) -> String {
+    fn or(self, fix: &str) -> String {
         match self {
-            Self::Malformed => mend.into(),
+            Self::Malformed => fix.into(),
             Self::AmbiguousComma => "has a comma that may mark thousands or decimals: drop it, or write a point".into(),
         }
     }

@@ -47,11 +47,11 @@ impl Spelling {
             .then(|| Self::Delimited(delimiter.into()))
     }
 
-    /// Says so if the delimiter also stands within ids or times, as in `7_1`.
+    /// Says so if the delimiter also occurs in ids or times, as in `7_1`.
     pub fn check(&self) -> Result<(), String> {
         match self {
             Self::Delimited(delimiter) if ["_", "+", ".", ":", "-"].contains(&delimiter.as_str()) => {
-                Err(format!("its delimiter {delimiter} also stands within ids or times: leave out --delimiter"))
+                Err(format!("its delimiter {delimiter} also occurs in ids or times: leave out --delimiter"))
             }
             _ => Ok(()),
         }

@@ -25,7 +25,7 @@ pub const MAX_JSON_BYTES: u64 = 128 << 20;
 pub enum Basis {
     /// What the power stations emit as they run
     Direct,
-    /// With their building, fuel and disposal
+    /// Also what their construction, fuel and disposal emit
     LifeCycle,
 }
 

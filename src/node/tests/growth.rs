@@ -109,7 +109,7 @@ fn a_ledger_that_the_first_release_shares_keeps_its_counters_and_our_doubts() {
         });
     }
     assert_eq!(stored(&ledger.path()).0, 1);
-    assert!(ledger.load().faults().iter().any(|fault| fault.fault == "it read 65535 W, which was not believed"));
+    assert!(ledger.load().faults().iter().any(|fault| fault.fault == "it read 65535 W, which was rejected"));
 }
 
 #[test]

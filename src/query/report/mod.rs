@@ -173,7 +173,7 @@ impl Report {
         let books = if wants_books { store.cluster_periods(window)? } else { Vec::new() };
         ensure!(
             self.spread.is_none() || !books.is_empty(),
-            "--spread-idle needs the nodes' books of this time: they come from the service, for those who may see all jobs"
+            "--spread-idle needs the nodes' ledgers for this period, from the service, and the right to see all jobs"
         );
         for (half_hour, accounts) in &books {
             if has_all_jobs {

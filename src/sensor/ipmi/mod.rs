@@ -119,6 +119,6 @@ pub fn current_watts(reply: &[u8], accept_deactivated: bool) -> Result<u16, Stri
 fn no_reading(reply: &[u8]) -> String {
     match *reply {
         [code @ 1..=u8::MAX, ..] => format!("the BMC refused with completion code {code:#04x}"),
-        _ => format!("the BMC's reply of {} bytes is no power reading", reply.len()),
+        _ => format!("the BMC's reply of {} bytes is not a power reading", reply.len()),
     }
 }

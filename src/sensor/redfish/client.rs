@@ -116,13 +116,13 @@ fn fix_for(cause: &str) -> &'static str {
 /// A bare host name means https, and a path is dropped, since the service's root is fixed.
 fn base(url: &str) -> Result<String, String> {
     if url.contains('@') {
-        return Err("the Redfish url must hold no login, which any user could read; use password-file".into());
+        return Err("the Redfish url must not contain a login, which any user could read; use password-file".into());
     }
     let whole = if url.contains("://") { url.trim().to_owned() } else { format!("https://{}", url.trim()) };
     let uri = whole.parse::<Uri>().unwrap_or_default();
     match (uri.scheme_str(), uri.authority()) {
         (Some(scheme @ ("http" | "https")), Some(host)) => Ok(format!("{scheme}://{host}")),
-        _ => Err(format!("{url:?} is no Redfish url, such as https://bmc.example.org")),
+        _ => Err(format!("{url:?} is not a Redfish url, such as https://bmc.example.org")),
     }
 }
 
@@ -130,7 +130,7 @@ fn password(path: &Path) -> Result<String, String> {
     let file = path.metadata().map_err(|cause| unreadable(path, &cause))?;
     if file.mode() & 0o077 != 0 || ![0, Uid::effective().as_raw()].contains(&file.uid()) {
         let path = printable(&path.to_string_lossy());
-        return Err(format!("others than root can read or change {path}; run chown root and chmod 600 on it"));
+        return Err(format!("users other than root can read or change {path}; run chown root and chmod 600 on it"));
     }
     let text = files::read_text(path, 4096).map_err(|cause| unreadable(path, &cause))?;
     let password = text.lines().next().unwrap_or_default();

@@ -19,8 +19,8 @@ type Chassis = (String, Value);
 pub(super) fn probes(search: &Search<'_>, chassis_id: Option<&str>) -> Result<Vec<Probe>, Failure> {
     let or_failure = |cause: String| search.first_failure().unwrap_or(cause);
     let root = search.get(ROOT)?;
-    let collection =
-        link(&root["Chassis"]).ok_or_else(|| or_failure(format!("{} is no Redfish service", search.service.base())))?;
+    let collection = link(&root["Chassis"])
+        .ok_or_else(|| or_failure(format!("{} is not a Redfish service", search.service.base())))?;
     let mut chassis = Vec::new();
     for path in search.members(collection)?.iter().filter(|path| chassis_id.is_none_or(|id| id == last_segment(path))) {
         chassis.push((printable(last_segment(path)), search.get(path)?));

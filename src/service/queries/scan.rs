@@ -29,7 +29,7 @@ const MAX_MEMORY_GIB: u64 = 2;
 const REFUSED: i32 = 3;
 const CHUNK_BYTES: usize = 64 << 10;
 const HANG_UP_CHECK_MILLIS: u8 = 100;
-const MEND: &str = "ask for a shorter time or fewer rows, or use --db on a backup";
+const FIX: &str = "ask for a shorter time or fewer rows, or use --db on a backup";
 
 #[derive(Serialize, Deserialize)]
 pub struct Scan {
@@ -58,7 +58,7 @@ impl Scan {
             bail!("{}", io::read_to_string(json)?);
         }
         // Which is how Rust ends when an allocation fails.
-        ensure!(status.signal() != Some(libc::SIGABRT), "this needs more memory than a query may have: {MEND}");
+        ensure!(status.signal() != Some(libc::SIGABRT), "this needs more memory than a query may have: {FIX}");
         ensure!(status.success(), "the service's process for this request has failed ({status}): its log may say why");
         Ok(())
     }
@@ -77,7 +77,7 @@ impl Scan {
             }
             let count @ 1.. = output.read(&mut chunk)? else { return Ok(()) };
             length += count;
-            ensure!(length <= limit, "the answer is over {} MiB: {MEND}", limit >> 20);
+            ensure!(length <= limit, "the answer is over {} MiB: {FIX}", limit >> 20);
             json.write_all(&chunk[..count]).context("the service cannot keep its answer in its state-dir")?;
         }
     }

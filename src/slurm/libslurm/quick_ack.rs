@@ -1,7 +1,7 @@
 //! Spares each call to slurmdbd two delayed TCP acknowledgements.
 //!
 //! Before 24.11 both sides write a message's length and its body apart, with Nagle's algorithm on, so
-//! each body waits 40 ms for the length to be acknowledged. `TCP_NODELAY` mends our half. slurmdbd's half
+//! each body waits 40 ms for the length to be acknowledged. `TCP_NODELAY` fixes our half. slurmdbd's half
 //! needs `TCP_QUICKACK` on our socket, which the kernel forgets at each of our writes: so a second
 //! thread sets it while a call is under way.
 

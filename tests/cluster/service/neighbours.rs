@@ -99,6 +99,6 @@ fn a_stacked_plugin_is_reported_and_nothing_is_summed() {
     // In a list of plugins, Slurm 22.05 loses pm_counters' own figure too.
     let most = if cluster.slurm_release() == (22, 5) { 0.0 } else { 1.7 * record.number("j") };
     assert!(job.step("extern").field("ConsumedEnergyRaw").parse().unwrap_or(0.0) <= most, "{record:?}");
-    wait_for_problem(&cluster, "ours tells it 0");
-    cluster.wait_for_log("n1", "ours tells it 0");
+    wait_for_problem(&cluster, "ours reports 0");
+    cluster.wait_for_log("n1", "ours reports 0");
 }

@@ -38,5 +38,5 @@ fn each_receipt_counts_once_whenever_it_comes() {
         assert!(shown.contains(fact), "no {fact:?} in {shown}");
     }
     assert!(cluster.run("alice", "sratio show 99").err().contains("no job 99 is known"));
-    assert!(cluster.run("alice", "sratio show 1-3").err().contains("is no job id"));
+    assert!(cluster.run("alice", "sratio show 1-3").err().contains("is not a job id"));
 }

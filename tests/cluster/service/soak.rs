@@ -102,8 +102,8 @@ fn unstick(cluster: &Cluster, queue: &str) {
     for job in stuck {
         let id = job.split(' ').nth(1).unwrap();
         // slurmctld waits for ever for a prolog or a launch that died with its slurmd.
-        let mend = if job.contains("RUNNING") { "requeue" } else { "release" };
-        cluster.run("root", &format!("scontrol {mend} {id}; scontrol update JobId={id} StartTime=now"));
+        let action = if job.contains("RUNNING") { "requeue" } else { "release" };
+        cluster.run("root", &format!("scontrol {action} {id}; scontrol update JobId={id} StartTime=now"));
     }
 }
 

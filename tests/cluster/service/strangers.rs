@@ -68,7 +68,7 @@ fn only_an_intact_and_fresh_receipt_from_root_or_slurm_user_counts() {
     let from_alice = signed_by(&cluster, "alice", &cluster.seal().sign(Kind::Query, ask, &[]).unwrap());
     assert!(refusal(&cluster, from_alice.bytes()).contains("only root and SlurmUser may read the snapshot"));
     let pulse = cluster.seal().sign(Kind::Query, br#"{"name":"pulse","body":{"node":"n1"}}"#, &[]).unwrap();
-    assert!(refusal(&cluster, signed_by(&cluster, "alice", &pulse).bytes()).contains("may speak for a node"));
+    assert!(refusal(&cluster, signed_by(&cluster, "alice", &pulse).bytes()).contains("may report for a node"));
     assert!(cluster.run("alice", "sratio serve").err().contains("run the service as SlurmUser"));
 
     let sees = |user| cluster.run(user, "sratio show 1").succeeded();

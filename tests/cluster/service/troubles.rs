@@ -93,8 +93,8 @@ fn a_job_that_cannot_be_scored_shows_in_status_and_holds_up_no_other() {
     let ack: Ack = serde_json::from_slice(Frame::parse(exchange(&cluster, later.bytes())).unwrap().body()).unwrap();
     assert_eq!(ack.passed_over, [0]);
     assert_metrics(&cluster, &["sratio_messages_passed_over_total 1"]);
-    assert!(cluster.run("alice", "sratio status").ok().contains("Messages  1 passed over"));
-    cluster.wait_for_log("service", "passed over messages from 127.0.0.1");
+    assert!(cluster.run("alice", "sratio status").ok().contains("Messages  1 unreadable"));
+    cluster.wait_for_log("service", "skipped messages from 127.0.0.1");
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn a_damaged_snapshot_costs_only_the_advice_until_the_service_writes_it_anew() {
 
     cluster.run("slurm", "yes | head -c 40 | dd of=../state/advice bs=1 seek=21 conv=notrunc").ok();
     cluster.restart("slurmctld");
-    cluster.wait_for_log("slurmctld", "cannot take advice from the service: the snapshot is damaged");
+    cluster.wait_for_log("slurmctld", "cannot get advice from the service: the snapshot is damaged");
     assert!(!is_advised());
     cluster.restart("service");
     wait_until("advice again", is_advised);

@@ -19,7 +19,7 @@ fn cr_is_bounded_by_extra_energy_and_what_lies_beyond_is_shown() {
     assert_eq!(chosen(&["-p", "a", "--objective", "time"]), json!(["hungry", null]));
     assert_eq!(chosen(&["-p", "a", "--max-extra-energy", "1"]), json!([null, "hungry"]));
     let text = sandbox.ok(&["advise", "x", "-p", "a"]) + &sandbox.ok(&["tradeoff", "x"]);
-    assert_eq!(text.matches("Beyond the bound on energy: hungry: ").count(), 2, "{text}");
+    assert_eq!(text.matches("Over the energy limit: hungry: ").count(), 2, "{text}");
     assert_eq!(text.matches("energy +100%, time -95%").count(), 2, "{text}");
 
     sandbox.write("ratio.toml", "advice.max-extra-energy = 'none'");
@@ -88,7 +88,7 @@ fn far_too_many_nodes_are_named() {
         [Value::Null, Value::Null, Value::Null, json!(4), json!(4)]
     );
     let text = sandbox.ok(&["advise", "x", "-p", "a", "-N", "16"]);
-    assert!(text.contains("16 nodes are more than pay off: with 4 nodes, energy -74% and time +5%"), "{text}");
+    assert!(text.contains("16 nodes are too many: with 4 nodes, energy -74% and time +5%"), "{text}");
 }
 
 #[test]

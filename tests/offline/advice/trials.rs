@@ -129,5 +129,5 @@ fn advise_takes_a_bare_name_as_tradeoff_does() {
         [sandbox.ok(&["advise", "my net", "--ra", "0.9"]), sandbox.ok(&["advise", "ra:0.9", "My Net"])],
         [tagged.as_str(); 2]
     );
-    assert!(sandbox.error(&["advise", "one", "two"]).contains("\"two\" is no tag"));
+    assert!(sandbox.error(&["advise", "one", "two"]).contains("\"two\" is not a tag"));
 }

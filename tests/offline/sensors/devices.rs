@@ -20,7 +20,7 @@ fn nvml_gives_the_counter_else_the_watts_and_says_what_it_lacks() {
 }
 
 #[test]
-fn a_missing_library_is_named_with_its_mend() {
+fn a_missing_library_is_named_with_its_fix() {
     let machine = Machine::new();
     machine.configure("[sensors]\nnvml-library = '{dir}/absent.so'").survey().assert_why("nvml", "nvml-library");
 }
@@ -40,7 +40,7 @@ fn a_source_that_hangs_or_crashes_costs_only_its_own_readings() {
 fn dcmi_gives_the_current_watts_and_refuses_what_is_not_a_reading() {
     let machine = Machine::new();
     assert_eq!(machine.ipmi(&dcmi_reply(332, 348, true)).survey().figure(), ("node", Some(332.0)));
-    let refused = [(&[0xc1][..], "no DCMI"), (&[0xc0], "code 0xc0"), (&[0, 0xdc, 9], "no power reading")];
+    let refused = [(&[0xc1][..], "no DCMI"), (&[0xc0], "code 0xc0"), (&[0, 0xdc, 9], "not a power reading")];
     for (reply, why) in refused.into_iter().chain([(&dcmi_reply(332, 348, false)[..], "deactivated")]) {
         machine.0.write("dev/ipmi0", reply);
         machine.survey().assert_why("ipmi", why);

@@ -68,7 +68,7 @@ fn the_acpi_meter_is_found_in_either_layout_and_is_not_believed_blindly() {
     assert_eq!(machine.hwmon(3, old_layout).survey().figure(), ("node", Some(312.0)));
     let survey = machine.hwmon(3, "name=power_meter; power1_average=4294967295000").survey();
     assert_eq!(survey.figure(), ("model", None));
-    survey.assert_why("acpi:power-meter-0", "absurd");
+    survey.assert_why("acpi:power-meter-0", "impossible");
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn a_site_pins_ignores_and_declares() {
         .hwmon(1, "name=amd_hsmp_hwmon; power1_input=100000000");
     let survey = machine.configure("[sensors]\nuse = ['hsmp']\nextra-watts = 40\nloss-percent = 10").survey();
     assert_eq!((survey.figure(), &survey.0["src"]), (("cpu", Some(150.0)), &"inferred".into()));
-    survey.assert_why("acpi:power-meter-0", "not among those pinned");
+    survey.assert_why("acpi:power-meter-0", "not listed in");
     let survey = machine.configure("[[node]]\nnames = 'n[1-2]'\nsensors.ignore = ['acpi']").survey();
     assert_eq!((survey.figure(), survey.sensors().count()), (("cpu", Some(100.0)), 1));
 }
@@ -175,6 +175,6 @@ fn the_table_shows_the_tree_and_what_cannot_be_read() {
     fs::write(machine.0.path("sys/class/powercap/intel-rapl:0/energy_uj"), "busy").unwrap();
     let table = machine.0.ok(&["sensors", "--root", "."]);
     assert!(table.starts_with("300 W, box=node src=metered\n"), "{table}");
-    assert!(table.contains("\n  rapl:package-0 ") && table.contains("holds \"busy\"") && !table.contains('\u{1b}'));
-    assert!(machine.0.error(&["sensors", "--root", "sys"]).contains("holds no sys/"));
+    assert!(table.contains("\n  rapl:package-0 ") && table.contains("contains \"busy\"") && !table.contains('\u{1b}'));
+    assert!(machine.0.error(&["sensors", "--root", "sys"]).contains("has no sys/"));
 }

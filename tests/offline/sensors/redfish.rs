@@ -90,7 +90,7 @@ fn links_and_redirects_never_leave_the_bmc() {
     let other = Bmc::serving(None, server());
     let (absolute, disguised) = (format!("{}/redfish/v1", other.url), format!("@{}/c", &other.url["http://".len()..]));
     let redirects = Bmc::answering(None, move |_| (format!("302 Found\r\nLocation: {absolute}"), String::new()));
-    ask(&Machine::new(), &redirects).assert_why("redfish", "is no Redfish service");
+    ask(&Machine::new(), &redirects).assert_why("redfish", "is not a Redfish service");
     ask(&Machine::new(), &serving(json!({"/redfish/v1": {"Chassis": link(&disguised)}})))
         .assert_why("redfish", "no chassis");
     assert!(other.requests.lock().unwrap().is_empty());

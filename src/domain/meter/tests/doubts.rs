@@ -21,7 +21,7 @@ fn a_sentinel_or_a_spike_is_a_gap_and_fills_no_later_one() {
     for bad in [65_535.0, 32_767.0, 20_000.0, 9999.0, 6553.5, 5000.0, 4095.0, 1e300, 1.0] {
         let mut bench = Bench::default();
         assert_eq!(joules(bench.job(0.0, 50.0, bad_spell(bad))), [6000.0, 9000.0], "{bad}");
-        assert!(bench.faults().ends_with("W, which was not believed\n"), "{}", bench.faults());
+        assert!(bench.faults().ends_with("W, which was rejected\n"), "{}", bench.faults());
     }
 }
 
@@ -36,7 +36,7 @@ fn a_sentinel_is_never_believed_and_the_node_does_without_the_sensor() {
         let mut bench = Bench::default();
         let seen = |t| vec![bmc(if t > 10.0 { code } else { 300.0 }), package(200.0 * t)];
         assert_eq!(joules(bench.job(10.0, 600.0, seen)), [0.0, 590.0 * 300.0]);
-        assert_eq!(bench.faults(), format!("redfish:1: it reads {code} W, an absurd value for this node\n"));
+        assert_eq!(bench.faults(), format!("redfish:1: it reads {code} W, an impossible value for this node\n"));
         assert_eq!(bench.run(601..620, seen).unwrap().meter, "rapl:package-0");
     }
 }
@@ -139,7 +139,7 @@ fn a_counters_leap_is_left_out_and_fills_no_later_gap() {
         assert_eq!(joules(bench.job(0.0, 50.0, seen)), [41.0 * 300.0, 9.0 * 300.0], "{leap}");
         assert_eq!(bench.correction, Microjoules::ZERO);
         assert!(
-            bench.faults().contains(&format!("leapt by an absurd {}", &leap.to_string()[..1])),
+            bench.faults().contains(&format!("jumped by an impossible {}", &leap.to_string()[..1])),
             "{}",
             bench.faults()
         );

@@ -33,7 +33,7 @@ fn a_long_run_keeps_its_wraps_whether_read_often_or_seldom() {
     let mut seldom = Bench::default();
     seldom.run([0, 1, 2001].into_iter(), |t| vec![package(300.0 * t)]);
     assert_eq!(seldom.joules(), [300.0, 600_000.0, 0.0]);
-    assert!(seldom.faults().contains("unread for 2000 s"));
+    assert!(seldom.faults().contains("not read for 2000 s"));
 }
 
 #[test]
@@ -197,7 +197,7 @@ fn no_clock_can_make_energy() {
     bench.wall_offset = -3600.0;
     bench.sample(101.0, &node(30_300.0));
     assert_eq!(bench.joules(), [600.0, 0.0, 0.0]);
-    assert!(bench.faults().starts_with("clock: the wall clock stepped by -359"));
+    assert!(bench.faults().starts_with("clock: the clock jumped by -359"));
 }
 
 proptest! {
