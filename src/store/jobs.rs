@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Result, Store, StoreError, usage};
 use crate::domain::energy::Rule;
 use crate::domain::job::{Job, JobEnergy, Origin};
+use crate::domain::tuning::Tuned;
 use crate::domain::waste::Waste;
 use crate::domain::workflow;
 use crate::stored;
@@ -162,7 +163,7 @@ impl Store {
             job.tags.project,
             Some(&job.node_list).filter(|list| !list.is_empty()),
             job.node_seconds,
-            job.tuned.map(|tuned| tuned.asked.to_string()),
+            job.tuned.and_then(Tuned::known_asked).map(String::from),
             job.tuned.map(|tuned| tuned.to_string()),
             job.moved_from,
         ])?;

@@ -21,6 +21,7 @@ mod series;
 mod spellings;
 #[path = "../stand_ins/mod.rs"]
 mod stand_ins;
+mod tuning;
 mod upgrade;
 mod upkeep;
 mod views;

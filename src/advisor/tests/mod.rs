@@ -5,6 +5,7 @@ mod failures;
 mod partitions;
 mod snapshot;
 mod trials;
+mod tuning;
 
 use std::path::Path;
 

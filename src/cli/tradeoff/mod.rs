@@ -2,6 +2,7 @@
 
 mod axis;
 mod plots;
+mod settings;
 mod svg;
 
 use std::fmt::Write;
@@ -78,6 +79,10 @@ fn readable(tradeoff: &Tradeoff) -> String {
     };
     let _ = write!(text, "\n\nEfficiency by partition, for {} {unit}{ra}\n", significant(tradeoff.work));
     text += &partition_table(tradeoff.operating_points(), unit);
+    if !tradeoff.settings.is_empty() {
+        let _ = write!(text, "\n\nEnergy and time against the setting, for {} {unit}\n", significant(tradeoff.work));
+        text += &settings::grid(&tradeoff.settings);
+    }
     let _ = write!(text, "\n\nBest operating point{ra}, objective {objective}: ");
     text += &printable(&match &tradeoff.best {
         Some(best) => {

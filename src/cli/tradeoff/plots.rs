@@ -1,8 +1,8 @@
 //! Which plots an app's trade-offs make.
 
 use super::axis::Axis;
-use super::operating_point;
 use super::svg::{self, Bar, Lines, Series};
+use super::{operating_point, settings};
 use crate::domain::advice::tradeoff::{AccuracyPoint, OperatingPoint, ScalingPoint, Tradeoff};
 use crate::domain::energy::Boundary;
 use crate::domain::metric::Measure;
@@ -22,6 +22,7 @@ pub fn all(tradeoff: &Tradeoff) -> Vec<(&'static str, String)> {
         plots.push(("scalability.svg", size_plot(tradeoff, "scalability", axis, |point| point.scalability)));
     }
     plots.push(("partitions.svg", partition_plot(tradeoff)));
+    plots.extend(settings::plot(&tradeoff.app, &tradeoff.settings).map(|plot| ("settings.svg", plot)));
     plots
 }
 

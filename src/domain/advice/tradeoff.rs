@@ -10,6 +10,7 @@ use super::stats::median_or_zero;
 use super::{Assessment, Bar, Entry, Evidence, Forecast, Objective, Overkill, Question, Request, Run};
 use crate::domain::energy::Boundary;
 use crate::domain::metric::{self, Measure, Size};
+use crate::domain::tuning::SettingCurve;
 
 /// Forecasts keep seven digits, so a smaller difference is none.
 const ROUNDING: f64 = 1e-5;
@@ -32,6 +33,9 @@ pub struct Tradeoff {
     #[serde(default)]
     pub beyond_bound: Option<OperatingPoint>,
     pub overkill: Option<Overkill>,
+    /// Power caps and clocks, also for `work`.
+    #[serde(default)]
+    pub settings: Vec<SettingCurve>,
 }
 
 /// The median of the runs that reached about one accuracy, each scaled to the typical work and size.
@@ -122,6 +126,7 @@ impl Tradeoff {
             best,
             beyond_bound,
             overkill: typical.overkill(),
+            settings: Vec::new(),
         })
     }
 

@@ -2,6 +2,7 @@
 
 mod allowed;
 mod choice;
+mod curve;
 mod learner;
 mod order;
 mod scatter;
@@ -11,9 +12,10 @@ mod turns;
 
 pub use self::allowed::{Knob, PartitionTuning, TuningSettings};
 pub use self::choice::Choice;
+pub use self::curve::{SettingCurve, SettingPoint};
 pub use self::order::Order;
 pub(crate) use self::order::{Change, Dial};
 pub use self::setting::{BadSetting, Setting, Tuned, Wish};
 pub(crate) use self::study::WINDOW;
-pub use self::study::{Cost, Ending, Fault, Observation, Point, Study};
+pub use self::study::{Ending, Fault, Observation, Study};
 pub use self::turns::Turns;

@@ -126,15 +126,21 @@ pub struct Tuned {
 impl Tuned {
     /// The record's word for a setting that held only in part.
     pub const MIXED: &str = "mixed";
+    /// A record does not tell what a mixed job asked for, so here `asked` is only a stand-in.
+    const SOMEHOW_MIXED: Self = Self { asked: Setting::Watts(Setting::MAX), in_force: None };
 
     pub fn throughout(setting: Setting) -> Self {
         Self { asked: setting, in_force: Some(setting) }
     }
 
-    /// From the record's word. That does not tell what a mixed job asked for, so `asked` is then only a stand-in.
+    /// From the record's word.
     pub(crate) fn of_word(word: &str) -> Option<Self> {
-        let mixed = Self { asked: Setting::Watts(Setting::MAX), in_force: None };
-        if word == Self::MIXED { Some(mixed) } else { word.parse().ok().map(Self::throughout) }
+        if word == Self::MIXED { Some(Self::SOMEHOW_MIXED) } else { word.parse().ok().map(Self::throughout) }
+    }
+
+    /// None for a mixed job that was imported.
+    pub fn known_asked(self) -> Option<Setting> {
+        (self != Self::SOMEHOW_MIXED).then_some(self.asked)
     }
 
     /// For a whole job, from each of its nodes in each of its attempts.

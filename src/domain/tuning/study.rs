@@ -17,6 +17,8 @@ pub const WINDOW: usize = 120;
 const MAX_STUDIES: usize = 4;
 /// A setting whose only run failed is left alone for so many runs.
 const REST: usize = 10;
+/// Every comparison shares the error of the controls' mean time, so above this they come more often.
+const MAX_CONTROL_ERROR: f64 = 0.035;
 
 /// How one job fared.
 #[derive(Clone, Debug)]
@@ -70,17 +72,17 @@ pub struct Study {
     pub boundary: Boundary,
     pub size: Size,
     pub ra: Option<f64>,
-    pub own: Point,
+    pub(super) own: Point,
     /// Highest first.
-    pub points: Vec<Point>,
+    pub(super) points: Vec<Point>,
     /// The standard deviations from run to run.
     pub(super) noise: Cost,
     /// How much longer than usual a run may take, as a logarithm.
     pub(super) overrun: f64,
     pub(super) most_work: f64,
     pub(super) since_control: u32,
-    /// The latest run was a control, and unlike those before it.
-    pub(super) doubts_control: bool,
+    /// The controls so far may not show what the app takes now.
+    pub(super) needs_control: bool,
     pub(super) latest: i64,
 }
 
@@ -140,9 +142,15 @@ impl Study {
         let points: Vec<Point> = settings.into_iter().rev().map(|setting| point(Some(setting))).collect();
         let own = Point { fault: None, ..point(None) };
         let excesses = points.iter().chain([&own]).flat_map(|it| times.at(it.setting).map(|time| time - it.cost.time));
-        let is_stray = |series: &Series, usual: f64, noise: f64| {
+        let since_control = runs.iter().take_while(|(setting, _)| setting.is_some()).count() as u32;
+        let is_surprise = |series: &Series, usual: f64, noise: f64| {
             series.0.last().is_some_and(|&(setting, cost)| setting.is_none() && (cost - usual).abs() > STRAY * noise)
         };
+        // A cap does not speed a run up, so the app may have changed since its controls.
+        let is_too_quick = times.0.last().is_some_and(|&(setting, time)| {
+            times.at(setting).count() == 1 && own.cost.time - time > (STRAY + 1.0) * noise.time
+        });
+        let is_vague = since_control > 1 && noise.time / f64::from(own.runs).sqrt() > MAX_CONTROL_ERROR;
         Self {
             partition: partition.into(),
             boundary: newest.boundary.clone(),
@@ -151,9 +159,11 @@ impl Study {
             noise,
             overrun: excesses.fold(STRAY * noise.time, f64::max),
             most_work: runs.iter().map(|(_, run)| run.amount()).fold(0.0, f64::max),
-            since_control: runs.iter().take_while(|(setting, _)| setting.is_some()).count() as u32,
-            doubts_control: is_stray(&times, own.cost.time, noise.time)
-                || is_stray(&energies, own.cost.energy, noise.energy),
+            since_control,
+            needs_control: is_surprise(&times, own.cost.time, noise.time)
+                || is_surprise(&energies, own.cost.energy, noise.energy)
+                || is_too_quick
+                || is_vague,
             latest: recent.iter().map(|seen| seen.key).max().unwrap_or(0),
             own,
             points,

@@ -65,7 +65,7 @@ impl Handed {
         }
         self.submits = self.submits.saturating_add(1);
         let is_control = study.since_control.wrapping_add(self.submits).is_multiple_of(CONTROL_EVERY)
-            || study.doubts_control && self.submits == 1;
+            || study.needs_control && self.submits == 1;
         match (plan.trial.filter(|_| self.trial.is_none()), plan.learned) {
             (None, None) => Turn::Own,
             _ if is_control => Turn::Control,

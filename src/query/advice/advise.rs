@@ -159,7 +159,7 @@ impl Advise {
         let Some(assessment) = &assessment else {
             let unit =
                 request.tags.work.as_ref().map(|work| format!(" with work in {}", work.unit)).unwrap_or_default();
-            return Ok(Advice { reason: format!("{user} has no completed run of {app}{unit}"), ..advice });
+            return Ok(Advice { reason: no_run(user, app, &unit, context)?, ..advice });
         };
         let mut forecasts: Vec<_> = assessment.forecasts.iter().collect();
         forecasts.sort_by(|left, right| left.cost.total_cmp(&right.cost));
@@ -192,19 +192,27 @@ impl Advise {
 fn next_setting(question: Question<'_>, partition: &str, site: &TuningSettings) -> (Option<Setting>, Option<String>) {
     let exclusive = question.request.cpus == 0;
     let mut request = Request { partition: partition.into(), exclusive, ..question.request.clone() };
-    let is_untagged = request.tags.tune.is_none();
-    let is_off = is_untagged && site.partition.get(partition).is_some_and(|tuning| tuning.default == Wish::Off);
-    // As if tagged, so that the reason is given also where nothing happens.
-    let usual = site.partition.get(partition).map(|tuning| if is_off { Wish::Auto } else { tuning.default });
-    let is_fixed = matches!(usual, Some(Wish::Fixed(_)));
-    request.tags.tune = request.tags.tune.or(usual.filter(|_| !is_fixed));
+    let usual = site.partition.get(partition).map(|tuning| tuning.default).filter(|_| request.tags.tune.is_none());
+    if let Some(Wish::Off | Wish::Auto) = usual {
+        // Only a job that asks is told why nothing happens.
+        request.tags.tune = Some(Wish::Auto);
+    }
     let mut choice = Choice::of(Question { request: &request, ..question }, site, &Turns::default());
     let (setting, line) = (choice.settings.pop().map(|(_, setting)| setting), choice.lines.pop());
-    if is_off {
-        (None, line.map(|line| format!("none without a tag. With tune:auto, {line}")))
-    } else {
-        (setting, line)
+    match usual {
+        Some(Wish::Off) => (None, line.map(|line| format!("none without a tag. With tune:auto, {line}"))),
+        _ => (setting, line),
     }
+}
+
+pub(super) fn no_run(user: &str, app: &str, unit: &str, context: &Context<'_>) -> anyhow::Result<String> {
+    let mut remark = "";
+    for stored in context.store.histories_of(app, user)? {
+        if !context.store.tuned_partitions(stored.id)?.is_empty() {
+            remark = " on untuned hardware, which tune:off gives";
+        }
+    }
+    Ok(format!("{user} has no completed run of {app}{unit}{remark}"))
 }
 
 pub(super) fn known_apps(lead: &str, user: &str, context: &Context<'_>) -> anyhow::Result<String> {

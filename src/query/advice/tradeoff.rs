@@ -3,10 +3,11 @@
 use anyhow::{Context as _, bail};
 use serde::{Deserialize, Serialize};
 
-use super::advise::known_apps;
+use super::advise::{known_apps, no_run};
 use super::{Preferences, owner, recorded_cluster, subject};
 use crate::domain::advice::{Catalogue, Entry, Question, Request, tradeoff};
 use crate::domain::tags::{Channel, Key, Tags};
+use crate::domain::tuning::SettingCurve;
 use crate::query::{Context, Query};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -41,7 +42,7 @@ impl Query for Tradeoff {
             Question { request: &request, catalogue: &update.finish(), cluster: &cluster, metric, advice: &advice };
         let histories = question.histories();
         let Some(entry) = question.assess(&histories).map(|assessment| assessment.entry) else {
-            bail!(known_apps(&format!("{user} has no completed run of {app}"), user, context)?);
+            bail!(known_apps(&no_run(user, &app, "", context)?, user, context)?);
         };
         let stored = stored.iter().find(|stored| stored.id == entry.id).context("the history is gone")?;
         let evidence = store.evidence(stored, metric)?;
@@ -50,6 +51,11 @@ impl Query for Tradeoff {
             let part = store.part_above_idle(stored.id, &point.partition, &point.boundary)?;
             (point.above_idle_j, point.out) =
                 (part.map(|part| part * point.joules), self.preferences.readable(point.out));
+        }
+        for partition in store.tuned_partitions(stored.id)? {
+            let knob = context.config.tuning.partition.get(&partition).map(|tuning| tuning.knob);
+            let (studies, work, ra) = (store.studies(stored, &partition, knob)?, tradeoff.work, tradeoff.ra);
+            tradeoff.settings.extend(studies.into_iter().filter_map(|study| SettingCurve::of(study, work, ra)));
         }
         Ok(tradeoff)
     }
