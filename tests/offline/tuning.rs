@@ -103,6 +103,7 @@ fn a_dumps_own_record_names_the_setting_and_retention_keeps_it() {
     );
     sandbox.ok(&["import", "dump"]);
     assert!(sandbox.json(&["show", "1"])["record"].as_str().unwrap().contains(" tune=250W "));
+    assert!(sandbox.ok(&["show", "3"]).contains("the one earlier untuned run of lstm"));
     assert!(sandbox.error(&["rescore", "--reference", "1"]).contains("was tuned"));
     sandbox.ok(&["prune", "--before", "2026"]);
     assert_eq!(column(&sandbox, "SELECT quote(tune) FROM job_records ORDER BY job"), ["'250W'", "NULL", "'mixed'"]);

@@ -3,7 +3,7 @@ use crate::domain::advice::{Defaults, Gres, Group, Memory, Partition, Request};
 use crate::domain::job::Job;
 use crate::domain::tags::{Channel, Key};
 
-const INTERCHANGEABLE: &str = "advice.interchangeable = [['old', 'new']]";
+pub const INTERCHANGEABLE: &str = "advice.interchangeable = [['old', 'new']]";
 
 #[test]
 fn only_a_partition_that_the_job_can_use_is_advised() {

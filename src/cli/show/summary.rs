@@ -83,17 +83,19 @@ fn waste(Shown { insight, summary, job, .. }: &Shown) -> Option<String> {
 fn score(job: &Job, insight: &Insight) -> Option<String> {
     let score = job.score.as_ref()?;
     let Some(cr) = score.cr else { return Some("no CR: the notes below say why".into()) };
+    // Only runs on the hardware as it is are compared with.
+    let kind = if job.tuned.is_some() { "earlier untuned" } else { "earlier" };
     let verdict = match (&score.history, insight.earlier_runs) {
         _ if cr == 0.0 && score.notes.contains(&Note::BelowRa) => "it did not reach its required accuracy".into(),
         _ if cr == 0.0 => "it did not complete".into(),
         (None, _) => "add the tag app:NAME to compare it with other runs".into(),
-        (Some(history), None) => format!("there is no earlier run of {} to compare it with", history.app),
-        (Some(history), Some(earlier)) => against(cr, earlier, &history.app),
+        (Some(history), None) => format!("there is no {kind} run of {} to compare it with", history.app),
+        (Some(history), Some(earlier)) => against(cr, earlier, kind, &history.app),
     };
     Some(format!("CR {}: {verdict}", significant(cr)))
 }
 
-fn against(cr: f64, earlier: EarlierRuns, app: &str) -> String {
+fn against(cr: f64, earlier: EarlierRuns, kind: &str, app: &str) -> String {
     let how = match cr / earlier.median_cr {
         ratio if (ratio - 1.0).abs() < ALIKE => "about the same as".into(),
         ratio @ 2.0.. => format!("{ratio:.1} times better than"),
@@ -102,7 +104,7 @@ fn against(cr: f64, earlier: EarlierRuns, app: &str) -> String {
     };
     let [median, lowest, highest] = [earlier.median_cr, earlier.lowest_cr, earlier.highest_cr].map(significant);
     match earlier.count {
-        1 => format!("{how} the one earlier run of {app} ({median})"),
-        count => format!("{how} the median of {count} earlier runs of {app} ({median}; from {lowest} to {highest})"),
+        1 => format!("{how} the one {kind} run of {app} ({median})"),
+        count => format!("{how} the median of {count} {kind} runs of {app} ({median}; from {lowest} to {highest})"),
     }
 }

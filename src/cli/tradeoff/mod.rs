@@ -79,10 +79,6 @@ fn readable(tradeoff: &Tradeoff) -> String {
     };
     let _ = write!(text, "\n\nEfficiency by partition, for {} {unit}{ra}\n", significant(tradeoff.work));
     text += &partition_table(tradeoff.operating_points(), unit);
-    if !tradeoff.settings.is_empty() {
-        let _ = write!(text, "\n\nEnergy and time against the setting, for {} {unit}\n", significant(tradeoff.work));
-        text += &settings::grid(&tradeoff.settings);
-    }
     let _ = write!(text, "\n\nBest operating point{ra}, objective {objective}: ");
     text += &printable(&match &tradeoff.best {
         Some(best) => {
@@ -100,6 +96,10 @@ fn readable(tradeoff: &Tradeoff) -> String {
     }
     if let Some(overkill) = tradeoff.overkill {
         let _ = write!(text, "\nOverkill: {overkill}.");
+    }
+    if !tradeoff.settings.is_empty() {
+        let _ = write!(text, "\n\nEnergy and time against the setting, for {} {unit}\n", significant(tradeoff.work));
+        text += &settings::grid(&tradeoff.settings);
     }
     text
 }

@@ -115,15 +115,7 @@ impl Study {
     /// Both lists have the newest first.
     fn of(partition: &str, mut runs: Vec<Completed<'_>>, recent: &[&Observation]) -> Self {
         let (newest, all) = (runs[0].1, runs.clone());
-        let [times, energies] = loop {
-            let heard = fair_share(&runs);
-            let series = [|run: &Run| run.seconds, |run: &Run| run.joules].map(|cost| {
-                Series(heard.iter().rev().map(|&(setting, run)| (setting, (cost(run) / run.amount()).ln())).collect())
-            });
-            let Some(first) = series.iter().filter_map(Series::change).max() else { break series };
-            let last_of_old = heard[heard.len() - first].1;
-            runs.truncate(runs.iter().take_while(|(_, run)| !ptr::eq(*run, last_of_old)).count());
-        };
+        let [times, energies] = keep_since_last_change(&mut runs);
         let noise = Cost { time: times.noise(), energy: energies.noise() };
         let point = |setting: Option<Setting>| {
             let there = || all.iter().filter(move |run| run.0 == setting).map(|run| run.1);
@@ -143,14 +135,6 @@ impl Study {
         let own = Point { fault: None, ..point(None) };
         let excesses = points.iter().chain([&own]).flat_map(|it| times.at(it.setting).map(|time| time - it.cost.time));
         let since_control = runs.iter().take_while(|(setting, _)| setting.is_some()).count() as u32;
-        let is_surprise = |series: &Series, usual: f64, noise: f64| {
-            series.0.last().is_some_and(|&(setting, cost)| setting.is_none() && (cost - usual).abs() > STRAY * noise)
-        };
-        // A cap does not speed a run up, so the app may have changed since its controls.
-        let is_too_quick = times.0.last().is_some_and(|&(setting, time)| {
-            times.at(setting).count() == 1 && own.cost.time - time > (STRAY + 1.0) * noise.time
-        });
-        let is_vague = since_control > 1 && noise.time / f64::from(own.runs).sqrt() > MAX_CONTROL_ERROR;
         Self {
             partition: partition.into(),
             boundary: newest.boundary.clone(),
@@ -160,10 +144,7 @@ impl Study {
             overrun: excesses.fold(STRAY * noise.time, f64::max),
             most_work: runs.iter().map(|(_, run)| run.amount()).fold(0.0, f64::max),
             since_control,
-            needs_control: is_surprise(&times, own.cost.time, noise.time)
-                || is_surprise(&energies, own.cost.energy, noise.energy)
-                || is_too_quick
-                || is_vague,
+            needs_control: needs_control([&times, &energies], &own, noise, since_control),
             latest: recent.iter().map(|seen| seen.key).max().unwrap_or(0),
             own,
             points,
@@ -181,6 +162,33 @@ impl Point {
         let falls_short = self.least_accuracy.zip(ra).is_some_and(|(reached, required)| reached < required);
         self.fault.or((falls_short && self.setting.is_some()).then_some(Fault::BelowRa))
     }
+}
+
+/// Gives the times and energies of the runs that are left and are heard.
+fn keep_since_last_change(runs: &mut Vec<Completed<'_>>) -> [Series; 2] {
+    loop {
+        let heard = fair_share(runs);
+        let series = [|run: &Run| run.seconds, |run: &Run| run.joules].map(|cost| {
+            Series(heard.iter().rev().map(|&(setting, run)| (setting, (cost(run) / run.amount()).ln())).collect())
+        });
+        let Some(first) = series.iter().filter_map(Series::change).max() else { break series };
+        let last_of_old = heard[heard.len() - first].1;
+        runs.truncate(runs.iter().take_while(|(_, run)| !ptr::eq(*run, last_of_old)).count());
+    }
+}
+
+fn needs_control([times, energies]: [&Series; 2], own: &Point, noise: Cost, since_control: u32) -> bool {
+    let is_surprise = |series: &Series, usual: f64, noise: f64| {
+        series.0.last().is_some_and(|&(setting, cost)| setting.is_none() && (cost - usual).abs() > STRAY * noise)
+    };
+    // A cap does not speed a run up, so the app may have changed since its controls.
+    let is_too_quick = times.0.last().is_some_and(|&(setting, time)| {
+        times.at(setting).count() == 1 && own.cost.time - time > (STRAY + 1.0) * noise.time
+    });
+    is_surprise(times, own.cost.time, noise.time)
+        || is_surprise(energies, own.cost.energy, noise.energy)
+        || is_too_quick
+        || since_control > 1 && noise.time / f64::from(own.runs).sqrt() > MAX_CONTROL_ERROR
 }
 
 fn is_among(run: &Run, runs: &[&Run]) -> bool {

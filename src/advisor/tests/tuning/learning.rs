@@ -36,7 +36,7 @@ fn it_follows_an_app_that_changes() {
     let mut site = Site::new(CAPS);
     site.play(20, LSTM);
     let caps = site.play(25, [(600.0, 1000.0), (612.0, 940.0), (720.0, 950.0), (840.0, 990.0), (990.0, 1100.0)]);
-    assert!(count(&caps, 225) <= 4 && count(&caps[15..], 275) >= 9, "{caps:?}");
+    assert!(count(&caps[8..], 225) == 0 && count(&caps[15..], 275) >= 9, "{caps:?}");
     let caps = site.play(25, LSTM.map(|(seconds, joules)| (seconds / 2.0, joules / 2.0)));
     assert!(count(&caps[15..], 225) >= 9, "{caps:?}");
 }

@@ -1,5 +1,6 @@
 //! Tags, defaults, and what stands in their way.
 
+use super::super::partitions::INTERCHANGEABLE;
 use super::*;
 use crate::advisor::Advisor;
 
@@ -18,7 +19,8 @@ fn a_tag_wins_over_the_default_and_a_change_is_always_told() {
 #[test]
 fn a_wish_that_cannot_be_met_is_explained_only_to_whoever_made_it() {
     let mut site = Site::new(&format!("{CAPS}default = '250W'"));
-    let cases: [(fn(&mut Request), &str); 5] = [
+    type Change = fn(&mut Request);
+    let cases: [(Change, &str); 5] = [
         (|job| job.partition = "new".into(), "on new: the site lists no settings there"),
         (|job| job.sets_own_clock = true, "--cpu-freq or --gpu-freq wins"),
         (|job| job.gres_per_node = Gres::parse_list("shard:2"), "shares its GPU"),
@@ -74,7 +76,7 @@ fn settings_that_the_site_adds_later_use_the_runs_so_far() {
 
 #[test]
 fn a_failure_under_a_setting_does_not_bar_the_partition() {
-    let mut site = Site::with_history("");
+    let mut site = Site::with_history(INTERCHANGEABLE);
     site.add(3, Job { partition: "new".into(), ..ended(Outcome::Failed, 200) });
     let said = site.says("app:lstm");
     assert!(said.contains("fail") && said.contains("new"), "{said}");
