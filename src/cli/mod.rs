@@ -16,6 +16,7 @@ pub mod output;
 mod replay;
 mod report;
 mod rescore;
+mod savings;
 mod sensors;
 mod serve;
 mod show;
@@ -83,6 +84,8 @@ enum Command {
     Replay(replay::Args),
     /// Total energy, carbon and cost by account, user, app, partition or month
     Report(Box<report::Report>),
+    /// Tell what could be saved, by lever, and what tuning and moves have saved
+    Savings(Box<savings::Savings>),
     /// Import past jobs from an sacct dump or a runs table, or import the account tree
     Import(import::Import),
     /// Store or list the factors that reports use: carbon, price, PUE, embodied carbon and the facility's meter
@@ -135,6 +138,7 @@ impl Command {
             Self::Replay(command) => command.run(global),
             Self::Factor(command) => command.run(global),
             Self::Report(command) => command.run(global),
+            Self::Savings(command) => command.run(global),
             Self::Budget(command) => command.run(global),
             Self::Backup(command) => command.run(global),
             Self::Restore(command) => command.run(global),

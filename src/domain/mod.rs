@@ -23,6 +23,7 @@ pub mod receipt;
 pub mod record;
 pub mod replay;
 pub mod report;
+pub(crate) mod savings;
 pub(crate) mod scoring;
 pub mod settlement;
 pub mod tags;

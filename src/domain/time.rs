@@ -43,6 +43,11 @@ impl Timestamp {
         self.in_zone(&TimeZone::UTC).strftime("%FT%TZ").to_string()
     }
 
+    /// As in `2025-01-31T15:30:00+01:00`.
+    pub(crate) fn local(self, zone: &TimeZone) -> String {
+        self.in_zone(zone).strftime("%FT%T%:z").to_string()
+    }
+
     pub const fn half_hour(self) -> HalfHour {
         HalfHour(self.seconds().div_euclid(HalfHour::SECONDS))
     }

@@ -55,6 +55,11 @@ impl Waste {
         }
     }
 
+    pub(crate) fn times(self, part: f64) -> Self {
+        let [failed_j, idle_cores_j, idle_gpus_j, overkill_j] = self.kinds().map(|joules| joules * part);
+        Self { failed_j, overkill_j, idle_cores_j, idle_gpus_j }
+    }
+
     pub(crate) fn kinds(&self) -> [f64; 4] {
         [self.failed_j, self.idle_cores_j, self.idle_gpus_j, self.overkill_j]
     }

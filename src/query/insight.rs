@@ -1,11 +1,14 @@
 //! What a person first asks of a job: how well it used what it held, and how it compares with its earlier runs.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::domain::energy::Boundary;
 use crate::domain::hints::hints;
 use crate::domain::job::Job;
 use crate::domain::median::median;
+use crate::domain::tuning::{Setting, Tuned};
 use crate::domain::waste::Waste;
 use crate::store::{JobKey, Store};
 
@@ -26,6 +29,9 @@ pub struct Insight {
     pub waste: Option<Waste>,
     pub earlier_runs: Option<EarlierRuns>,
     pub hints: Vec<String>,
+    /// In words, for a job that had a setting or that `part:auto` placed.
+    pub tuned: Option<String>,
+    pub moved: Option<String>,
 }
 
 /// The latest runs of the job's app before it that completed, at the same boundary.
@@ -55,6 +61,8 @@ impl Insight {
             waste,
             earlier_runs,
             hints: hints(job),
+            tuned: tuned(job),
+            moved: moved(job),
             ..Self::of_energy([job].into_iter())
         })
     }
@@ -67,7 +75,14 @@ impl Insight {
             (busy + used.cpu_use() * used.core_seconds, held + used.core_seconds)
         });
         let cpu_use = (held > 0.0).then(|| busy / held);
-        Self { cpu_use, wasted_j: waste.map(|waste| waste.total()), waste, ..Self::of_energy(jobs.iter()) }
+        let [tuned, moved] = [tuned, moved].map(|words| {
+            let mut counts = BTreeMap::<_, usize>::new();
+            jobs.iter().filter_map(words).for_each(|words| *counts.entry(words).or_default() += 1);
+            let counted = counts.into_iter().map(|(words, count)| format!("{count} of {} jobs {words}", jobs.len()));
+            counted.reduce(|all, next| format!("{all}; {next}"))
+        });
+        let wasted_j = waste.map(|waste| waste.total());
+        Self { cpu_use, wasted_j, waste, tuned, moved, ..Self::of_energy(jobs.iter()) }
     }
 
     fn of_energy<'a>(jobs: impl Iterator<Item = &'a Job> + Clone) -> Self {
@@ -79,4 +94,18 @@ impl Insight {
             ..Self::default()
         }
     }
+}
+
+fn tuned(job: &Job) -> Option<String> {
+    let Tuned { asked, in_force } = job.tuned?;
+    let kind = if matches!(asked, Setting::Watts(_)) { "a GPU power cap" } else { "a clock limit" };
+    Some(match in_force {
+        Some(setting) if setting == asked => format!("ran under {kind} of {asked}"),
+        Some(setting) => format!("ran under {kind} of {setting}, which the hardware made of {asked}"),
+        None => format!("ran only in part under {kind} of {asked}: not on all the hardware, or not all the time"),
+    })
+}
+
+fn moved(job: &Job) -> Option<String> {
+    Some(format!("ran on {} instead of {}, as part:auto chose", job.partition, job.moved_from.as_ref()?))
 }

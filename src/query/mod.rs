@@ -69,6 +69,7 @@ const QUERIES: &[Served] = &[
     Served::lookup::<show_now::ShowNow>(),
     Served::lookup::<report::ListFactors>(),
     Served { write: write_report, ..Served::scan::<report::Report>() },
+    Served::scan::<savings::Levers>(),
     Served::scan::<savings::Savings>(),
     Served { write: write_top, ..Served::lookup::<top::Top>() },
 ];

@@ -41,7 +41,7 @@ pub struct Shown {
     pub insight: Insight,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
     pub id: String,
     pub cr: Option<f64>,
@@ -52,6 +52,12 @@ pub struct Summary {
     pub record: Option<String>,
     #[serde(default)]
     pub is_running: bool,
+    /// The setting that was in force, or `mixed`.
+    #[serde(default)]
+    pub tune: Option<String>,
+    /// Where the job would have run, had `part:auto` not placed it.
+    #[serde(default)]
+    pub moved_from: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -183,7 +189,7 @@ pub(super) fn whole(id: u32, mut family: Vec<(Summary, Job)>, store: &Store) -> 
     Ok(Shown {
         citation: cite(&jobs.iter().collect::<Vec<_>>(), store)?,
         insight: Insight::of_all(&jobs, ended),
-        summary: Summary { id: id.to_string(), cr: None, joules, gpu_use, record: None, is_running },
+        summary: Summary { id: id.to_string(), joules, gpu_use, is_running, ..Summary::default() },
         job: None,
         running: None,
         timeline: Timeline::default(),
@@ -205,6 +211,8 @@ pub(super) fn summary(job: &Job) -> Summary {
         gpu_use: job.gpu_use(),
         record: record::line(job),
         is_running: false,
+        tune: job.tuned.map(|tuned| tuned.to_string()),
+        moved_from: job.moved_from.clone(),
     }
 }
 

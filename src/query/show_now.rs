@@ -160,7 +160,7 @@ fn shown(job: &RunningJob, timeline: Timeline, citation: Citation) -> Shown {
 
 fn summary(job: &RunningJob) -> Summary {
     let (id, joules) = (job.identity.label.clone(), Some(job.joules().total()));
-    Summary { id, cr: None, joules, gpu_use: job.gpu_use(), record: None, is_running: true }
+    Summary { id, joules, gpu_use: job.gpu_use(), is_running: true, ..Summary::default() }
 }
 
 /// An array or a heterogeneous job, of which some members run.

@@ -234,7 +234,7 @@ impl Store {
         Ok(self.db.prepare_cached(sql)?.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
-    fn histories_where(&self, condition: &str, values: impl Params) -> Result<Vec<StoredHistory>> {
+    pub(super) fn histories_where(&self, condition: &str, values: impl Params) -> Result<Vec<StoredHistory>> {
         let sql = format!("SELECT id, owner, app, unit FROM histories WHERE {condition}");
         Ok(self.db.prepare_cached(&sql)?.query_map(values, stored_history)?.collect::<Result<_, _>>()?)
     }

@@ -17,6 +17,7 @@ use crate::domain::time::HalfHour;
 pub struct Extras {
     pub second_key: Option<By>,
     pub with_nodes: bool,
+    pub with_treatment: bool,
     /// Also visits the jobs that the filter leaves out.
     pub with_others: bool,
 }
@@ -28,7 +29,28 @@ pub struct Beside<'a> {
     pub key: JobKey,
     pub node_list: &'a str,
     pub node_seconds: Option<f64>,
+    pub treatment: Treatment<'a>,
 }
+
+/// A job's history, and what was done to the job. Each text is empty where there is none.
+#[derive(Clone, Copy, Default)]
+pub struct Treatment<'a> {
+    pub owner: &'a str,
+    pub app: &'a str,
+    pub unit: &'a str,
+    pub tune: &'a str,
+    pub moved_from: &'a str,
+    pub timed_out: bool,
+}
+
+const TREATMENT: [&str; 6] = [
+    "ifnull(owner, user)",
+    "app",
+    "unit",
+    "tune",
+    "moved_from",
+    "CASE WHEN marks & 1 THEN (SELECT state = 'TIMEOUT' FROM job_labels WHERE key = jobs.key) END",
+];
 
 /// A key's column, and the condition for a job to have such a key at all.
 fn column(key: Key) -> (&'static str, Option<&'static str>) {
@@ -41,7 +63,6 @@ fn column(key: Key) -> (&'static str, Option<&'static str>) {
         Key::By(By::User) => ("user", None),
         Key::By(By::App) => ("app", None),
         Key::By(By::Partition) => ("partition", None),
-        Key::History => ("ifnull(owner, user) || char(10) || ifnull(app, '')", None),
         Key::By(By::Node | By::Year | By::Quarter | By::Month | By::Day) | Key::Nothing => ("NULL", None),
     }
 }
@@ -69,6 +90,7 @@ impl Store {
         let viewed = also(selection.is_visible.is_some(), &["user", "account"]).zip(selection.is_visible);
         let account = also(filter.under.is_some(), &["account"]);
         let nodes = also(extras.with_nodes, &["key", "node_list", "node_seconds"]);
+        let treatment = also(extras.with_treatment, &TREATMENT);
         let verdict = also(extras.with_others, &[&chosen]);
         let mut seen: Vec<_> =
             filter.given().filter_map(|(name, _)| Some((also(true, &[name])?, HashSet::<String>::new()))).collect();
@@ -108,6 +130,11 @@ impl Store {
                     key: JobKey(nodes.and_then(|first| cell(first).as_i64().ok()).unwrap_or(0)),
                     node_list: nodes.map_or("", |first| text(first + 1)),
                     node_seconds: nodes.and_then(|first| real(first + 2)),
+                    treatment: treatment.map_or_else(Treatment::default, |first| {
+                        let [owner, app, unit, tune, moved_from] = std::array::from_fn(|index| text(first + index));
+                        let timed_out = cell(first + 5) == ValueRef::Integer(1);
+                        Treatment { owner, app, unit, tune, moved_from, timed_out }
+                    }),
                 };
                 visit(&usage, &beside)?;
             }

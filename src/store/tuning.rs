@@ -15,7 +15,7 @@ use crate::domain::tuning::{Ending, Knob, Observation, Study, WINDOW};
 /// Large arrays are passed over, but not without end.
 const MAX_ROWS: u32 = 8192;
 /// The model knows nothing of caps and clocks, so a run counts only if this part of its energy was metered.
-const LEAST_METERED_PART: f64 = 0.75;
+pub(super) const LEAST_METERED_PART: f64 = 0.75;
 
 /// With its job's end.
 type Dated = (Option<i64>, Observation);

@@ -96,8 +96,6 @@ pub(super) fn figures<'a>(row: &'a Row<'_>, by_half_hour: &'a mut Vec<(HalfHour,
 pub enum Key {
     Nothing,
     By(By),
-    /// The owner and the app, with a line break between them.
-    History,
 }
 
 /// Is given a job's user and account.

@@ -16,6 +16,7 @@ mod read_only;
 mod replay;
 mod report;
 mod sandbox;
+mod savings;
 mod sensors;
 mod series;
 mod spellings;

@@ -330,6 +330,7 @@ fn each_owners_saving_comes_from_their_own_similar_apps() {
     import(&sandbox, &format!("app,partition,elapsed_s,energy_j,user\n{}", runs.concat()));
     sandbox.ok(&["report", "--html", "page"]);
     let page = std::fs::read_to_string(sandbox.path("page")).unwrap();
+    assert!(page.contains("only an estimate, and is in no total: big (ann), fast; big (bob), fast."), "{page}");
     // Half of 30 kJ.
     for bar in ["big (ann), fast → lean", "big (bob), fast → thrifty"] {
         assert!(page.contains(&format!("{bar}, on another partition: 4.167 Wh")), "{bar}: {page}");

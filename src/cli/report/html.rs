@@ -8,7 +8,7 @@ use jiff::civil::Date;
 use super::charts::{self, CARBON, ENERGY, Series, Stack};
 use super::grids::{self, Grid};
 use super::notes::notes;
-use super::{headline, text};
+use super::{headline, savings, text};
 use crate::cli::Global;
 use crate::domain::factors::Kind;
 use crate::domain::report::{Amount, By, Row, Sources};
@@ -16,8 +16,9 @@ use crate::domain::text::markup;
 use crate::domain::waste::Waste;
 use crate::query::jobs::{JobRow, Jobs};
 use crate::query::report::{Answer, Report};
-use crate::query::savings::{Saving, Savings};
+use crate::query::savings::{Answer as Levered, Levers, Saving, Savings};
 use crate::store::Order;
+use crate::wire::WireError;
 
 const BARS: usize = 10;
 const DEPARTMENTS: usize = 30;
@@ -28,12 +29,18 @@ const FEW_MONTHS: usize = 3;
 const SOURCES: [Series; 3] = [("metered", "blue"), ("inferred", "sky"), ("assigned", "orange")];
 const ACCOUNTS: [Series; 4] =
     [("finished jobs", "blue"), ("jobs not yet scored", "green"), ("idle", "grey"), ("system", "purple")];
-const SAVINGS: [Series; 3] =
-    [("on another partition", "green"), ("accuracy overkill", "orange"), ("failed jobs", "red")];
+const SAVINGS: [Series; 5] = [
+    ("on another partition", "green"),
+    ("at another power cap or clock", "blue"),
+    ("accuracy overkill", "orange"),
+    ("cores and GPUs not used", "purple"),
+    ("failed jobs", "red"),
+];
 const WASTE_COLOURS: [&str; 4] = ["red", "purple", "sky", "orange"];
 /// Waste is looked for among this many of the largest users of energy.
 const WASTERS: usize = 1000;
 const ONCE: &str = "Energy is that of the nodes, unless it says \"with PUE\". PUE enters carbon and cost once.";
+const ESTIMATE: &str = "The move is only an estimate, and is in no total";
 const NO_WASTE: &str = "No waste is known for this time.";
 const NO_ENERGY: &str = "No energy is known for this time.";
 
@@ -54,14 +61,14 @@ pub fn page(answer: &Answer, query: &Report, global: &Global) -> anyhow::Result<
         let answer = global.ask(&Report { by: vec![by], top: Some(WASTERS), ..scope.clone() })?;
         anyhow::Ok(waste_chart(answer.totals.rows))
     };
-    let savings = global.ask(&Savings { since: query.since, until: query.until, filter: query.filter.clone() })?;
+    let (levers, largest) = levers(&scope, global)?;
     // The period before may have prices in two currencies, or no books to spread.
     let before = headline::period_before(query).and_then(|before| global.ask(&before).ok());
 
     let total = &answer.totals.total;
     let boundaries: Vec<_> =
         total.boundaries.iter().map(|part| by_source(part.boundary.clone(), part.sources)).collect();
-    let notes: String = notes(answer).iter().map(|note| format!("<li>{}</li>\n", markup(note))).collect();
+    let notes = items(&notes(answer));
     let sources = charts::bars(&SOURCES, &boundaries, NO_ENERGY)
         + &grids::boundaries(total).map(|grid| table(&grid, "")).unwrap_or_default();
     let summed = |grid: Option<Grid>| grid.map(|grid| table(&grid, "summed"));
@@ -69,6 +76,9 @@ pub fn page(answer: &Answer, query: &Report, global: &Global) -> anyhow::Result<
         ("summary", "wide", "Summary", Some(headline::figures(answer, before.as_ref()))),
         ("over-time", "wide", "Energy over time", Some(time_chart(&over_time))),
         ("carbon", "wide", "Carbon over time", carbon_chart(&over_time)),
+        ("achieved", "wide", "Savings achieved", levers.as_ref().map(achieved)),
+        ("on-offer", "wide", "Savings on offer", levers.as_ref().map(on_offer)),
+        ("savings", "wide", "The largest possible savings", Some(savings_chart(&largest))),
         ("departments", "wide", "By department", departments.map(|it| bars(&it) + &table(&grids::rows(&it), "summed"))),
         ("by-account", "", "By account", Some(bars(&by(By::Account)?))),
         ("balance", "", "The nodes' meters", balance(answer)),
@@ -79,7 +89,6 @@ pub fn page(answer: &Answer, query: &Report, global: &Global) -> anyhow::Result<
         ("waste-by-account", "", "Waste by account", Some(waste_by(By::Account)?)),
         ("waste-by-user", "", "Waste by user", Some(waste_by(By::User)?)),
         ("waste-by-job", "", "The jobs that wasted most", Some(wasteful_jobs(query, global)?)),
-        ("savings", "", "The largest possible savings", Some(savings_chart(&savings))),
         ("rows", "wide long", "Totals", summed(Some(grids::rows(answer)))),
         ("methods", "wide", "Methods", Some(headline::methods(answer))),
         ("notes", "wide long", "Notes", Some(format!("<ul>\n{notes}<li>{ONCE}</li></ul>"))),
@@ -176,21 +185,52 @@ fn waste_bars(wasters: impl Iterator<Item = (String, Waste)>) -> String {
     charts::bars(&series, &stacks, NO_WASTE)
 }
 
-fn savings_chart(savings: &[Saving]) -> String {
-    let stacks = savings.iter().take(BARS).map(|saving| {
-        let owner = if saving.owner.is_empty() { String::new() } else { format!(" ({})", saving.owner) };
-        let better = saving.better.as_ref().map(|better| format!(" → {better}")).unwrap_or_default();
-        let app = if saving.app.is_empty() { "no app" } else { &saving.app };
+/// A service of the first release knows only the largest savings on offer.
+fn levers(scope: &Report, global: &Global) -> anyhow::Result<(Option<Levered>, Vec<Saving>)> {
+    match global.ask(&Levers { scope: scope.clone(), with_estimates: true }) {
+        Err(error) if error.downcast_ref().is_some_and(WireError::is_unknown_request) => {
+            Ok((None, global.ask(&Savings { since: scope.since, until: scope.until, filter: scope.filter.clone() })?))
+        }
+        answer => answer.map(|answer| (Some(answer.clone()), answer.largest)),
+    }
+}
+
+fn items(notes: &[String]) -> String {
+    notes.iter().map(|note| format!("<li>{}</li>\n", markup(note))).collect()
+}
+
+fn explained(lead: &str, tables: &str, notes: &[String]) -> String {
+    format!("<p class=\"lead\">{}</p>\n{tables}<ul class=\"terms\">\n{}</ul>", markup(lead), items(notes))
+}
+
+fn on_offer(answer: &Levered) -> String {
+    let levers = table(&savings::offers(answer), "summed");
+    explained(&savings::offer_in_words(answer), &levers, &savings::offer_notes(answer))
+}
+
+fn achieved(answer: &Levered) -> String {
+    let grids = [(savings::achieved(answer), "summed"), (savings::apps(answer), "")];
+    let tables: String = grids.iter().filter_map(|(grid, class)| Some(table(grid.as_ref()?, class))).collect();
+    explained(&savings::achieved_in_words(answer), &tables, &savings::achieved_notes(answer))
+}
+
+fn savings_chart(largest: &[Saving]) -> String {
+    let stacks = largest.iter().take(BARS).map(|saving| {
+        let better: String = saving.better.iter().chain(&saving.setting).map(|better| format!(" → {better}")).collect();
         Stack {
-            name: format!("{app}{owner}, {}{better}", saving.partition),
-            joules: vec![saving.moving_j, saving.overkill_j, saving.failed_j],
+            name: savings::app_name(&saving.app, &saving.owner, &saving.partition) + &better,
+            joules: vec![saving.moving_j, saving.tuning_j, saving.overkill_j, saving.unused_j, saving.failed_j],
         }
     });
-    charts::bars(
+    let chart = charts::bars(
         &SAVINGS,
         &stacks.collect::<Vec<_>>(),
-        "No failed jobs, no overkill, and no evidence of a better partition.",
-    )
+        "No waste, and no evidence of a better partition or setting.",
+    );
+    let guessed = largest.iter().take(BARS).filter(|saving| saving.is_estimate);
+    let guessed = guessed.map(|saving| savings::app_name(&saving.app, &saving.owner, &saving.partition));
+    let note = |names: String| format!("<p class=\"empty\">{ESTIMATE}: {}.</p>", markup(&names));
+    chart + &guessed.reduce(|all, next| format!("{all}; {next}")).map(note).unwrap_or_default()
 }
 
 /// A wide table goes on below, under the same names, so that no column is out of sight.

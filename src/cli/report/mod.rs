@@ -6,6 +6,7 @@ mod grids;
 mod headline;
 mod html;
 mod notes;
+pub(super) mod savings;
 mod scale;
 mod text;
 

@@ -8,8 +8,11 @@ use crate::domain::text::printable;
 use crate::query::report::Answer;
 use crate::store::Filter;
 
+pub fn plain(grid: Grid) -> String {
+    output::table(&grid.headings.iter().map(String::as_str).collect::<Vec<_>>(), grid.rows)
+}
+
 pub fn report(answer: &Answer) -> String {
-    let plain = |grid: Grid| output::table(&grid.headings.iter().map(String::as_str).collect::<Vec<_>>(), grid.rows);
     let total = &answer.totals.total;
     let of_jobs = [Some(grids::rows(answer)), grids::waste(total), grids::boundaries(total)];
     let of_site = [grids::books(answer), grids::facility(answer), grids::embodied(answer)];
@@ -27,9 +30,14 @@ pub fn title(answer: &Answer) -> String {
     let cluster = answer.setting.cluster_name.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
     let mut title = format!("Energy{cluster} by {}", by.join(" and "));
     title.extend(answer.setting.depth.map(|depth| format!(", to level {depth}")));
-    title.extend(answer.filter.phrases().iter().map(|phrase| format!(", {phrase}")));
-    for (word, time) in [("since", &answer.since), ("until", &answer.until)] {
+    title + &scope(&answer.filter, [&answer.since, &answer.until], &answer.time_zone)
+}
+
+/// The end of a title.
+pub fn scope(filter: &Filter, [since, until]: [&Option<String>; 2], time_zone: &str) -> String {
+    let mut title: String = filter.phrases().iter().map(|phrase| format!(", {phrase}")).collect();
+    for (word, time) in [("since", since), ("until", until)] {
         title.extend(time.iter().map(|time| format!(", {word} {}", time.split("T00:00:00").next().unwrap_or(time))));
     }
-    title + &format!(" ({})", answer.time_zone)
+    title + &format!(" ({time_zone})")
 }

@@ -20,9 +20,11 @@ pub struct Comparison {
 type Figure = (&'static str, fn(&Shown) -> Option<f64>, fn(f64, &Shown) -> String);
 type Label = (&'static str, fn(&Job) -> Option<String>);
 
-const LABELS: [Label; 6] = [
+const LABELS: [Label; 8] = [
     ("App", |job| Some(job.score.as_ref()?.history.as_ref()?.app.clone())),
     ("Partition", |job| Some(job.partition.clone())),
+    ("Moved by part:auto from", |job| job.moved_from.clone()),
+    ("Tuned", |job| job.tuned.map(|it| it.in_force.map_or(format!("{}, only in part", it.asked), String::from))),
     ("State", |job| Some(job.outcome.state().into())),
     ("Nodes, CPUs, GPUs", |job| Some(format!("{}, {}, {}", job.nodes, job.cores, job.gpus))),
     ("Work", |job| job.tags.work.as_ref().map(|work| format!("{} {}", significant(work.amount), work.unit))),
@@ -65,6 +67,10 @@ impl Comparison {
             (
                 jobs.iter().any(|shown| shown.summary.joules.is_some() && shown.insight.is_doubtful),
                 "An energy figure is incomplete, or may include other jobs.",
+            ),
+            (
+                both.iter().any(|job| job.and_then(|job| job.tuned).is_some_and(|tuned| tuned.in_force.is_none())),
+                "A job had its setting only in part, so it shows neither what the setting does nor the lack of it.",
             ),
             (
                 currency.zip(other_currency).is_some_and(|(one, other)| one != other),

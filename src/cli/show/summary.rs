@@ -24,6 +24,8 @@ pub fn explain(shown: &Shown) -> String {
         ("Carbon", factor(citation.co2e_g.map(units::carbon), "carbon")),
         ("Cost", factor(cost(citation), "price")),
         ("Power", power(shown)),
+        ("Tuned", insight.tuned.clone()),
+        ("Moved", insight.moved.clone()),
         ("Use", used(shown)),
         ("Waste", waste(shown)),
         ("Score", shown.job.as_ref().and_then(|job| score(job, insight))),

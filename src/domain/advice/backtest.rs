@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::forecast::MAX_MARGIN;
-use super::place::Estimate;
-use super::{AdviceSettings, Bar, Catalogue, Cluster, Digest, Entry, Evidence, Forecast, MAX_RUNS, Objective, Owner};
-use super::{Assessment, Question, Request, Run, Runs};
+use super::moves::{Move, is_comparable};
+use super::{AdviceSettings, Catalogue, Cluster, Digest, Entry, Evidence, Forecast, MAX_RUNS, Objective, Owner};
+use super::{Question, Request, Run, Runs};
 use crate::domain::energy::Boundary;
 use crate::domain::job::Job;
 use crate::domain::metric::{History, MetricSettings, Reference};
@@ -19,8 +18,6 @@ const BATCHES: usize = 1024;
 /// Hindsight takes this many runs a partition from around a job's time, and is renewed every so many jobs.
 const HINDSIGHT_RUNS: usize = 15;
 const HINDSIGHT_JOBS: usize = 4;
-/// A difference is real when it is as rare by chance as so many deviations: about one time in a thousand.
-const REAL: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
@@ -56,38 +53,7 @@ pub struct Outcome {
     pub boundaries: BTreeSet<Boundary>,
 }
 
-/// What a real difference between two partitions does to a job: the low end, the best figure and the high end of each factor.
-#[derive(Clone, Copy, Debug)]
-struct Move {
-    energy: [f64; 3],
-    time: [f64; 3],
-    cost: f64,
-}
-
 impl Move {
-    const STAY: Self = Self { energy: [1.0; 3], time: [1.0; 3], cost: 1.0 };
-
-    /// None unless the difference is real. The more partitions there are, the more of them are lucky.
-    fn between(assessment: &Assessment<'_>, partition: &str) -> Option<Self> {
-        let (here, there) = (assessment.here()?, assessment.forecast_for(partition)?);
-        let (gap, others) = (assessment.goal.gap(here, there), assessment.forecasts.len() as f64 - 1.0);
-        // How the app scales where it has not had the job's size is a guess, in energy and in time.
-        let guess = here.energy.unseen_size + there.energy.unseen_size;
-        let gap = gap.less(if assessment.goal.objective == Objective::Cr { 2.0 * guess } else { guess });
-        let factors = |here: Estimate, there: Estimate| {
-            let margin = here.gap_to(there).margin().hypot(guess / 2.0).min(MAX_MARGIN);
-            [-margin, 0.0, margin].map(|shift| there.value / here.value * shift.exp())
-        };
-        let is_real = is_comparable(there)
-            && (gap.is_measured || gap.is_exact)
-            && gap.exceeds((REAL * REAL + 2.0 * others.ln()).sqrt());
-        (is_real && gap.gain != 0.0).then(|| Self {
-            energy: factors(here.energy, there.energy),
-            time: factors(here.time, there.time),
-            cost: there.cost / here.cost,
-        })
-    }
-
     fn add(self, run: &Run, totals: &mut Totals, range: &mut Option<[Totals; 2]>) {
         let [low, high] = range.get_or_insert_default();
         for (index, totals) in [low, totals, high].into_iter().enumerate() {
@@ -95,10 +61,6 @@ impl Move {
             totals.seconds += run.seconds * self.time[index];
         }
     }
-}
-
-fn is_comparable(there: &Forecast<'_>) -> bool {
-    !matches!(there.doubt, Some(Bar::Boundary | Bar::NoCarbonFactor))
 }
 
 #[derive(Debug)]
@@ -243,8 +205,8 @@ impl<'a> Backtest<'a> {
         if let Some((near, here)) = near.as_ref().and_then(|near| Some((near, near.here()?))) {
             let real = |there: &Forecast<'_>| {
                 let agrees = |found: &Move| (found.cost < 1.0) == (there.cost < here.cost);
-                Move::between(near, there.partition)
-                    .or_else(|| Move::between(whole.as_ref()?, there.partition).filter(agrees))
+                Move::between(near, there.partition, 1)
+                    .or_else(|| Move::between(whole.as_ref()?, there.partition, 1).filter(agrees))
             };
             let must_leave = near.unfit_here().is_some();
             if let Some(there) = advised.and_then(|name| near.forecast_for(name)).filter(|there| is_comparable(there)) {

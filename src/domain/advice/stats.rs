@@ -10,6 +10,8 @@ pub const LEAST_NOISE: f64 = 0.01;
 pub const PRIOR_SPREAD: f64 = 0.1;
 /// The 95th percentile of the normal distribution, and so the edge of a 90% range.
 const Z_95: f64 = 1.645;
+/// A difference is real when it is as rare by chance as so many deviations: about one time in a thousand.
+const REAL: f64 = 3.0;
 /// The fewest recent runs from which a change is believed; most of them must show it.
 pub const RECENT: usize = 5;
 
@@ -43,6 +45,11 @@ pub fn student(z: f64, freedom: f64) -> f64 {
     let third = (((3.0 * square + 19.0) * square + 17.0) * square - 15.0) / 384.0;
     let second = ((5.0 * square + 16.0) * square + 3.0) / 96.0;
     z * (1.0 + ((third * part + second) * part + (square + 1.0) / 4.0) * part)
+}
+
+/// The deviations at which the luckiest of so many `tries` is real.
+pub fn real_among(tries: f64) -> f64 {
+    (REAL * REAL + 2.0 * tries.max(1.0).ln()).sqrt()
 }
 
 /// How many of `values`, newest first, describe the present: the window doubles for as long as its median

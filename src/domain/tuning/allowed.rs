@@ -61,6 +61,8 @@ pub struct PartitionTuning {
 }
 
 impl PartitionTuning {
+    pub(crate) const USUAL_SLOWDOWN: f64 = 1.1;
+
     pub fn allows(&self, setting: Setting) -> bool {
         self.settings.contains(&setting)
     }
@@ -96,7 +98,7 @@ impl TryFrom<Written> for PartitionTuning {
         {
             return Err(format!("list 1 to {MAX_SETTINGS} settings, in watts or megahertz from 1 to {}", Setting::MAX));
         }
-        let max_slowdown = written.max_slowdown.unwrap_or(1.1);
+        let max_slowdown = written.max_slowdown.unwrap_or(Self::USUAL_SLOWDOWN);
         if !(1.0..=10.0).contains(&max_slowdown) {
             return Err("max-slowdown must be from 1 to 10: 1.1 lets a job take a tenth longer".into());
         }

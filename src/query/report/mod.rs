@@ -16,7 +16,7 @@ use crate::domain::report::{
     By, Calendar, Census, Embodied, Facility, Gap, Row, Rows, Spread, Tally, Totals, Usage, sentence,
 };
 use crate::domain::time::{Interval, Timestamp};
-use crate::store::{Extras, Filter, Key, Selection};
+use crate::store::{Extras, Filter, Key, Selection, Store};
 
 /// More than anyone reads. The rest of a longer list is summed in one row.
 pub const MAX_KEYS: usize = 20_000;
@@ -111,26 +111,46 @@ impl Query for Report {
 }
 
 impl Report {
+    pub(super) fn window(&self) -> anyhow::Result<Interval> {
+        ensure!(
+            self.since.zip(self.until).is_none_or(|(since, until)| since < until),
+            "--since must be before --until"
+        );
+        Ok(Interval::between(self.since, self.until))
+    }
+
+    pub(super) fn zone_name(&self) -> &str {
+        self.time_zone.as_deref().unwrap_or("UTC")
+    }
+
+    pub(super) fn zone(&self) -> anyhow::Result<TimeZone> {
+        TimeZone::get(self.zone_name()).context("the time zone is not known here")
+    }
+
+    /// The stored ones, and over them its own.
+    pub(super) fn factors(&self, store: &Store) -> anyhow::Result<Vec<(Factor, Vec<Span>)>> {
+        let mut factors = store.factor_values(self.last_factor, self.window()?)?;
+        for &(kind, value) in self.constants.iter().filter(|(kind, _)| Kind::ALL.contains(kind)).take(Kind::ALL.len()) {
+            let value = kind.check(value).map_err(|problem| anyhow!("--{kind} {problem}"))?;
+            let spans = vec![Span { during: Interval::ALWAYS, value }];
+            factors.push((Factor::new(kind, "the command line".into(), &spans), spans));
+        }
+        Ok(factors)
+    }
+
+    /// Of the names in the filter that matched nothing.
+    pub(super) fn warnings(&self, store: &Store, unmatched: &[(&str, &str)], jobs: u64) -> anyhow::Result<Vec<String>> {
+        let by_account = Self { by: vec![By::Account], filter: self.filter.clone(), ..Self::default() };
+        Ok(Grouping::new(&by_account, store)?.warnings(&self.filter, unmatched, jobs))
+    }
+
     /// With [`Rows`] for `R`, the answer can be written out without ever holding more than one row.
     pub(super) fn add_up<R: From<Rows>>(
         &self,
         Context { store, viewer, .. }: &Context<'_>,
     ) -> anyhow::Result<Answer<R>> {
         let mut grouping = Grouping::new(self, store)?;
-        ensure!(
-            self.since.zip(self.until).is_none_or(|(since, until)| since < until),
-            "--since must be before --until"
-        );
-        let window = Interval::between(self.since, self.until);
-        let time_zone = self.time_zone.clone().unwrap_or("UTC".into());
-        let zone = TimeZone::get(&time_zone).context("the time zone is not known here")?;
-
-        let mut factors = store.factor_values(self.last_factor, window)?;
-        for &(kind, value) in self.constants.iter().filter(|(kind, _)| Kind::ALL.contains(kind)).take(Kind::ALL.len()) {
-            let value = kind.check(value).map_err(|problem| anyhow!("--{kind} {problem}"))?;
-            let spans = vec![Span { during: Interval::ALWAYS, value }];
-            factors.push((Factor::new(kind, "the command line".into(), &spans), spans));
-        }
+        let (window, zone, factors) = (self.window()?, self.zone()?, self.factors(store)?);
         // The spreader prices other jobs too, whose factors and gaps are not this report's.
         let for_spreading = self.spread.map(|_| Factors::new(factors.clone()));
         let factors = Factors::new(factors);
@@ -153,6 +173,7 @@ impl Report {
             second_key: grouping.keys.get(1).copied(),
             with_nodes: has_embodied || grouping.keys.contains(&By::Node),
             with_others: self.spread.is_some() && !has_all_jobs,
+            with_treatment: false,
         };
         let (mut census, mut span) = (Census::default(), None::<Interval>);
         let mut include = |during: Interval| span = Some(span.map_or(during, |span| span.with(during)));
@@ -218,15 +239,13 @@ impl Report {
                 census.embodied(so_far, total.embodied_g.unwrap_or(0.0), total.no_embodied == 0, &factors);
             totals.factors = factors.used();
         }
-        if let [one, other, ..] = Vec::from_iter(Factor::currencies(&totals.factors))[..] {
-            bail!("this time has prices in {one:?} and in {other:?}: report each part on its own, or give --price");
-        }
-        let local = |at: Timestamp| at.in_zone(&zone).strftime("%FT%T%:z").to_string();
+        one_currency(&totals.factors)?;
+        let local = |at: Timestamp| at.local(&zone);
         Ok(Answer {
             by: grouping.keys.into_iter().chain(grouping.period).collect(),
             since: self.since.map(local),
             until: self.until.map(local),
-            time_zone,
+            time_zone: self.zone_name().into(),
             filter: self.filter.clone(),
             spread_by: self.spread,
             restricted: viewer.jobs_hidden,
@@ -235,6 +254,16 @@ impl Report {
             totals,
             setting,
         })
+    }
+}
+
+/// Costs in two currencies do not add up.
+pub(super) fn one_currency(used: &[Factor]) -> anyhow::Result<Option<String>> {
+    match Vec::from_iter(Factor::currencies(used))[..] {
+        [one, other, ..] => {
+            bail!("this time has prices in {one:?} and in {other:?}: report each part on its own, or give --price")
+        }
+        ref only => Ok(only.first().map(|&currency| currency.into())),
     }
 }
 
