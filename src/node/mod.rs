@@ -56,6 +56,12 @@ pub enum NodeError {
     Locked { path: PathBuf },
     #[error("{} has format {version}, from a later release: upgrade, or remove it to start a new one", path.display())]
     Newer { path: PathBuf, version: u32 },
+    #[error(
+        "cannot read {} ({cause}), so nothing in it can be put back: \
+         check the node's power caps and clocks by hand, then remove the file",
+        path.display()
+    )]
+    Journal { path: PathBuf, cause: io::Error },
     #[error(transparent)]
     Config(#[from] ConfigError),
 }

@@ -56,8 +56,14 @@ impl Node {
     }
 
     pub fn epilog(&mut self, job: u32, attempt: Attempt) -> Result<(), NodeError> {
-        self.untune(job);
-        let outcome = self.settle(None, |ledger| ledger.epilog(job, attempt.clone()));
+        let had_setting = self.untune(job);
+        let outcome = self.settle(None, |ledger| {
+            // A tuning process that cannot have the ledger puts everything back, and cannot say so there.
+            if !had_setting {
+                ledger.lift_job(job);
+            }
+            ledger.epilog(job, attempt.clone());
+        });
         outcome.or_else(|error| self.defer(&Event::EpilogV1(job, AttemptForm::of(&attempt)), &error))?;
         if doorbell::is_heard(&self.folder) {
             return Ok(());

@@ -83,6 +83,10 @@ impl Ledger {
         }
     }
 
+    pub(crate) fn lift_job(&mut self, job: u32) {
+        self.jobs.get_mut(&job).into_iter().for_each(|entry| entry.tuning.lift());
+    }
+
     /// None where there is nothing to set. Until [`Self::tuning_ended`], the job counts as tuned in part.
     pub(crate) fn begin_tuning(
         &mut self,
@@ -113,6 +117,13 @@ impl Ledger {
         let Some(tuning) = self.jobs.get_mut(&job).map(|entry| &mut entry.tuning) else { return };
         tuning.lift();
         (tuning.progress, tuning.tuned) = (Progress::GivenUp, tuning.tuned.or(tuned));
+    }
+
+    /// Nobody can tell how the hardware is set, so the job must not pass for a run on untouched hardware.
+    pub(crate) fn doubt_tuning(&mut self, job: u32) {
+        self.give_up_tuning(job, &[]);
+        let Some(tuning) = self.jobs.get_mut(&job).map(|entry| &mut entry.tuning) else { return };
+        tuning.tuned = tuning.tuned.or(Tuned::of_word(Tuned::MIXED));
     }
 
     fn own_hardware(
@@ -152,7 +163,7 @@ impl Ledger {
     }
 
     fn is_contested(&self, job: u32, entry: &Entry, knob: Knob) -> bool {
-        self.jobs().any(|(id, other)| id != job && other.overlaps(entry, knob))
+        self.jobs().any(|(id, other)| id != job && entry.overlaps(other, knob))
     }
 
     fn touches(&self, change: &Change, entry: &Entry) -> bool {
@@ -186,10 +197,12 @@ impl Entry {
         hostlist::cpu_list(self.tuning.cpus.as_ref().filter(|_| !self.is_whole_node())?)
     }
 
-    /// A job that has had no step yet is asked about when its first one starts.
+    /// Whether this job's setting would reach `other`. A job that has had no step yet is asked about when its first one starts.
     fn overlaps(&self, other: &Self, knob: Knob) -> bool {
         if knob != Knob::CpuMhz {
-            return self.share.held.gpus.iter().any(|claim| other.holds_card(claim.card));
+            // With the whole node a job may cap an MI300A, and so the CPUs too.
+            let shares_the_node = self.is_charged() && other.is_charged() && self.is_whole_node();
+            return shares_the_node || self.share.held.gpus.iter().any(|claim| other.holds_card(claim.card));
         }
         let are_apart = || self.cpus().zip(other.cpus()).is_some_and(|(own, others)| own.is_disjoint(&others));
         self.is_charged() && other.is_charged() && !are_apart()

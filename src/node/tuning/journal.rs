@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
@@ -25,13 +26,16 @@ type Stored = Vec<stored::tuning::Change>;
 
 pub(super) fn load(folder: &Folder) -> Result<Vec<Change>, NodeError> {
     let path = folder.tuning_journal();
-    let json = match files::read_limited(&path, MAX_BYTES) {
+    read(&path).map_err(|cause| NodeError::Journal { path, cause })
+}
+
+fn read(path: &Path) -> io::Result<Vec<Change>> {
+    let json = match files::read_limited(path, MAX_BYTES) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        read => read.map_err(NodeError::at(&path))?,
+        read => read?,
     };
-    let Document::<Stored> { version, changes } =
-        serde_json::from_slice(&json).map_err(io::Error::from).map_err(NodeError::at(&path))?;
-    if version > VERSION { Err(NodeError::Newer { path, version }) } else { Ok(changes.live()) }
+    let Document::<Stored> { version, changes } = serde_json::from_slice(&json)?;
+    if version > VERSION { Err(io::Error::other("it is from a later release")) } else { Ok(changes.live()) }
 }
 
 /// It is on the disk when this returns, so that a power cut leaves no half of it.

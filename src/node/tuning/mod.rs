@@ -41,7 +41,7 @@ impl Node {
         let deadline = Instant::now() + PATIENCE;
         for _ in 0..TRIES {
             let site = self.site.tuning.clone();
-            if !self.with_changes(|ledger, changes| ledger.awaits_tuning(job, changes, &site)).unwrap_or(true) {
+            if !self.with_changes(job, |ledger, changes| ledger.awaits_tuning(job, changes, &site)).unwrap_or(true) {
                 return;
             }
             if launch::run(&self.folder, &self.site.node, Occasion::Start(job), deadline) {
@@ -49,7 +49,7 @@ impl Node {
             }
         }
         let site = self.site.tuning.clone();
-        let checked = self.with_changes(|ledger, changes| {
+        let checked = self.with_changes(job, |ledger, changes| {
             if ledger.awaits_tuning(job, changes, &site) {
                 ledger.give_up_tuning(job, changes);
             }
@@ -57,22 +57,30 @@ impl Node {
         checked.unwrap_or_else(|error| log::error!("{error}"));
     }
 
-    /// Before the job's receipt is made, which says whether its setting held to the end.
-    pub(super) fn untune(&self, job: u32) {
+    /// Before the job's receipt is made, which says whether its setting held to the end. False if it had none left.
+    pub(super) fn untune(&self, job: u32) -> bool {
         let deadline = Instant::now() + PATIENCE;
         let has_changes = || journal::load(&self.folder).is_ok_and(|all| all.iter().any(|change| change.job == job));
+        if !has_changes() {
+            return false;
+        }
         for _ in 0..TRIES {
-            if !has_changes() || launch::run(&self.folder, &self.site.node, Occasion::End(job), deadline) {
-                return;
+            if launch::run(&self.folder, &self.site.node, Occasion::End(job), deadline) || !has_changes() {
+                break;
             }
         }
+        true
     }
 
     /// The journal is read under the ledger's lock, so that it has the changes of every job that is in force.
-    fn with_changes<T>(&mut self, work: impl FnOnce(&mut Ledger, &[Change]) -> T) -> Result<T, NodeError> {
+    fn with_changes<T>(&mut self, job: u32, work: impl FnOnce(&mut Ledger, &[Change]) -> T) -> Result<T, NodeError> {
         let folder = self.folder.clone();
         self.sample(None, |ledger| {
-            let changes = journal::load(&folder).inspect_err(|error| log::error!("{error}")).unwrap_or_default();
+            let changes = journal::load(&folder).unwrap_or_else(|error| {
+                log::error!("{error}");
+                ledger.doubt_tuning(job);
+                Vec::new()
+            });
             work(ledger, &changes)
         })
     }

@@ -87,7 +87,10 @@ impl<B: Books, D: Dials> Tuner<'_, B, D> {
         if let Occasion::End(job) = occasion {
             self.check_still_in_force(changes.iter().filter(|change| change.job == job));
         }
-        self.put_back(&mut changes, |change| overdue.contains(change) || occasion == Occasion::End(change.job))?;
+        let is_due = |change: &Change| overdue.contains(change) || occasion == Occasion::End(change.job);
+        // The CPUs come first, since a card's driver that hangs would keep them slow too.
+        let cpus = self.put_back(&mut changes, |change| is_due(change) && change.order.knob == Knob::CpuMhz);
+        self.put_back(&mut changes, |change| is_due(change) && change.order.knob != Knob::CpuMhz).and(cpus)?;
         if let Occasion::Start(job) = occasion {
             match self.books.with(|ledger| ledger.begin_tuning(job, site))? {
                 Some(Ok(own)) => self.tune(job, &own, &mut changes)?,

@@ -29,6 +29,7 @@ struct Mortal<'a, T>(&'a mut T, &'a Cell<u32>);
 struct Devices {
     levels: BTreeMap<(Knob, u32), u64>,
     refuses: BTreeSet<u32>,
+    cards_hang: bool,
     /// It takes a write only as a multiple of this.
     step: u64,
 }
@@ -62,6 +63,9 @@ impl Dials for Mortal<'_, Devices> {
 
     fn write(&mut self, dial: Dial, level: u64) -> Result<(), String> {
         live_on(self.1);
+        if self.0.cards_hang && dial.knob != Knob::CpuMhz {
+            resume_unwind(Box::new(()));
+        }
         if self.0.refuses.contains(&dial.device) {
             return Err("refused".into());
         }
@@ -176,6 +180,27 @@ fn a_card_that_is_stuck_keeps_its_first_value_in_the_journal_and_marks_the_next_
     node.devices.refuses.clear();
     node.run(Occasion::ByHand, IMMORTAL);
     assert_eq!(node.watts(0), 300);
+}
+
+#[test]
+fn a_card_that_hangs_keeps_no_cpu_slow() {
+    let mut node = Machine::new();
+    node.start(1, &[0], "gpu=250W", IMMORTAL);
+    node.start(2, &[1], "cpu=2000MHz", IMMORTAL);
+    node.devices.cards_hang = true;
+    assert_eq!([1, 2].map(|job| node.end(job, IMMORTAL).unwrap()), ["250W", "2000MHz"]);
+    assert_eq!(node.devices.level(Knob::CpuMhz, 1), first_level(Knob::CpuMhz, 1));
+    assert_eq!(journal::load(&node.folder()).unwrap().len(), 1);
+}
+
+#[test]
+fn a_whole_nodes_cap_comes_off_for_a_guest_with_no_card() {
+    let mut node = Machine::new();
+    node.start(1, &[0, 1, 2, 3, 4, 5, 6, 7], "gpu=250W", IMMORTAL);
+    assert_eq!(node.watts(0), 250);
+    node.start(2, &[], "plain", IMMORTAL);
+    assert!(node.devices.are_as_they_began());
+    assert_eq!([2, 1].map(|job| node.end(job, IMMORTAL)), [None, Some("mixed".into())]);
 }
 
 #[test]

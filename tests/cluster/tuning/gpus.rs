@@ -62,8 +62,24 @@ fn a_cap_that_cannot_be_put_back_is_reported_and_one_command_puts_it_back() {
     let doctor = || Some(cluster.run("root", "sratio doctor").stdout);
     assert!(wait_for("doctor", || doctor().filter(|text| text.contains(says))).contains("sratio untune"));
 
-    cluster.stop("n1");
+    // With no journal to go by, neither a job's own cap nor untouched hardware is certain.
     let untune = "NVML_STAND_IN=../etc/cards sratio untune --node n1";
+    let journal = "nodes/n1/spool/ratio/tuning/journal.json";
+    fs::remove_file(cluster.path("etc/cards.refuse1")).unwrap();
+    let on_card_0 = held(&cluster, "--gres=gpu:1", "");
+    let capped = held(&cluster, "--comment=tune:200W --gres=gpu:1", "limits");
+    let intact = cluster.read(journal);
+    cluster.write(journal, "{");
+    capped.release();
+    let plain = cluster.sbatch("--gres=gpu:1", "limits");
+    assert_eq!([word(&capped).unwrap(), word(&plain).unwrap()], ["mixed"; 2]);
+    assert_eq!([capped.output(), plain.output()], ["200000\n"; 2]);
+    assert!(cluster.run_on("n1", untune).err().contains("by hand, then remove the file"));
+    cluster.write(journal, &intact);
+    on_card_0.release();
+    on_card_0.wait_ended();
+
+    cluster.stop("n1");
     assert!(cluster.run("alice", untune).err().contains("only root"));
     assert!(cluster.run_on("n1", untune).err().contains(says));
     fs::remove_file(cluster.path("etc/cards.refuse0")).unwrap();
