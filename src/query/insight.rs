@@ -97,7 +97,10 @@ impl Insight {
 }
 
 fn tuned(job: &Job) -> Option<String> {
-    let Tuned { asked, in_force } = job.tuned?;
+    let tuned @ Tuned { in_force, .. } = job.tuned?;
+    let Some(asked) = tuned.known_asked() else {
+        return Some("may have run in part under a power cap or a clock limit".into());
+    };
     let kind = if matches!(asked, Setting::Watts(_)) { "a GPU power cap" } else { "a clock limit" };
     Some(match in_force {
         Some(setting) if setting == asked => format!("ran under {kind} of {asked}"),
@@ -108,4 +111,15 @@ fn tuned(job: &Job) -> Option<String> {
 
 fn moved(job: &Job) -> Option<String> {
     Some(format!("ran on {} instead of {}, as part:auto chose", job.partition, job.moved_from.as_ref()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_that_is_not_known_is_not_named() {
+        let job = Job { tuned: Tuned::of_word(Tuned::MIXED), ..Job::default() };
+        assert_eq!(tuned(&job).unwrap(), "may have run in part under a power cap or a clock limit");
+    }
 }

@@ -24,7 +24,11 @@ const LABELS: [Label; 8] = [
     ("App", |job| Some(job.score.as_ref()?.history.as_ref()?.app.clone())),
     ("Partition", |job| Some(job.partition.clone())),
     ("Moved by part:auto from", |job| job.moved_from.clone()),
-    ("Tuned", |job| job.tuned.map(|it| it.in_force.map_or(format!("{}, only in part", it.asked), String::from))),
+    ("Tuned", |job| {
+        let tuned = job.tuned?;
+        let in_part = tuned.known_asked().filter(|_| tuned.in_force.is_none());
+        Some(in_part.map_or(tuned.to_string(), |asked| format!("{asked}, only in part")))
+    }),
     ("State", |job| Some(job.outcome.state().into())),
     ("Nodes, CPUs, GPUs", |job| Some(format!("{}, {}, {}", job.nodes, job.cores, job.gpus))),
     ("Work", |job| job.tags.work.as_ref().map(|work| format!("{} {}", significant(work.amount), work.unit))),

@@ -138,7 +138,7 @@ impl Tuned {
         if word == Self::MIXED { Some(Self::SOMEHOW_MIXED) } else { word.parse().ok().map(Self::throughout) }
     }
 
-    /// None for a mixed job that was imported.
+    /// None for a mixed job that was imported, or whose node could not read its journal.
     pub fn known_asked(self) -> Option<Setting> {
         (self != Self::SOMEHOW_MIXED).then_some(self.asked)
     }
