@@ -26,7 +26,7 @@ pub fn hints(job: &Job) -> Vec<String> {
         // One that ended early may not have reached its real work.
         Outcome::Failed | Outcome::Cancelled | Outcome::Requeued => Vec::new(),
         Outcome::Completed => {
-            let cores = job.utilisation.and_then(|used| cores(used.cores(job)));
+            let cores = job.utilisation.and_then(|used| cores(used.cores(job.seconds, job.cores)));
             vec![cores, energy.gpus.and_then(gpus), memory(job), overkill(job)]
         }
     };

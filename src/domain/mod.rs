@@ -4,6 +4,7 @@ pub mod accounting;
 pub mod advice;
 pub mod attribution;
 pub(crate) mod budget;
+pub(crate) mod calibration;
 pub mod curve;
 pub(crate) mod departments;
 pub mod energy;

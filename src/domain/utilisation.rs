@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::accounting::Attempt;
 use super::energy::{Microjoules, Rule};
-use super::job::Job;
 use super::receipt::Share;
 
 /// An idle server's power over a busy one's: the median of 147 servers in SPECpower_ssj2008.
@@ -42,24 +40,10 @@ impl Utilisation {
     }
 
     /// The cores used and the cores held, on average over a job's run time.
-    pub(crate) fn cores(&self, job: &Job) -> (f64, f64) {
-        let held = (self.core_seconds / job.seconds.max(f64::MIN_POSITIVE)).round().max(1.0);
-        let held = if job.cores > 0 { held.min(job.cores.into()) } else { held };
+    pub(crate) fn cores(&self, job_seconds: f64, job_cores: u32) -> (f64, f64) {
+        let held = (self.core_seconds / job_seconds.max(f64::MIN_POSITIVE)).round().max(1.0);
+        let held = if job_cores > 0 { held.min(job_cores.into()) } else { held };
         (self.cpu_use() * held, held)
-    }
-
-    /// From Slurm's accounting, which counts threads as CPUs and does not say what the GPUs drew.
-    pub(super) fn of_attempts(attempts: &[Attempt]) -> Option<Self> {
-        let mut sum = Self::default();
-        for rows in attempts.split_inclusive(|attempt| !attempt.resized) {
-            let cpu_seconds = rows.iter().filter_map(Attempt::used_cpu_seconds).reduce(|sum, used| sum + used);
-            let Some(cpu_seconds) = cpu_seconds.filter(|_| rows.iter().all(|row| row.cores > 0)) else { continue };
-            let cores = |row: &Attempt| row.cores.div_ceil(row.hardware.threads_per_core.unwrap_or(1).max(1));
-            sum.core_seconds += rows.iter().map(|row| f64::from(cores(row)) * row.seconds()).sum::<f64>();
-            sum.busy_seconds += cpu_seconds;
-        }
-        let has_gpus = attempts.iter().any(|attempt| attempt.gpus > 0);
-        (sum.core_seconds > 0.0).then(|| Self { idle_core_part: (!has_gpus).then(|| idle_part(sum.cpu_use())), ..sum })
     }
 
     /// Node by node, so that a busy node's second threads do not cover for a node that did nothing.
@@ -97,7 +81,7 @@ fn idle_core_joules(share: &Share, cpu_use: f64) -> Option<f64> {
 }
 
 /// Where no idle level was measured: the unused cores' part of the energy of cores that were so busy.
-fn idle_part(cpu_use: f64) -> f64 {
+pub(super) fn idle_part(cpu_use: f64) -> f64 {
     let idle = IDLE_OVER_BUSY * (1.0 - cpu_use);
     idle / (idle + cpu_use)
 }

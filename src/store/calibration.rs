@@ -8,8 +8,9 @@ use rusqlite::params;
 use super::usage::{MAYBE_SHARED, PARTIAL, SAMPLE};
 use super::{JobKey, Result, Store, StoreError};
 use crate::config::Models;
+use crate::domain::calibration::{Calibration, Sample, rank};
 use crate::domain::job::Job;
-use crate::domain::model::{Alone, Calibration, Sample, rank};
+use crate::domain::model::Alone;
 
 /// Only the latest of the database's jobs are searched.
 const JOBS_SEARCHED: i64 = 1_000_000;

@@ -6,9 +6,9 @@ use rusqlite::Row;
 use rusqlite::types::ValueRef;
 
 use super::{Extras, Filter, Result, Store};
+use crate::domain::calibration::Sample;
 use crate::domain::energy::Sourced;
 use crate::domain::job::{Job, JobEnergy};
-use crate::domain::model::Sample;
 use crate::domain::report::{By, Usage};
 use crate::domain::time::{HalfHour, Interval, Timestamp};
 use crate::domain::waste::Waste;

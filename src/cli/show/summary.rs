@@ -61,7 +61,7 @@ fn power(shown: &Shown) -> Option<String> {
 
 fn used(Shown { insight, summary, job, .. }: &Shown) -> Option<String> {
     let utilisation = job.as_ref().and_then(|job| job.utilisation);
-    let cores = utilisation.zip(job.as_ref()).map(|(used, job)| used.cores(job));
+    let cores = utilisation.zip(job.as_ref()).map(|(used, job)| used.cores(job.seconds, job.cores));
     let cores = cores.map(|(used, held)| format!(" ({used:.1} of {held} cores)")).unwrap_or_default();
     let memory = utilisation.and_then(|used| used.memory).map(|memory| {
         let [peak, held] = [memory.peak_mb, memory.held_mb].map(units::memory);

@@ -3,19 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Figure, Model, Use};
-use crate::domain::accounting::Attempt;
 use crate::domain::energy::Sourced;
-use crate::domain::hostlist;
 
 /// A dump may show only small jobs on a node. Few nodes have fewer CPUs than this.
 pub const SMALL_NODE_CPUS: u32 = 16;
-/// Where a row does not count its nodes.
-const USUAL_NODE_CPUS: u32 = 128;
 /// Up to this many CPUs on a node are guessed to be cores, and from twice as many, pairs of threads.
 const USUAL_NODE_CORES: f64 = 64.0;
-const MAX_NODE_MEMORY_MB: f64 = 32.0 * 1024.0 * 1024.0;
-/// Slurm's 32-bit mark for memory that was asked for by the CPU. Some databases still hold it.
-const MEMORY_PER_CPU: f64 = 2_147_483_648.0;
 
 /// What is known of a job's nodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,25 +36,6 @@ pub struct Load {
 }
 
 impl Load {
-    /// None where the row does not say what the job held.
-    pub(crate) fn of(attempt: &Attempt) -> Option<Self> {
-        let seconds = attempt.seconds();
-        let reserved = f64::from(attempt.cores) * seconds;
-        let used = attempt.used_cpu_seconds();
-        let held_cpu_seconds = Some(reserved).filter(|&reserved| reserved > 0.0).or(used)?;
-        let nodes = if attempt.nodes > 0 { attempt.nodes } else { attempt.cores.div_ceil(USUAL_NODE_CPUS).max(1) };
-        Some(Self {
-            node: hostlist::first(&attempt.node_list).unwrap_or_default(),
-            hardware: attempt.hardware,
-            seconds,
-            node_seconds: f64::from(nodes) * seconds,
-            held_cpu_seconds,
-            used_cpu_seconds: used.map(|used| used.min(held_cpu_seconds)),
-            gpu_seconds: f64::from(attempt.gpus) * seconds,
-            gb_seconds: memory_mb(attempt.memory_mb, nodes.into(), attempt.cores.into()) / 1024.0 * seconds,
-        })
-    }
-
     /// Adds a later attempt. The CPU time counts as measured if that of the larger one was.
     pub(crate) fn add(&mut self, later: &Self) {
         let larger = if later.held_cpu_seconds > self.held_cpu_seconds { later } else { &*self };
@@ -87,12 +61,12 @@ impl Load {
     }
 
     /// The mean for one node of a sum over time.
-    pub(super) fn on_a_node(&self, sum: f64) -> f64 {
+    pub(crate) fn on_a_node(&self, sum: f64) -> f64 {
         if self.node_seconds > 0.0 { sum / self.node_seconds } else { 0.0 }
     }
 
     /// The CPUs of one node, as far as they are known.
-    pub(super) fn node_cpus(&self) -> f64 {
+    pub(crate) fn node_cpus(&self) -> f64 {
         self.on_a_node(self.held_cpu_seconds).max(self.hardware.cpus.into())
     }
 
@@ -112,7 +86,7 @@ impl Load {
         }
     }
 
-    pub(super) fn capped(&self, joules: [f64; 3]) -> [f64; 3] {
+    pub(crate) fn capped(&self, joules: [f64; 3]) -> [f64; 3] {
         let most = self.hardware.max_watts.filter(|_| self.node_seconds > 0.0).map(|watts| watts * self.node_seconds);
         joules.map(|joules| most.map_or(joules, |most| joules.min(most)))
     }
@@ -137,12 +111,4 @@ impl Load {
             gb_seconds: self.gb_seconds,
         }
     }
-}
-
-/// An amount that no node has is left out, unless it is one for each CPU that still bears Slurm's mark.
-fn memory_mb(written: f64, nodes: f64, cpus: f64) -> f64 {
-    let most = MAX_NODE_MEMORY_MB * nodes;
-    let each_cpu = [1.0, nodes, cpus].map(|times| written / times - MEMORY_PER_CPU);
-    let marked = each_cpu.into_iter().map(|each| each * cpus).find(|all| (1.0..=most).contains(all));
-    marked.unwrap_or(if written <= most { written } else { 0.0 })
 }

@@ -1,32 +1,30 @@
 //! Estimates for jobs with no meter: the Green Algorithms model (Lannelongue, Grealey and Inouye, 2021) with a term
-//! for the node itself, or a fit to the metered jobs of the same partition.
+//! for the node itself. `calibration` puts a fit to the metered jobs of the same partition in its place.
 
-mod calibration;
+mod alone;
 mod estimated;
-mod fit;
+mod figure;
 mod load;
-mod sample;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-pub(crate) use self::calibration::Calibration;
-pub use self::estimated::{Estimated, Figure, Fitted};
+pub use self::alone::Alone;
+pub use self::estimated::Estimated;
+pub use self::figure::{Figure, Fitted};
 pub(crate) use self::load::SMALL_NODE_CPUS;
 pub use self::load::{Hardware, Load};
-pub use self::sample::Alone;
-pub(crate) use self::sample::{Sample, rank};
 use super::energy::Microjoules;
 
 /// Fitted to 147 servers at the wall. The test `model::servers` makes these four anew from the data.
 const NODE_WATTS: f64 = 40.0;
-const CORE_WATTS: f64 = 3.8;
+pub(super) const CORE_WATTS: f64 = 3.8;
 const NODE_RANGE: [f64; 2] = [18.0, 191.0];
 const CORE_RANGE: [f64; 2] = [1.8, 8.6];
 /// Around a site's own watts, as the Green Algorithms data set lies around its defaults: the 5th and 95th percentile
 /// of rated watts per core, and the least and most of its GPUs, of which the least is also about an idle card.
 const CORE_SPREAD: [f64; 2] = [4.4 / 12.0, 22.8 / 12.0];
 const GPU_SPREAD: [f64; 2] = [30.0 / 200.0, 300.0 / 200.0];
-const GPU_WATTS: f64 = 200.0;
+pub(super) const GPU_WATTS: f64 = 200.0;
 const MEMORY_WATTS_PER_GB: f64 = 0.3725;
 pub const MAX_THREADS_PER_CORE: u32 = 8;
 
@@ -99,7 +97,7 @@ impl Model {
     }
 
     /// The low end, the best figure and the high end.
-    fn joules(&self, used: Use) -> [f64; 3] {
+    pub(super) fn joules(&self, used: Use) -> [f64; 3] {
         let node = match self.node_watts {
             None if self.own_core_watts().is_none() => [NODE_RANGE[0], NODE_WATTS, NODE_RANGE[1]],
             own => [own.unwrap_or(0.0); 3],
@@ -116,7 +114,7 @@ impl Model {
     }
 
     /// The site's own watts win over a calibration, unless it asks for one.
-    fn may_calibrate(&self, load: &Load) -> bool {
+    pub(super) fn may_calibrate(&self, load: &Load) -> bool {
         let has_own_watts = self.own_core_watts().or(self.node_watts).is_some()
             || self.memory_watts_per_gb != MEMORY_WATTS_PER_GB
             || (load.gpu_seconds > 0.0 && (self.gpu_watts != GPU_WATTS || self.gpu_watts_range.is_some()));

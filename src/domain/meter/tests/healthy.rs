@@ -10,7 +10,7 @@ const IDLE_SECONDS: f64 = 140.0;
 
 /// From 0 to 1, and the same for the same arguments.
 fn chance(stream: u32, t: f64) -> f64 {
-    (crate::domain::model::rank(stream, Some((stream, t as u32))) >> 11) as f64 / (1_u64 << 53) as f64
+    (crate::domain::calibration::rank(stream, Some((stream, t as u32))) >> 11) as f64 / (1_u64 << 53) as f64
 }
 
 /// How hard the job works, from 0 to 1.

@@ -1,5 +1,7 @@
 //! Folds Slurm's accounting rows, from sacct or from slurmdbd, into jobs.
 
+mod usage;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};

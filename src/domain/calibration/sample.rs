@@ -1,33 +1,14 @@
 //! The metered jobs that had whole nodes, from which a partition's other jobs are estimated.
 
-use serde::{Deserialize, Serialize};
-
-use crate::domain::accounting::Attempt;
 use crate::domain::energy::{Boundary, Rule};
 use crate::domain::job::{Job, Outcome};
+use crate::domain::model::Alone;
 
 /// A meter's edges and the job's start-up weigh on a shorter run.
 pub(super) const BRIEF_SECONDS: f64 = 120.0;
 /// A node that draws less has a counter that stood still.
 const LEAST_NODE_WATTS: f64 = 5.0;
 const LEAST_METERED_PART: f64 = 0.75;
-
-/// Marks the energy of a job that had its nodes to itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Alone {
-    /// CPU time over the time of the CPUs that it held.
-    pub cpu_use: Option<f64>,
-    /// It has no node list, but no job of its partition held more CPUs on a node.
-    pub presumed: bool,
-}
-
-impl Alone {
-    pub(crate) fn of(attempt: &Attempt) -> Self {
-        let held = f64::from(attempt.cores) * attempt.seconds();
-        let used = attempt.used_cpu_seconds().filter(|_| held > 0.0);
-        Self { cpu_use: used.map(|used| (used / held).min(1.0)), presumed: false }
-    }
-}
 
 /// One such job, for one of its nodes.
 #[derive(Clone, Debug)]

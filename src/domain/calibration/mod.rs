@@ -1,14 +1,19 @@
 //! Estimates a job from the metered jobs of its partition that are most like it.
 
+mod fit;
+mod revision;
+mod sample;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use super::fit::{Fit, Point};
-use super::sample::{BRIEF_SECONDS, Sample};
-use super::{CORE_WATTS, Figure, Fitted, GPU_WATTS, Load, Model, Use};
-use crate::domain::energy::{Boundary, Sourced};
-use crate::domain::job::Outcome;
-use crate::domain::median::median;
+use self::fit::{Fit, Point};
+use self::sample::BRIEF_SECONDS;
+pub(crate) use self::sample::{Sample, rank};
+use super::energy::{Boundary, Sourced};
+use super::job::Outcome;
+use super::median::median;
+use super::model::{CORE_WATTS, Figure, Fitted, GPU_WATTS, Load, Model, Use};
 
 const MIN_SAMPLES: usize = 10;
 const MAX_SAMPLES: usize = 500;
@@ -59,7 +64,7 @@ impl Calibration {
     }
 
     /// None where too few samples are like the job.
-    pub(super) fn figure(&mut self, load: &Load, outcome: Outcome, model: &Model) -> Option<Figure> {
+    fn figure(&mut self, load: &Load, outcome: Outcome, model: &Model) -> Option<Figure> {
         if self.samples.len() < MIN_SAMPLES || load.node_seconds == 0.0 {
             return None;
         }
