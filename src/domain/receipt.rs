@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::curve::{Curve, Reached};
+use super::curve::{Curve, Reached, Trace};
 use super::energy::{Boundary, Microjoules, Rule, Sourced};
 use super::gpu_use::GpuUse;
 use super::tags::Channels;
@@ -69,6 +69,10 @@ pub struct Share {
 }
 
 impl Share {
+    pub(crate) fn trace(&self) -> Option<Trace<'_>> {
+        Some(Trace { start: self.start.at, reached: self.reached(), curve: self.curve.as_ref()?, goes_on: false })
+    }
+
     pub(crate) fn reached(&self) -> Reached {
         Reached { seconds: self.seconds, energy: self.tally.energy.total() }
     }

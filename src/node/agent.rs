@@ -87,7 +87,7 @@ impl Agent {
         slurm_watch.changed();
         let slurm = SlurmConf::load(&slurm_conf::path())?;
         let deduced = name::deduced(&slurm);
-        let node = deduced.clone().unwrap_or_else(name::short_host_name);
+        let node = deduced.clone().unwrap_or_else(super::host::short_host_name);
         let folder = Folder::new(slurm.spool_dir(), &node);
         let mut complaint = Complaint::default();
         let created = folder.create();

@@ -15,7 +15,7 @@ impl Folder {
     pub fn new(spool_dir: &str, node: &str) -> Self {
         let mut spool_dir = spool_dir.replace("%n", node);
         if spool_dir.contains("%h") {
-            spool_dir = spool_dir.replace("%h", &super::name::short_host_name());
+            spool_dir = spool_dir.replace("%h", &super::host::short_host_name());
         }
         Self(Path::new(&spool_dir).join("ratio"))
     }

@@ -7,6 +7,7 @@ pub mod agent;
 mod courier;
 mod doorbell;
 mod folder;
+mod host;
 pub(crate) mod inquiry;
 mod ledger_file;
 mod name;

@@ -3,6 +3,7 @@
 use std::env;
 
 use super::Folder;
+use super::host::{host_name, short, short_host_name};
 use crate::config::slurm_conf::SlurmConf;
 use crate::domain::hostlist;
 use crate::files;
@@ -55,18 +56,6 @@ pub(super) fn learned(folder: &Folder) -> Option<String> {
 
 pub(super) fn teach(folder: &Folder, name: &str) {
     let _ = files::replace(&folder.name(), name.as_bytes(), 0o600);
-}
-
-pub(super) fn short_host_name() -> String {
-    short(&host_name()).into()
-}
-
-fn host_name() -> String {
-    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-fn short(host: &str) -> &str {
-    host.split('.').next().unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -4,16 +4,16 @@ use anyhow::{Context as _, bail};
 use serde::{Deserialize, Serialize};
 
 use super::insight::Insight;
-use super::show_now::Running;
+use super::top::JobNow;
 use super::{Context, Query};
-use crate::domain::curve::{Stretch, Timeline, Trace};
+use crate::domain::curve::{Stretch, Timeline};
 use crate::domain::gpu_use;
 use crate::domain::job::Job;
 use crate::domain::receipt::Share;
 use crate::domain::record;
 use crate::domain::report::Citation;
 use crate::domain::settlement::{Filed, Settled};
-use crate::domain::time::Interval;
+use crate::domain::time::{Interval, Timestamp};
 use crate::store::{JobKey, Store};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,6 +73,26 @@ pub struct NodePart {
     pub joules: Option<f64>,
     /// As the node sent it, in microjoules.
     pub share: Option<Share>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Running {
+    #[serde(flatten)]
+    pub now: JobNow,
+    /// Of this attempt.
+    pub start: Timestamp,
+    /// The joules and seconds are those of all of them.
+    pub tries: u32,
+    pub by_node: Vec<OnNode>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OnNode {
+    pub node: String,
+    pub watts: Option<f64>,
+    pub joules: f64,
+    /// None once the job has left the node.
+    pub age_s: Option<f64>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -175,7 +195,7 @@ pub(super) fn attempts(key: JobKey, job: &Job, store: &Store) -> anyhow::Result<
 }
 
 pub(super) fn stretch(ExplainedAttempt { settled, nodes }: &ExplainedAttempt) -> Stretch<'_> {
-    let traces = nodes.iter().filter_map(|part| Trace::of(part.share.as_ref()?));
+    let traces = nodes.iter().filter_map(|part| part.share.as_ref()?.trace());
     Stretch::new(settled.start, settled.end, settled.joules.unwrap_or(0.0), traces)
 }
 

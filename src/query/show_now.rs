@@ -7,7 +7,7 @@ use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
 use super::insight::Insight;
-use super::show::{self, Show, Shown, Summary, Wanted};
+use super::show::{self, OnNode, Running, Show, Shown, Summary, Wanted};
 use super::top::JobNow;
 use super::{Context, Query};
 use crate::clock;
@@ -15,7 +15,6 @@ use crate::domain::curve::Timeline;
 use crate::domain::hints::hints_so_far;
 use crate::domain::live::{Identity, Part, Progress, RunningJob};
 use crate::domain::report::Citation;
-use crate::domain::time::Timestamp;
 
 /// A query of its own, since the first release's `sratio` would print a running job as a finished one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,26 +32,6 @@ pub struct Inside {
     pub identity: Identity,
     /// The caller's node, and what that has just said.
     pub here: Option<(String, Progress)>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Running {
-    #[serde(flatten)]
-    pub now: JobNow,
-    /// Of this attempt.
-    pub start: Timestamp,
-    /// The joules and seconds are those of all of them.
-    pub tries: u32,
-    pub by_node: Vec<OnNode>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct OnNode {
-    pub node: String,
-    pub watts: Option<f64>,
-    pub joules: f64,
-    /// None once the job has left the node.
-    pub age_s: Option<f64>,
 }
 
 impl Query for ShowNow {
@@ -180,6 +159,7 @@ mod tests {
     use crate::domain::energy::Boundary;
     use crate::domain::gpu_use::GpuUse;
     use crate::domain::job::{Job, JobEnergy};
+    use crate::domain::time::Timestamp;
     use crate::store::Store;
 
     /// It has kept one of 32 cores busy and a GPU idle, on the only node of its `nodes` that has reported.

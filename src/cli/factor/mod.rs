@@ -1,11 +1,13 @@
 //! `sratio factor`.
 
 mod add;
+mod options;
 mod values;
 
 use clap::Subcommand;
 
-use self::add::{Add, Added};
+use self::add::Added;
+use self::options::Add;
 use super::{Global, output};
 use crate::query::report::ListFactors;
 

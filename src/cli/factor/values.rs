@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, anyhow, bail, ensure};
 use jiff::tz::TimeZone;
 
-use super::add::Add;
+use super::options::Add;
 use crate::domain::factors::{self, Factor, JOULES_PER_KWH, Kind, Outline, Span, Unit};
 use crate::domain::time::Interval;
 use crate::import::series::{self, Hints};

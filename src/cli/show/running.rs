@@ -4,8 +4,7 @@ use crate::cli::output::{local_time, table};
 use crate::domain::live::FRESH_SECONDS;
 use crate::domain::report::units;
 use crate::domain::text::{figure, printable};
-use crate::query::show::Shown;
-use crate::query::show_now::{OnNode, Running};
+use crate::query::show::{OnNode, Running, Shown};
 use crate::query::top::JobNow;
 
 const LISTED_NODES: usize = 8;

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::ENOUGH;
-use super::verdict::duration;
 use crate::domain::report::units;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,7 +21,7 @@ impl Failures {
     pub(super) fn warning(&self, app: &str) -> Option<String> {
         let Self { running, seconds, joules, measured, .. } = *self;
         (running >= ENOUGH).then(|| {
-            let (energy, time) = (units::energy(joules), duration(seconds));
+            let (energy, time) = (units::energy(joules), units::rough_duration(seconds));
             let cost = match (joules > 0.0, measured == running) {
                 (true, true) => format!("used {energy} in {time}"),
                 (true, false) => format!("used at least {energy} in {time}"),

@@ -1,6 +1,6 @@
 //! Which partition is worth one run, to find out whether it is better.
 
-use super::verdict::{change, duration};
+use super::verdict::change;
 use super::{Assessment, Bar, Forecast, Question};
 use crate::domain::energy::Boundary;
 use crate::domain::report::units;
@@ -67,7 +67,7 @@ impl<'a> Assessment<'a> {
         let home = &self.forecasts[0];
         let evidence = match (trial.runs, trial.similar_apps) {
             (0, 0) => {
-                let (energy, time) = (units::energy(home.joules()), duration(home.seconds()));
+                let (energy, time) = (units::energy(home.joules()), units::rough_duration(home.seconds()));
                 return format!(
                     "it has never run there, and may cost more than the {energy} and {time} of a run on {}",
                     home.partition

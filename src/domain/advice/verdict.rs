@@ -5,6 +5,7 @@ use std::fmt;
 use super::offers::{Manner, Offers};
 use super::{Assessment, Bar, Copies, ENOUGH, Forecast, Objective, Overkill, Question, Request, Verdict};
 use crate::domain::record::accuracy;
+use crate::domain::report::units;
 use crate::domain::tags::{Channel, Key};
 use crate::domain::text::{printable, significant};
 
@@ -179,7 +180,9 @@ impl Assessment<'_> {
     }
 
     fn queue(&self, there: &Forecast<'_>) -> String {
-        self.longer_queue(there).map(|wait| format!("; jobs there wait about {}", duration(wait))).unwrap_or_default()
+        self.longer_queue(there)
+            .map(|wait| format!("; jobs there wait about {}", units::rough_duration(wait)))
+            .unwrap_or_default()
     }
 
     /// The typical wait at `there`, if it is much longer than where the job would go.
@@ -196,7 +199,7 @@ pub fn comparison(here: Option<&Forecast<'_>>, there: &Forecast<'_>) -> String {
     let Some(here) = here else {
         let evidence = if there.runs > 0 { runs(there.runs) } else { format!("{} similar apps", there.similar_apps) };
         let energy = significant(there.joules());
-        return format!("energy {energy} J, time {}, from {evidence}", duration(there.seconds()));
+        return format!("energy {energy} J, time {}, from {evidence}", units::rough_duration(there.seconds()));
     };
     let evidence = match (there.runs, there.similar_apps) {
         (own, 0) => format!("{} there and {} here", runs(own), here.runs),
@@ -209,15 +212,6 @@ pub fn comparison(here: Option<&Forecast<'_>>, there: &Forecast<'_>) -> String {
 
 pub(crate) fn change(there: f64, here: f64) -> String {
     format!("{:+}%", ((there / here - 1.0) * 100.0).round() as i64)
-}
-
-pub(super) fn duration(seconds: f64) -> String {
-    match seconds {
-        ..10.0 => format!("{seconds:.2} s"),
-        ..120.0 => format!("{seconds:.0} s"),
-        ..7200.0 => format!("{:.0} min", seconds / 60.0),
-        _ => format!("{:.0} h", seconds / 3600.0),
-    }
 }
 
 impl fmt::Display for Overkill {

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Curve, FINEST_SECONDS, MAX_BINS, Reached};
-use crate::domain::receipt::Share;
 use crate::domain::time::{HalfHour, Interval, Timestamp};
 
 const FINEST: f64 = FINEST_SECONDS as f64;
@@ -47,11 +46,7 @@ pub(crate) struct Trace<'a> {
     pub goes_on: bool,
 }
 
-impl<'a> Trace<'a> {
-    pub fn of(share: &'a Share) -> Option<Self> {
-        Some(Self { start: share.start.at, reached: share.reached(), curve: share.curve.as_ref()?, goes_on: false })
-    }
-
+impl Trace<'_> {
     fn end(&self) -> Timestamp {
         self.start.plus_seconds(self.curve.span(self.reached))
     }

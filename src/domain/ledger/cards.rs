@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Entry;
-use super::charge::{Posting, Sample};
+use super::posting::{Posting, Sample};
 use crate::domain::attribution::{PARTS_OF_A_CARD, parts_held};
 use crate::domain::energy::{Boundary, Microjoules, Rule, Sourced};
 use crate::domain::gpu_use::CardLoad;

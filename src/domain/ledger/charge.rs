@@ -1,16 +1,15 @@
 //! Books one sample: the meter's energy split among the jobs, or each job modelled.
 
-use std::collections::BTreeMap;
 use std::mem::replace;
 use std::time::Duration;
 
 use super::books::{Books, Span};
 use super::cards::{self, Loads};
 use super::idle::IdleLevel;
+use super::posting::{Posting, Sample};
 use super::{Entry, Ledger, Stage, StepKind};
 use crate::domain::attribution::{self, Claim, Cut, Interval, Split, deal};
 use crate::domain::energy::{Boundary, Microjoules, Policy, Rule, Sourced};
-use crate::domain::gpu_use::CardLoad;
 use crate::domain::measurement::{GpuEnergy, Measurement};
 use crate::domain::model::{Estimate, Model, Use};
 use crate::domain::receipt::{Edge, EdgeEvent, GpuClaim, Tally};
@@ -19,41 +18,12 @@ use crate::domain::time::Clock;
 const MODEL_METER: &str = "green-algorithms";
 const NEGLIGIBLE_GAP: Duration = Duration::from_secs(2);
 
-/// What the node saw between the previous sample and `now`.
-#[derive(Clone, Debug, Default)]
-pub struct Sample {
-    pub now: Clock,
-    /// None on a node with no sensor.
-    pub measurement: Option<Measurement>,
-    pub jobs: BTreeMap<u32, JobUse>,
-    pub system_cpu_micros: u64,
-    /// Each with the uptime at which it was read.
-    pub gpu_loads: Vec<(Duration, CardLoad)>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct JobUse {
-    pub cpu_micros: Option<u64>,
-    pub memory_bytes: Option<u64>,
-    pub network_bytes: Option<u64>,
-    /// Slurm has lent its cores to others, so it has no claim.
-    pub suspended: bool,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub struct Terms<'a> {
     pub policy: Policy,
     pub idle_watts: Option<f64>,
     pub node_cores: u32,
     pub model: &'a Model,
-}
-
-/// One sample on its way into the books.
-pub(super) struct Posting<'a> {
-    pub books: &'a mut Books,
-    pub span: Span,
-    pub seconds: f64,
-    pub jobs: Vec<(&'a mut Entry, JobUse)>,
 }
 
 impl Ledger {
@@ -240,18 +210,6 @@ impl Posting<'_> {
         }
         self.enter_modelled(node);
         Microjoules::ZERO
-    }
-
-    /// What the jobs were charged by the model stands in for a meter.
-    pub fn enter_modelled(&mut self, node: Sourced) {
-        self.books.meter(&self.span, node);
-        for (entry, _) in &mut self.jobs {
-            entry.share.tally.node += node;
-        }
-    }
-
-    pub fn claims(&self) -> impl Iterator<Item = &GpuClaim> + Clone {
-        self.jobs.iter().flat_map(|(entry, _)| &entry.share.held.gpus)
     }
 }
 

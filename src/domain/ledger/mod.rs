@@ -6,6 +6,7 @@ mod charge;
 mod closing;
 mod idle;
 mod lifecycle;
+mod posting;
 #[cfg(test)]
 mod tests;
 mod tuning;
@@ -16,11 +17,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::books::Books;
-pub use self::charge::{JobUse, Sample, Terms};
+pub use self::charge::Terms;
 pub(crate) use self::closing::LikelyEnd;
 pub use self::idle::IdleLevel;
 pub(crate) use self::idle::Window;
 pub use self::lifecycle::{Attempt, StepStart};
+pub use self::posting::{JobUse, Sample};
 pub(crate) use self::tuning::{JobTuning, OwnHardware, Progress};
 use super::energy::{Boundary, Microjoules};
 use super::receipt::{Balance, Receipt, SensorFault, Share};

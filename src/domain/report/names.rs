@@ -3,6 +3,9 @@
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
+/// Joins two keys into one. No name from Slurm or a table holds it.
+pub(crate) const BETWEEN_KEYS: char = '\0';
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name(u32);
 

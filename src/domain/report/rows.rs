@@ -10,9 +10,6 @@ use super::sums::JobSums;
 use super::{Calendar, Row};
 use crate::domain::time::Timestamp;
 
-/// Joins two keys into one. No name from Slurm or a table holds it.
-pub(crate) const BETWEEN_KEYS: char = '\0';
-
 /// The sums of each key in each period. A cell is known by its index.
 pub(super) type Cells = IndexMap<(Name, Timestamp), JobSums, RandomState>;
 

@@ -23,6 +23,16 @@ pub(crate) fn duration(seconds: f64) -> String {
     if seconds < 86_400 { clock } else { format!("{}-{clock}", seconds / 86_400) }
 }
 
+/// In one unit, for advice.
+pub(crate) fn rough_duration(seconds: f64) -> String {
+    match seconds {
+        ..10.0 => format!("{seconds:.2} s"),
+        ..120.0 => format!("{seconds:.0} s"),
+        ..7200.0 => format!("{:.0} min", seconds / 60.0),
+        _ => format!("{:.0} h", seconds / 3600.0),
+    }
+}
+
 /// Of a part from 0 to 1. Neither a little of something reads as none, nor nearly all as all.
 pub(crate) fn percent(part: f64) -> String {
     match 100.0 * part {

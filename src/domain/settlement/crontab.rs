@@ -4,7 +4,7 @@
 //! off until a whole minute. Any other requeue puts a job off by the life of a credential. A script that Slurm runs
 //! again because it succeeded, as under `RequeueExit=0`, makes such runs too.
 
-use super::matching::Run;
+use super::run::Run;
 use super::{Filed, Row};
 use crate::domain::job::Outcome;
 use crate::domain::time::Timestamp;

@@ -1,6 +1,6 @@
 //! What a settled job offers to calibration: a part that was modelled, or whole nodes that were metered.
 
-use super::matching::Run;
+use super::run::Run;
 use super::sum::{self, Part};
 use super::{Basis, Filed};
 use crate::domain::accounting::Attempt;

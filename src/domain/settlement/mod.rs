@@ -4,6 +4,7 @@ mod crontab;
 mod estimates;
 mod matching;
 mod nodes;
+mod run;
 mod run_time;
 mod sum;
 #[cfg(test)]
@@ -13,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use self::matching::Run;
+use self::run::Run;
 pub(crate) use self::sum::{add as add_energies, boundary_of, from_share as energy_of};
 use super::accounting::{self, Attempt};
 use super::advice::Placement;
@@ -132,7 +133,7 @@ impl Settlement {
     /// A job that ended before this has no row or receipt in common with it.
     pub(crate) fn reaches_back_to(&self) -> Option<Timestamp> {
         let start = self.attempts.first()?.start;
-        Some(self.recorded_on.map_or(start, |submit| submit.min(start)).plus_seconds(-2.0 * matching::SLACK_SECONDS))
+        Some(self.recorded_on.map_or(start, |submit| submit.min(start)).plus_seconds(-2.0 * run::SLACK_SECONDS))
     }
 
     /// For two that have the same id.

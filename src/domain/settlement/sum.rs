@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::matching::Run;
+use super::run::Run;
 use super::{Basis, Decision, Settled, SlurmFigure, Terms, run_time};
 use crate::domain::accounting::{self, Attempt};
 use crate::domain::energy::{Boundary, Microjoules, Rule, Sourced};
