@@ -13,6 +13,7 @@ mod jobs;
 mod ledger;
 mod options;
 pub mod output;
+mod plot;
 mod replay;
 mod report;
 mod rescore;

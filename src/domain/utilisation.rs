@@ -28,6 +28,11 @@ pub struct MemoryUse {
 }
 
 impl MemoryUse {
+    pub(super) fn of(peak_bytes: Option<u64>, held_mb: u64) -> Option<Self> {
+        let peak_mb = peak_bytes? as f64 / BYTES_PER_MB;
+        (held_mb > 0).then_some(Self { peak_mb, held_mb: held_mb as f64 })
+    }
+
     pub fn part(&self) -> f64 {
         (self.peak_mb / self.held_mb).min(1.0)
     }
@@ -46,22 +51,25 @@ impl Utilisation {
         (self.cpu_use() * held, held)
     }
 
+    /// Returns the CPU use on that node. Where that is not known, nothing is added.
+    pub(super) fn add_node(&mut self, cores: u32, seconds: f64, cpu_seconds: Option<f64>) -> Option<f64> {
+        let core_seconds = f64::from(cores) * seconds;
+        let busy_seconds = cpu_seconds.filter(|_| core_seconds > 0.0)?.min(core_seconds);
+        self.core_seconds += core_seconds;
+        self.busy_seconds += busy_seconds;
+        Some(busy_seconds / core_seconds)
+    }
+
     /// Node by node, so that a busy node's second threads do not cover for a node that did nothing.
     pub(super) fn of_shares<'a>(shares: impl Iterator<Item = &'a Share>) -> Option<Self> {
         let (mut sum, mut joules, mut idle_joules) = (Self::default(), 0.0, None);
         for share in shares {
             joules += share.tally.energy.total().joules();
-            let memory = share.tally.peak_memory_bytes.filter(|_| share.held.memory_mb > 0);
-            let memory = memory
-                .map(|bytes| MemoryUse { peak_mb: bytes as f64 / BYTES_PER_MB, held_mb: share.held.memory_mb as f64 });
+            let memory = MemoryUse::of(share.tally.peak_memory_bytes, share.held.memory_mb);
             sum.memory = sum.memory.into_iter().chain(memory).max_by(|one, other| one.part().total_cmp(&other.part()));
 
-            let core_seconds = f64::from(share.held.cores) * share.seconds;
-            let Some(cpu_seconds) = share.tally.cpu_seconds.filter(|_| core_seconds > 0.0) else { continue };
-            let cpu_seconds = cpu_seconds.min(core_seconds);
-            sum.core_seconds += core_seconds;
-            sum.busy_seconds += cpu_seconds;
-            if let Some(idle) = idle_core_joules(share, cpu_seconds / core_seconds) {
+            let cpu_use = sum.add_node(share.held.cores, share.seconds, share.tally.cpu_seconds);
+            if let Some(idle) = cpu_use.and_then(|cpu_use| idle_core_joules(share, cpu_use)) {
                 *idle_joules.get_or_insert(0.0) += idle;
             }
         }

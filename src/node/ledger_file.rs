@@ -1,16 +1,15 @@
 //! The locked file that holds a node's state, in the version that all of the node's processes can read.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::NodeError;
 use super::sharing::Companion;
 use super::slots::{self, Header, Slot};
 use super::state::{Glance, State};
+use super::{NodeError, lock};
 use crate::stored::unknown::Unknown;
 
 const FIRST_VERSION: u32 = 1;
@@ -61,19 +60,7 @@ impl LedgerFile {
         if self.file.metadata().is_ok_and(|file| file.nlink() == 0) {
             self.file = slots::open(&self.path).map_err(NodeError::at(&self.path))?;
         }
-        let began = Instant::now();
-        let mut pause = Duration::from_micros(100);
-        loop {
-            match self.file.try_lock() {
-                Ok(()) => break,
-                Err(TryLockError::Error(cause)) => return Err(NodeError::at(&self.path)(cause)),
-                Err(TryLockError::WouldBlock) if self.has_waited_enough(began.elapsed()) => {
-                    return Err(NodeError::Locked { path: self.path.clone() });
-                }
-                Err(TryLockError::WouldBlock) => sleep(pause),
-            }
-            pause = (pause * 2).min(Duration::from_millis(10));
-        }
+        lock::take(&self.file, &self.path, |waited| self.has_waited_enough(waited))?;
         let (current, unknown) = (Slot::default(), Unknown::default());
         Ok(Locked { ledger: self, current, found_version: VERSION, version: VERSION, unknown })
     }

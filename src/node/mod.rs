@@ -10,6 +10,7 @@ mod folder;
 mod host;
 pub(crate) mod inquiry;
 mod ledger_file;
+mod lock;
 mod name;
 mod outbox;
 mod pulse;

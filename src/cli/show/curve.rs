@@ -4,6 +4,7 @@ use std::env;
 use std::fmt::Write;
 
 use crate::cli::output::local_time;
+use crate::cli::plot::{document, round_step};
 use crate::domain::curve::{Point, Timeline};
 use crate::domain::report::units;
 use crate::domain::text::{figure, markup};
@@ -61,12 +62,12 @@ fn description(timeline: &Timeline) -> String {
 
 /// None where there is no curve.
 pub fn svg(timeline: &Timeline, title: &str) -> Option<String> {
-    let (peak, seconds, (width, height)) = (timeline.peak_watts?, timeline.seconds(), SIZE);
+    let (peak, seconds) = (timeline.peak_watts?, timeline.seconds());
     let (unit, unit_name) = [(86_400.0, "days"), (3600.0, "hours"), (60.0, "minutes")]
         .into_iter()
         .find(|(unit, _)| seconds >= 3.0 * unit)
         .unwrap_or((1.0, "seconds"));
-    let watts_step = round_step(peak.max(1.0));
+    let watts_step = round_step(peak.max(1.0) / MOST_TICKS);
     let most_watts = ((peak * 1.02 / watts_step).floor() + 1.0) * watts_step;
     let x = |at: f64| LEFT + at / seconds * (RIGHT - LEFT);
     let y = |watts: f64| BOTTOM - watts / most_watts * (BOTTOM - TOP);
@@ -77,7 +78,7 @@ pub fn svg(timeline: &Timeline, title: &str) -> Option<String> {
         let _ = writeln!(shapes, "<path d=\"M{LEFT} {:.1}H{RIGHT}\" stroke=\"#ddd\"/>", y(watts));
         labels.push((LEFT - 8.0, y(watts) + 4.0, "end", figure(watts)));
     }
-    for at in ticks(round_step(seconds / unit), seconds / unit) {
+    for at in ticks(round_step(seconds / unit / MOST_TICKS), seconds / unit) {
         let _ = writeln!(shapes, "<path d=\"M{:.1} {BOTTOM}v5\" stroke=\"#222\"/>", x(at * unit));
         labels.push((x(at * unit), BOTTOM + 20.0, "middle", figure(at)));
     }
@@ -94,28 +95,15 @@ pub fn svg(timeline: &Timeline, title: &str) -> Option<String> {
         format!("<text x=\"{x:.1}\" y=\"{y:.1}\" text-anchor=\"{anchor}\">{}</text>\n", markup(text))
     };
     let (title, labels, middle) = (markup(title), labels.iter().map(label).collect::<String>(), -TOP.midpoint(BOTTOM));
-    Some(format!(
-        r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="13" fill="#222" role="img">
-<title>{title}</title>
-<rect width="{width}" height="{height}" fill="#fff"/>
-<text x="20" y="28" font-size="16" font-weight="bold">{title}</text>
+    let body = format!(
+        r##"<text x="20" y="28" font-size="16" font-weight="bold">{title}</text>
 <text x="{middle}" y="20" text-anchor="middle" transform="rotate(-90)">power (W)</text>
 {shapes}<path d="{steps}V{BOTTOM}H{LEFT}z" fill="#0072b2" fill-opacity="0.15"/>
 <path d="{steps}" fill="none" stroke="#0072b2" stroke-width="2"/>
 <path d="M{LEFT} {TOP}V{BOTTOM}H{RIGHT}" fill="none" stroke="#222"/>
-{labels}</svg>
-"##
-    ))
-}
-
-/// 1, 2 or 5 times a power of ten.
-fn round_step(length: f64) -> f64 {
-    let decade = 10_f64.powf((length / MOST_TICKS).log10().floor());
-    [1.0, 2.0, 5.0]
-        .map(|factor| factor * decade)
-        .into_iter()
-        .find(|step| step * MOST_TICKS >= length)
-        .unwrap_or(10.0 * decade)
+{labels}"##
+    );
+    Some(document(&title, SIZE, &body))
 }
 
 fn ticks(step: f64, length: f64) -> impl Iterator<Item = f64> {

@@ -1,5 +1,6 @@
 //! An axis of a plot: where a value falls, and which values get a label.
 
+use crate::cli::plot::round_step;
 use crate::domain::text::significant;
 
 #[derive(Clone, Debug)]
@@ -42,9 +43,7 @@ impl Axis {
 
     /// Widened to round ticks.
     pub fn linear(low: f64, high: f64) -> Self {
-        let rough = (high - low) / 6.0;
-        let decade = 10f64.powf(rough.log10().floor());
-        let step = [1.0, 2.0, 5.0].into_iter().find(|factor| factor * decade >= rough).unwrap_or(10.0) * decade;
+        let step = round_step((high - low) / 6.0);
         let (first, last) = ((low / step + 1e-9).floor(), (high / step - 1e-9).ceil());
         let ticks = (0..=((last - first) as u32).min(20)).map(|index| (first + f64::from(index)) * step).collect();
         Self { logarithmic: false, low: first * step, high: last * step, ticks }

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::axis::Axis;
+use crate::cli::plot::{FONT, INK, document};
 use crate::domain::text::{markup, printable, significant};
 
 /// A picture grows beyond this to fit its labels.
@@ -10,10 +11,8 @@ const LEAST_WIDTH: f64 = 760.0;
 const MARGIN: f64 = 20.0;
 const TOP: f64 = 56.0;
 const FRAME: (f64, f64) = (480.0, 300.0);
-const FONT: f64 = 13.0;
 /// A longer label is cut.
 const MAX_CHARACTERS: usize = 400;
-const INK: &str = "#222";
 const FAINT: &str = "#ddd";
 /// Okabe and Ito's palette, which readers with any colour vision tell apart.
 const COLOURS: [&str; 7] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000"];
@@ -93,12 +92,7 @@ impl Canvas {
     }
 
     fn finish(self, height: f64) -> String {
-        let Self { title, body, width } = self;
-        format!(
-            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
-             font-family=\"sans-serif\" font-size=\"{FONT}\" fill=\"{INK}\" role=\"img\">\n<title>{title}</title>\n\
-             <rect width=\"{width}\" height=\"{height}\" fill=\"#fff\"/>\n{body}</svg>\n"
-        )
+        document(&self.title, (self.width, height), &self.body)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::domain::job::{Job, JobEnergy};
 use crate::domain::settlement::{self, Row, Stage};
 use crate::domain::tags::{JobNames, SiteRule, Tags, site_tags};
 use crate::domain::time::Timestamp;
-use crate::domain::utilisation::Utilisation;
+use crate::domain::utilisation::{MemoryUse, Utilisation};
 
 /// What Slurm says of a job. Until it has, only the raw id and the user are known.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -166,16 +166,16 @@ impl RunningJob {
     }
 
     fn utilisation(&self) -> Option<Utilisation> {
-        let on_node = |it: &Progress| Some((it.cpu_seconds?, f64::from(it.cores) * it.seconds));
-        let sums = |sum: (f64, f64), (used, held): (f64, f64)| (sum.0 + used.min(held), sum.1 + held);
-        let (busy_seconds, core_seconds) = self.each().filter_map(on_node).fold((0.0, 0.0), sums);
-        (core_seconds > 0.0).then(|| Utilisation { core_seconds, busy_seconds, ..Utilisation::default() })
+        let mut sum = Utilisation::default();
+        for progress in self.each() {
+            sum.add_node(progress.cores, progress.seconds, progress.cpu_seconds);
+        }
+        (sum.core_seconds > 0.0).then_some(sum)
     }
 
     /// From 0 to 1, on the node where it has come nearest to what it holds.
     pub fn memory_use(&self) -> Option<f64> {
-        let on_node = |it: &Progress| Some(it.peak_memory_bytes? as f64 / f64::from(1 << 20) / it.memory_mb as f64);
-        self.each().filter_map(on_node).filter(|part| part.is_finite()).reduce(f64::max).map(|part| part.min(1.0))
+        self.each().filter_map(|it| Some(MemoryUse::of(it.peak_memory_bytes, it.memory_mb)?.part())).reduce(f64::max)
     }
 
     pub fn gpu_use(&self) -> Option<f64> {

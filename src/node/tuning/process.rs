@@ -3,14 +3,14 @@
 //! It may be killed at any point. A value enters the journal before it is changed, and its job counts as tuned only
 //! once all are in force, so the next process finds whatever is left and puts it back.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::{Occasion, journal};
 use crate::domain::ledger::{Ledger, OwnHardware};
 use crate::domain::tuning::{Change, Dial, Knob, Setting, TuningSettings};
-use crate::node::{Folder, Node, NodeError, Site, boot_id};
+use crate::node::{Folder, Node, NodeError, Site, boot_id, lock};
 use crate::sensor::dials::{Dials, Hardware};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(20);
@@ -48,25 +48,14 @@ pub(super) struct Tuner<'a, B, D> {
 
 pub fn run(folder: &Folder, name: &str, occasion: Occasion) -> Result<Done, NodeError> {
     folder.create()?;
-    let _lock = lock(folder)?;
+    let path = folder.tuning();
+    let locked = File::open(&path).map_err(NodeError::at(&path))?;
+    lock::take(&locked, &path, |waited| waited > LOCK_PATIENCE)?;
     let site = Site::load(folder, name)?;
     // With no ledger nothing is upheld, and so everything is put back.
     let books = &mut Node::open(folder.clone(), site.clone()).ok();
     let dials = &mut Hardware::of_this_node(&site.settings.sensors);
     Tuner { folder, site: &site.tuning, boot_id: &boot_id(), books, dials, done: Done::default() }.work(occasion)
-}
-
-fn lock(folder: &Folder) -> Result<File, NodeError> {
-    let (path, began) = (folder.tuning(), Instant::now());
-    let file = File::open(&path).map_err(NodeError::at(&path))?;
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::Error(cause)) => return Err(NodeError::at(path)(cause)),
-            Err(TryLockError::WouldBlock) if began.elapsed() > LOCK_PATIENCE => return Err(NodeError::Locked { path }),
-            Err(TryLockError::WouldBlock) => sleep(Duration::from_millis(5)),
-        }
-    }
 }
 
 impl<B: Books, D: Dials> Tuner<'_, B, D> {
