@@ -13,7 +13,7 @@ use crate::domain::live::FRESH_SECONDS;
 use crate::domain::report::units;
 use crate::domain::text::printable;
 use crate::query::Request;
-use crate::query::top::{self, Drawing, JobNow, NodeRow, Sum};
+use crate::query::top::{self, Drawing, JobNow, NodePower, Sum};
 
 const REFRESH: Duration = Duration::from_secs(2);
 /// What is on the screen must not stand for long while the service says nothing.
@@ -128,7 +128,7 @@ fn job_row(job: &JobNow) -> [String; 11] {
     ]
 }
 
-fn node_row(NodeRow { node, watts, boundary, src, jobs, .. }: &NodeRow) -> [String; 5] {
+fn node_row(NodePower { node, watts, boundary, src, jobs, .. }: &NodePower) -> [String; 5] {
     let jobs = jobs.map_or("-".into(), |count| count.to_string());
     [node.clone(), format!("{watts:.0}"), jobs, boundary.to_string(), src.to_string()]
 }

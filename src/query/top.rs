@@ -28,7 +28,7 @@ pub struct Top {
 #[serde(default)]
 pub struct Drawing<Jobs = Vec<JobNow>> {
     pub jobs: Jobs,
-    pub nodes: Vec<NodeRow>,
+    pub nodes: Vec<NodePower>,
     /// Also of the rows that were left off.
     pub all_jobs: Sum,
     /// None for a caller who may not see nodes.
@@ -73,7 +73,7 @@ pub struct JobNow {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct NodeRow {
+pub struct NodePower {
     pub node: String,
     pub watts: f64,
     #[serde(rename = "box")]
@@ -128,7 +128,7 @@ impl Top {
         let silent_nodes = Some(board.cluster().nodes_on.saturating_sub(heard.len()));
         let row = |NodeNow { node, age, draw, jobs }| {
             let (Draw { watts, boundary, src }, jobs) = (draw?, (!restricted).then_some(jobs));
-            Some(NodeRow { node: node.to_string(), watts, boundary, src, jobs, age_s: age.as_secs_f64() })
+            Some(NodePower { node: node.to_string(), watts, boundary, src, jobs, age_s: age.as_secs_f64() })
         };
         let mut nodes: Vec<_> = heard.into_iter().filter_map(row).collect();
         let all_nodes = Some(Sum::of(nodes.iter().map(|node| (node.watts, node.boundary.clone()))));

@@ -10,7 +10,7 @@ use super::user_defaults::DefaultsByUid;
 use super::waits::Waits;
 use super::worker::Worker;
 use crate::advisor::Publisher;
-use crate::domain::advice::Accounts;
+use crate::domain::advice::AccountParents;
 use crate::slurm::release::ACCOUNT_LISTS_COVER_CHILDREN;
 use crate::store::Store;
 
@@ -22,8 +22,8 @@ pub struct SnapshotWriter {
     pub settings: &'static LiveSettings,
     pub survey: &'static LatestSurvey,
     pub waits: &'static Waits,
-    pub defaults: Receiver<(DefaultsByUid, Accounts)>,
-    pub accounts: Accounts,
+    pub defaults: Receiver<(DefaultsByUid, AccountParents)>,
+    pub accounts: AccountParents,
 }
 
 impl Worker for SnapshotWriter {

@@ -10,7 +10,7 @@ use nix::unistd::User;
 use super::settings::LiveSettings;
 use super::surveyor::LatestSurvey;
 use super::worker::Worker;
-use crate::domain::advice::{Accounts, Defaults, Partition};
+use crate::domain::advice::{AccountParents, Defaults, Partition};
 use crate::slurm::libslurm::Dbd;
 
 const INTERVAL: Duration = Duration::from_secs(300);
@@ -22,7 +22,7 @@ pub struct DefaultsReader {
     pub dbd: Dbd,
     pub settings: &'static LiveSettings,
     pub survey: &'static LatestSurvey,
-    pub to_snapshot: Sender<(DefaultsByUid, Accounts)>,
+    pub to_snapshot: Sender<(DefaultsByUid, AccountParents)>,
 }
 
 impl Worker for DefaultsReader {

@@ -59,13 +59,13 @@ record! {
 sparse_record! {
     JobTuning = ledger::JobTuning {
         "cpus" => cpus: Option<String>,
-        "progress" => progress: Progress,
+        "progress" => progress: TuningStage,
         "tuned" => tuned: Option<Tuned>,
     }
 }
 
 choice! {
-    Progress = ledger::Progress {
+    TuningStage = ledger::TuningStage {
         "waiting" => Waiting,
         "turning" => Turning,
         "done" => Done,

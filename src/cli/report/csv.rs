@@ -4,9 +4,9 @@ use crate::cli::output::inert;
 use crate::domain::report::{Amount, Books, Row};
 use crate::query::report::Answer;
 
-type Cell = fn(&Row) -> Option<f64>;
+type Number = fn(&Row) -> Option<f64>;
 
-const NUMBERS: [(&str, Cell); 22] = [
+const NUMBERS: [(&str, Number); 22] = [
     ("jobs", |row| Some(row.jobs as f64)),
     ("joules", |row| row.amount.joules),
     ("metered_j", |row| Some(row.sources.metered_j)),
@@ -31,7 +31,7 @@ const NUMBERS: [(&str, Cell); 22] = [
     ("charged_cost", |row| row.charged?.cost),
 ];
 /// These follow the texts, since the columns before them keep their places.
-const LATER_NUMBERS: [(&str, Cell); 6] = [
+const LATER_NUMBERS: [(&str, Number); 6] = [
     ("idle_cores_j", |row| Some(row.idle_cores_j)),
     ("idle_gpus_j", |row| Some(row.idle_gpus_j)),
     ("wasted_j", |row| row.wasted_j),
@@ -50,7 +50,7 @@ pub fn rows(answer: &Answer) -> anyhow::Result<String> {
         ["key"].into_iter().chain(names).chain(["currency", "box", "period", "kind"]).chain(later).chain(["subkey"]),
     )?;
     let mut write = |row: &Row, kind: &str| {
-        let number = |(name, cell): &(&str, Cell)| {
+        let number = |(name, cell): &(&str, Number)| {
             let number = cell(row).filter(|_| kind == "jobs" || OF_BOOKS.contains(name));
             number.map(|number| number.to_string()).unwrap_or_default()
         };

@@ -7,9 +7,9 @@ use super::Partition;
 
 /// Each account with its parent, which is empty for the root.
 #[derive(Debug, Default)]
-pub(crate) struct Accounts(pub BTreeMap<String, String>);
+pub(crate) struct AccountParents(pub BTreeMap<String, String>);
 
-impl Accounts {
+impl AccountParents {
     /// Lists every account that may enter, so that the submit hook needs no tree. One that is not known yet may be
     /// below a denied one, and so stays out.
     pub fn spell_out(&self, partition: &mut Partition) {
@@ -47,7 +47,8 @@ mod tests {
             deny_accounts: deny.into_iter().map(String::from).collect(),
             ..Partition::default()
         };
-        Accounts(tree.iter().map(|&(name, parent)| (name.into(), parent.into())).collect()).spell_out(&mut partition);
+        AccountParents(tree.iter().map(|&(name, parent)| (name.into(), parent.into())).collect())
+            .spell_out(&mut partition);
         let enters = |account: &&str| {
             partition.bar(&Request { account: (*account).into(), ..Request::default() }, None, 0, 1.0)
                 != Some(Bar::Access)

@@ -33,7 +33,7 @@ pub mod tradeoff;
 mod trial;
 mod verdict;
 
-pub(crate) use self::accounts::Accounts;
+pub(crate) use self::accounts::AccountParents;
 pub use self::admission::Bar;
 pub use self::assessment::{Assessment, Question};
 pub use self::catalogue::{Catalogue, Entry, Owner, Update};

@@ -23,7 +23,7 @@ pub use self::idle::IdleLevel;
 pub(crate) use self::idle::Window;
 pub use self::lifecycle::{Attempt, StepStart};
 pub use self::posting::{JobUse, Sample};
-pub(crate) use self::tuning::{JobTuning, OwnHardware, Progress};
+pub(crate) use self::tuning::{JobTuning, OwnHardware, TuningStage};
 use super::energy::{Boundary, Microjoules};
 use super::receipt::{Balance, Receipt, SensorFault, Share};
 use super::time::{Clock, Timestamp};

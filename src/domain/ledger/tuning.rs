@@ -17,12 +17,12 @@ use crate::domain::tuning::{Change, Knob, Order, Setting, Tuned, TuningSettings}
 pub(crate) struct JobTuning {
     /// Linux's numbers, such as `0-3,64-67`. None where Slurm does not keep the job on them, or no clock is ever set.
     pub cpus: Option<String>,
-    pub progress: Progress,
+    pub progress: TuningStage,
     pub tuned: Option<Tuned>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Progress {
+pub(crate) enum TuningStage {
     #[default]
     Waiting,
     /// The tuning process is at work, or has died at it.
@@ -54,11 +54,11 @@ impl Ledger {
 
     /// Whether the job has to wait for the tuning process before it runs.
     pub(crate) fn awaits_tuning(&self, job: u32, changes: &[Change], site: &TuningSettings) -> bool {
-        let Some(entry) = self.job(job).filter(|entry| entry.tuning.progress != Progress::GivenUp) else {
+        let Some(entry) = self.job(job).filter(|entry| entry.tuning.progress != TuningStage::GivenUp) else {
             return false;
         };
         let is_in_the_way = |other: &Entry| {
-            other.tuning.progress == Progress::Turning
+            other.tuning.progress == TuningStage::Turning
                 && other.attempt.order.as_ref().is_some_and(|order| other.overlaps(entry, order.knob))
         };
         entry.is_ready_for_tuning()
@@ -77,7 +77,7 @@ impl Ledger {
     pub(crate) fn lift(&mut self, overdue: &[Change]) {
         for (&job, entry) in &mut self.jobs {
             let is_overdue = overdue.iter().any(|change| (change.job, change.opened) == (job, entry.opened));
-            if is_overdue || entry.tuning.progress == Progress::Turning {
+            if is_overdue || entry.tuning.progress == TuningStage::Turning {
                 entry.tuning.lift();
             }
         }
@@ -96,7 +96,7 @@ impl Ledger {
         let entry = self.job(job).filter(|entry| entry.is_ready_for_tuning())?;
         let own = self.own_hardware(job, entry, entry.attempt.order.clone()?, site);
         let tuning = &mut self.jobs.get_mut(&job)?.tuning;
-        tuning.progress = if own.is_ok() { Progress::Turning } else { Progress::Done };
+        tuning.progress = if own.is_ok() { TuningStage::Turning } else { TuningStage::Done };
         tuning.tuned = own.as_ref().ok().map(|own| Tuned { asked: own.order.setting(), in_force: None });
         Some(own)
     }
@@ -104,8 +104,8 @@ impl Ledger {
     /// `in_force` is None where nothing was changed in the end.
     pub(crate) fn tuning_ended(&mut self, job: u32, in_force: Option<Setting>) {
         let Some(tuning) = self.jobs.get_mut(&job).map(|entry| &mut entry.tuning) else { return };
-        if tuning.progress == Progress::Turning {
-            tuning.progress = Progress::Done;
+        if tuning.progress == TuningStage::Turning {
+            tuning.progress = TuningStage::Done;
             tuning.tuned = tuning.tuned.filter(|_| in_force.is_some()).map(|tuned| Tuned { in_force, ..tuned });
         }
     }
@@ -116,7 +116,7 @@ impl Ledger {
         let tuned = stuck.map(|change| Tuned { asked: change.order.setting(), in_force: None });
         let Some(tuning) = self.jobs.get_mut(&job).map(|entry| &mut entry.tuning) else { return };
         tuning.lift();
-        (tuning.progress, tuning.tuned) = (Progress::GivenUp, tuning.tuned.or(tuned));
+        (tuning.progress, tuning.tuned) = (TuningStage::GivenUp, tuning.tuned.or(tuned));
     }
 
     /// Nobody can tell how the hardware is set, so the job must not pass for a run on untouched hardware.
@@ -179,7 +179,7 @@ impl Entry {
     /// Where the prolog names no card, the first step that has one does.
     fn is_ready_for_tuning(&self) -> bool {
         let has_hardware = |order: &Order| order.knob == Knob::CpuMhz || !self.share.held.gpus.is_empty();
-        self.tuning.progress == Progress::Waiting
+        self.tuning.progress == TuningStage::Waiting
             && self.is_charged()
             && self.attempt.order.as_ref().is_some_and(has_hardware)
     }
@@ -212,8 +212,8 @@ impl Entry {
 impl JobTuning {
     pub(super) fn lift(&mut self) {
         self.tuned.iter_mut().for_each(|tuned| tuned.in_force = None);
-        if self.progress != Progress::GivenUp {
-            self.progress = Progress::Done;
+        if self.progress != TuningStage::GivenUp {
+            self.progress = TuningStage::Done;
         }
     }
 }

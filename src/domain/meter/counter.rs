@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::outcome::{Interval, Outcome};
+use super::outcome::{Outcome, Tick};
 use super::sensor::Sensor;
 use super::trouble::Incident;
 use crate::domain::energy::Microjoules;
@@ -92,7 +92,7 @@ impl Counter {
     }
 
     /// It stands because nothing is drawn, so no energy of the time so far is still to come.
-    pub fn rest(&mut self, interval: Interval) {
+    pub fn rest(&mut self, interval: Tick) {
         self.booked_to = interval.end;
     }
 
@@ -109,7 +109,7 @@ impl Counter {
     }
 
     /// Follows it while something else is booked. Gives the seconds before `interval` that it had left open.
-    pub fn pass(&mut self, sensor: &Sensor, reading: (u64, u64), at: f64, interval: Interval) -> f64 {
+    pub fn pass(&mut self, sensor: &Sensor, reading: (u64, u64), at: f64, interval: Tick) -> f64 {
         let open = (interval.start - self.booked_to).max(0.0);
         self.read(sensor, reading, at, interval, true);
         // Its next rise also holds the time that was booked meanwhile.
@@ -124,7 +124,7 @@ impl Counter {
         sensor: &Sensor,
         (value, epoch): (u64, u64),
         at: f64,
-        interval: Interval,
+        interval: Tick,
         is_believed: bool,
     ) -> (Outcome, Option<Incident>) {
         let at = at.max(self.read_at);
@@ -154,7 +154,7 @@ impl Counter {
         }
     }
 
-    pub fn missing(&mut self, interval: Interval) -> Outcome {
+    pub fn missing(&mut self, interval: Tick) -> Outcome {
         let seconds = interval.end - std::mem::replace(&mut self.booked_to, interval.end);
         self.guessed = true;
         Outcome::missing(seconds.max(0.0))
@@ -202,7 +202,7 @@ impl Counter {
         Microjoules::from_joules((least + wraps * range).min(sensor.zone.absurd_watts() * seconds))
     }
 
-    fn start_anew(&mut self, value: u64, epoch: u64, at: f64, interval: Interval) -> Outcome {
+    fn start_anew(&mut self, value: u64, epoch: u64, at: f64, interval: Tick) -> Outcome {
         let seconds = (interval.end - self.booked_to).max(0.0);
         let stretch = Some((Microjoules::ZERO, at));
         *self =
@@ -210,7 +210,7 @@ impl Counter {
         Outcome::missing(seconds)
     }
 
-    fn rose(&mut self, rise: Microjoules, value: u64, at: f64, interval: Interval, is_believed: bool) -> Outcome {
+    fn rose(&mut self, rise: Microjoules, value: u64, at: f64, interval: Tick, is_believed: bool) -> Outcome {
         let seconds = at - self.moved_at;
         // The timer passes over a slow counter until it moves, so its pauses are not watched.
         let pause = if self.slow_period().is_some() { seconds } else { self.read_at - self.moved_at };
@@ -242,12 +242,12 @@ impl Counter {
     }
 
     /// What the counter has probably gained since it was read; nothing when it was read just now.
-    fn lag(&self, interval: Interval) -> Microjoules {
+    fn lag(&self, interval: Tick) -> Microjoules {
         Microjoules::from_joules(self.watts.unwrap_or(0.0) * (interval.end - self.read_at).max(0.0))
     }
 
     /// A prompt counter: any error in the lag comes out of the next interval.
-    fn carry(&mut self, rise: Microjoules, interval: Interval) -> Outcome {
+    fn carry(&mut self, rise: Microjoules, interval: Tick) -> Outcome {
         let energy = (rise + self.lag(interval) - self.advanced).max(Microjoules::ZERO);
         self.advanced += energy - rise;
         if energy > Microjoules::ZERO {
@@ -257,7 +257,7 @@ impl Counter {
     }
 
     /// The first word after guesses: this interval gets its part, and the rest is set against them.
-    fn settle(&mut self, rise: Microjoules, seconds: f64, interval: Interval) -> Outcome {
+    fn settle(&mut self, rise: Microjoules, seconds: f64, interval: Tick) -> Outcome {
         let lag = self.lag(interval);
         let part = (interval.seconds() / (seconds + interval.end - self.read_at).max(1e-6)).clamp(0.0, 1.0);
         let energy = Microjoules::from_joules((rise + lag).joules() * part);

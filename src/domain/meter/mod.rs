@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 pub use self::explain::{Explanation, Verdict};
-use self::outcome::{Interval, Outcome};
+use self::outcome::{Outcome, Tick};
 pub use self::sensor::{Observation, Rank, Reading, Sensor, Zone};
 use self::span::Lately;
 use self::track::{LONGEST_HOLD_SECONDS, Track};
@@ -117,10 +117,10 @@ impl MeterState {
     }
 
     /// Only the uptime measures time, so a step of the wall clock is noted and changes nothing.
-    fn tick(&mut self, now: Clock) -> Interval {
+    fn tick(&mut self, now: Clock) -> Tick {
         let last = self.last.unwrap_or(now);
         let uptime = now.uptime.max(last.uptime);
-        let interval = Interval { start: last.uptime.as_secs_f64(), end: uptime.as_secs_f64() };
+        let interval = Tick { start: last.uptime.as_secs_f64(), end: uptime.as_secs_f64() };
         let step = now.wall.seconds_since(last.wall) - interval.seconds();
         if step.abs() > CLOCK_STEP_SECONDS {
             self.clock_step = Some((step, interval.end));
@@ -175,7 +175,7 @@ impl MeterState {
         }
     }
 
-    fn add_up(&mut self, outcomes: &[Outcome], setup: &Setup, interval: Interval) -> Option<Measurement> {
+    fn add_up(&mut self, outcomes: &[Outcome], setup: &Setup, interval: Tick) -> Option<Measurement> {
         let mut sum = Measurement::default();
         for (track, &outcome) in self.tracks.iter_mut().zip(outcomes) {
             let Outcome { metered, inferred, correction, missing } = outcome;

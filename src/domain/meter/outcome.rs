@@ -4,12 +4,12 @@ use crate::domain::energy::Microjoules;
 
 /// The time since the previous measurement, in seconds of uptime.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Interval {
+pub(super) struct Tick {
     pub start: f64,
     pub end: f64,
 }
 
-impl Interval {
+impl Tick {
     pub fn seconds(self) -> f64 {
         self.end - self.start
     }

@@ -1,7 +1,7 @@
 //! What the sensors of a node say about each other.
 
 use super::history::{Context, Parts};
-use super::outcome::{Interval, Outcome};
+use super::outcome::{Outcome, Tick};
 use super::sensor::{Observation, Zone};
 use super::span::{Lately, Span};
 use super::track::Track;
@@ -17,7 +17,7 @@ impl MeterState {
         seen: &[Observation],
         before: &[Option<f64>],
         setup: &Setup,
-        interval: Interval,
+        interval: Tick,
     ) -> (Vec<Outcome>, Vec<bool>, Option<Parts>) {
         let wholes = self.tracks.partition_point(|track| track.sensor.zone.is_whole());
         let mut told = vec![Default::default(); self.tracks.len()];
@@ -41,7 +41,7 @@ impl MeterState {
     }
 
     /// None while one of them is failing, doubted or slow: their sum then says nothing about the present.
-    fn sum_parts(&mut self, before: &[Option<f64>], interval: Interval) -> Option<Parts> {
+    fn sum_parts(&mut self, before: &[Option<f64>], interval: Tick) -> Option<Parts> {
         let all = || self.tracks.iter().filter(|track| track.sensor.zone.is_part());
         let indices = Tree { tracks: &self.tracks, admits: Track::is_healthy }.parts();
         let chosen = || indices.iter().map(|&index| &self.tracks[index]);
@@ -78,7 +78,7 @@ impl MeterState {
         }
     }
 
-    pub(super) fn compare_with_parts(&mut self, sum: Option<Parts>, interval: Interval, setup: &Setup) {
+    pub(super) fn compare_with_parts(&mut self, sum: Option<Parts>, interval: Tick, setup: &Setup) {
         if !self.tracks.iter().any(|track| track.sensor.zone.is_whole()) {
             return;
         }
@@ -115,7 +115,7 @@ impl MeterState {
         news: &[bool],
         parts: Option<Parts>,
         outcomes: &mut [Outcome],
-        interval: Interval,
+        interval: Tick,
     ) {
         for (index, outcome) in outcomes.iter_mut().enumerate() {
             let track = &self.tracks[index];

@@ -1,6 +1,6 @@
 //! Chooses a series' columns: the only candidate for each part, or the one that the user names.
 
-use super::shape::{Content, Shape};
+use super::shape::{Content, TableShape};
 use super::{Basis, Hints};
 use crate::domain::factors::{Kind, Unit};
 use crate::domain::text::printable;
@@ -23,13 +23,13 @@ pub struct Columns {
 }
 
 struct Chooser<'a> {
-    shape: &'a Shape,
+    shape: &'a TableShape,
     contents: Vec<Content>,
     named: Vec<usize>,
 }
 
 impl Columns {
-    pub fn of(shape: &Shape, hints: &Hints<'_>) -> Result<Self, String> {
+    pub fn of(shape: &TableShape, hints: &Hints<'_>) -> Result<Self, String> {
         let contents = (0..shape.names.len()).map(|place| shape.content(place)).collect();
         let mut chooser = Chooser { shape, contents, named: Vec::new() };
         chooser.named = hints.columns.iter().map(|name| chooser.find(name)).collect::<Result<_, _>>()?;

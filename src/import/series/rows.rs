@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 
 use super::columns::Columns;
-use super::shape::{Shape, ends};
+use super::shape::{TableShape, ends};
 use super::{Basis, Hints, Reading, Samples, zone};
 use crate::domain::factors::{self, Kind, Sample, Unit};
 use crate::domain::time::Timestamp;
@@ -11,7 +11,7 @@ use crate::table::date::{DateOrder, Written};
 use crate::table::{self, Column, Input, InputError, Row, Table};
 
 pub fn read(input: Input, hints: &Hints<'_>, samples: &mut Samples) -> Result<Reading, InputError> {
-    let shape = Shape::of(&input.head_lines()).ok_or_else(|| {
+    let shape = TableShape::of(&input.head_lines()).ok_or_else(|| {
         input.error("no line near the top is a header above rows of a time and a value, such as time,value above 2025-01-31 14:00,120")
     })?;
     let columns = Columns::of(&shape, hints).map_err(|problem| input.error(problem))?;
@@ -90,7 +90,7 @@ fn is_usual_for_a_kwh(cell: &str, kind: Kind) -> bool {
 }
 
 /// The order that a date proves. Else, in readings of less than a day, the one in which the days follow each other.
-fn date_order(shape: &Shape, columns: &Columns) -> Option<DateOrder> {
+fn date_order(shape: &TableShape, columns: &Columns) -> Option<DateOrder> {
     let starts = shape.cells(columns.time).map(|cell| ends(cell).0);
     DateOrder::of_all(starts.clone()).or_else(|| {
         let days = |order| {
@@ -117,7 +117,7 @@ struct Times {
 }
 
 impl Times {
-    fn of(shape: &Shape, columns: &Columns, hints: &Hints<'_>) -> Result<Self, String> {
+    fn of(shape: &TableShape, columns: &Columns, hints: &Hints<'_>) -> Result<Self, String> {
         let label = |place: usize| {
             let bracket = shape.cells(place).find_map(|cell| cell.split_once(" (")).unwrap_or_default().1;
             format!("{} {bracket}", shape.headings[place])

@@ -19,7 +19,7 @@ pub enum Content {
     Nothing,
 }
 
-pub struct Shape {
+pub struct TableShape {
     pub delimiter: char,
     /// As the header has them, and with what a row of units below it adds.
     pub names: Vec<String>,
@@ -29,7 +29,7 @@ pub struct Shape {
     pub rows: Vec<Vec<String>>,
 }
 
-impl Shape {
+impl TableShape {
     /// Of the readings that give a header above a row with a time, the one with the most such rows and columns.
     pub fn of(lines: &[&str]) -> Option<Self> {
         let readings = DELIMITERS.into_iter().rev().filter_map(|delimiter| {

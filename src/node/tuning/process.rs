@@ -18,11 +18,11 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(20);
 const READ_BACK_PATIENCE: Duration = Duration::from_millis(300);
 
 /// Runs `work` on the node's ledger, under its lock.
-pub(super) trait Books {
+pub(super) trait LedgerAccess {
     fn with<T>(&mut self, work: impl FnOnce(&mut Ledger) -> T) -> Result<T, NodeError>;
 }
 
-impl Books for Option<Node> {
+impl LedgerAccess for Option<Node> {
     fn with<T>(&mut self, work: impl FnOnce(&mut Ledger) -> T) -> Result<T, NodeError> {
         match self {
             Some(node) => node.sample(None, work),
@@ -58,7 +58,7 @@ pub fn run(folder: &Folder, name: &str, occasion: Occasion) -> Result<Done, Node
     Tuner { folder, site: &site.tuning, boot_id: &boot_id(), books, dials, done: Done::default() }.work(occasion)
 }
 
-impl<B: Books, D: Dials> Tuner<'_, B, D> {
+impl<B: LedgerAccess, D: Dials> Tuner<'_, B, D> {
     pub fn work(mut self, occasion: Occasion) -> Result<Done, NodeError> {
         let mut changes = journal::load(self.folder)?;
         let site = self.site;

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::process::{Books, Done, Tuner};
+use super::process::{Done, LedgerAccess, Tuner};
 use super::{Occasion, journal};
 use crate::domain::ledger::{Attempt, Ledger, StepKind, StepStart};
 use crate::domain::receipt::GpuClaim;
@@ -44,7 +44,7 @@ impl Devices {
     }
 }
 
-impl Books for Mortal<'_, Ledger> {
+impl LedgerAccess for Mortal<'_, Ledger> {
     fn with<T>(&mut self, work: impl FnOnce(&mut Ledger) -> T) -> Result<T, NodeError> {
         live_on(self.1);
         Ok(work(self.0))

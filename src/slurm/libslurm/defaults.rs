@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::list::{self, List};
 use super::{Dbd, SlurmError, text};
-use crate::domain::advice::{Accounts, Defaults};
+use crate::domain::advice::{AccountParents, Defaults};
 use crate::slurm::sys;
 
 /// What Slurm falls back on where an association has several QOS and no default.
@@ -17,7 +17,7 @@ impl Dbd {
     }
 
     /// The same, with the tree of accounts.
-    pub(crate) fn associations(&mut self) -> Result<(Vec<(String, Defaults)>, Accounts), SlurmError> {
+    pub(crate) fn associations(&mut self) -> Result<(Vec<(String, Defaults)>, AccountParents), SlurmError> {
         let (slurm, cluster) = (self.slurm, self.cluster.clone());
         let clusters = List::lend(slurm, [cluster.as_bytes_with_nul()]);
         let mut here = sys::slurmdb_assoc_cond_t { cluster_list: clusters.raw(), ..Default::default() };
@@ -43,7 +43,8 @@ impl Dbd {
             let is_default = |association: &&sys::slurmdb_assoc_rec_t| association.is_def == 1;
             let associations = associations.items::<sys::slurmdb_assoc_rec_t>();
             let accounts = associations.iter().filter(|association| text(association.user).is_empty());
-            let accounts = Accounts(accounts.map(|account| (text(account.acct), text(account.parent_acct))).collect());
+            let accounts =
+                AccountParents(accounts.map(|account| (text(account.acct), text(account.parent_acct))).collect());
             Ok((associations.into_iter().filter(is_default).map(defaults).collect(), accounts))
         }
     }

@@ -5,7 +5,7 @@ use crate::domain::energy::Microjoules;
 use crate::domain::meter::counter::{Counter, RATE_SECONDS, Rise, SLOW_SECONDS};
 use crate::domain::meter::doubt::Doubt;
 use crate::domain::meter::history::{Context, HEADROOM, LASTING_SECONDS, Standing};
-use crate::domain::meter::outcome::{Interval, Outcome};
+use crate::domain::meter::outcome::{Outcome, Tick};
 use crate::domain::meter::trouble::{Incident, Trouble};
 
 /// A leap happens once. A counter that goes on as fast for this long is counting a real load.
@@ -19,7 +19,7 @@ impl Track {
         reading: (u64, u64),
         watts: Option<f64>,
         stood_to: f64,
-        interval: Interval,
+        interval: Tick,
         context: &Context,
     ) -> Result<Outcome, Trouble> {
         let standing = watts.filter(|&watts| watts != 0.0).map(|watts| (watts, self.weigh(watts, context).0));
@@ -60,7 +60,7 @@ impl Track {
         }
         let unbooked =
             self.counter.as_mut().map_or(0.0, |counter| counter.pass(&self.sensor, reading, self.read_at, interval));
-        let interval = Interval { start: interval.start - unbooked, ..interval };
+        let interval = Tick { start: interval.start - unbooked, ..interval };
         let outcome = self.integrate(watts.ok_or(Trouble::Stuck)?, stood_to, interval, context)?;
         Ok(if is_suspect { outcome.doubted().making_up(shortfall) } else { outcome })
     }
@@ -70,7 +70,7 @@ impl Track {
         self.agreement?.ratio
     }
 
-    fn compare(&mut self, own: Option<f64>, rise: Option<Rise>, is_unbroken: bool, interval: Interval) -> Microjoules {
+    fn compare(&mut self, own: Option<f64>, rise: Option<Rise>, is_unbroken: bool, interval: Tick) -> Microjoules {
         let Some(watts) = own.filter(|_| is_unbroken && interval.seconds() <= LONGEST_HOLD_SECONDS) else {
             self.agreement.iter_mut().for_each(|agreement| agreement.interrupt());
             return Microjoules::ZERO;
@@ -113,7 +113,7 @@ impl Track {
         reading: (u64, u64),
         rise: Option<Rise>,
         own_watts: Option<f64>,
-        interval: Interval,
+        interval: Tick,
         context: &Context,
     ) -> Outcome {
         let believed = self.watts().unwrap_or(0.0);

@@ -4,7 +4,7 @@ use super::{LONGEST_HOLD_SECONDS, Track};
 use crate::domain::energy::Microjoules;
 use crate::domain::meter::doubt::Doubt;
 use crate::domain::meter::history::{Context, LASTING_SECONDS, Standing, is_sentinel};
-use crate::domain::meter::outcome::{Interval, Outcome};
+use crate::domain::meter::outcome::{Outcome, Tick};
 use crate::domain::meter::pace::SKEW_SECONDS;
 use crate::domain::meter::trouble::Trouble;
 
@@ -22,7 +22,7 @@ impl Track {
         &mut self,
         watts: f64,
         stood_to: f64,
-        interval: Interval,
+        interval: Tick,
         context: &Context,
     ) -> Result<Outcome, Trouble> {
         if watts == 0.0 {
@@ -77,7 +77,7 @@ impl Track {
         watts: f64,
         standing: Standing,
         is_fall: bool,
-        interval: Interval,
+        interval: Tick,
         context: &Context,
     ) -> Result<Outcome, Trouble> {
         // One reading after a long silence has not lasted.
@@ -107,13 +107,7 @@ impl Track {
         Ok(if is_metered { Outcome::metered(energy) } else { Outcome::inferred(energy) })
     }
 
-    fn believe(
-        &mut self,
-        watts: f64,
-        stood_to: f64,
-        interval: Interval,
-        context: &Context,
-    ) -> Result<Outcome, Trouble> {
+    fn believe(&mut self, watts: f64, stood_to: f64, interval: Tick, context: &Context) -> Result<Outcome, Trouble> {
         let (likely, before) = (self.likely_watts(), self.shown.map(|(watts, _)| watts));
         let (sensor, pace) = (&self.sensor, self.pace.get_or_insert_default());
         let parts_change = context.parts.map_or(0.0, |parts| parts.change);
@@ -178,7 +172,7 @@ impl Track {
     }
 
     /// Watts that stand while the node's parts have moved away are out of date, and the parts' change is added.
-    pub(in crate::domain::meter) fn catch_up(&mut self, outcome: &mut Outcome, interval: Interval) {
+    pub(in crate::domain::meter) fn catch_up(&mut self, outcome: &mut Outcome, interval: Tick) {
         let is_gauge = self.counting().is_none() && self.doubt.is_none() && self.is_healthy();
         let Some(((watts, _), pace)) = self.shown.zip(self.pace.as_mut()).filter(|_| is_gauge) else { return };
         if !pace.would_show(self.drift, watts) {

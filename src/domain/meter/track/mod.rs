@@ -9,7 +9,7 @@ use super::agreement::Agreement;
 use super::counter::Counter;
 use super::doubt::Doubt;
 use super::history::{Context, History};
-use super::outcome::{Interval, Outcome};
+use super::outcome::{Outcome, Tick};
 use super::pace::Pace;
 use super::sensor::{Observation, Reading, Sensor};
 use super::tree::Role;
@@ -164,7 +164,7 @@ impl Track {
     }
 
     /// Also says whether the sensor had anything new to tell.
-    pub fn observe(&mut self, seen: Option<&Observation>, interval: Interval, context: &Context) -> (Outcome, bool) {
+    pub fn observe(&mut self, seen: Option<&Observation>, interval: Tick, context: &Context) -> (Outcome, bool) {
         let before = (self.counter.as_ref().map(|counter| counter.value), self.shown);
         let outcome = self.judge(seen, interval, context).unwrap_or_else(|trouble| {
             self.fail(trouble, interval);
@@ -196,12 +196,12 @@ impl Track {
         energy
     }
 
-    fn fail(&mut self, trouble: Trouble, interval: Interval) {
+    fn fail(&mut self, trouble: Trouble, interval: Tick) {
         let since = self.trouble.as_ref().map_or(interval.end, |(_, since)| *since);
         self.trouble = Some((trouble, since));
     }
 
-    fn judge(&mut self, seen: Option<&Observation>, interval: Interval, context: &Context) -> Result<Outcome, Trouble> {
+    fn judge(&mut self, seen: Option<&Observation>, interval: Tick, context: &Context) -> Result<Outcome, Trouble> {
         let seen = seen.ok_or(Trouble::Silent)?;
         let reading = seen.reading.as_ref().map_err(|cause| Trouble::Unreadable(cause.clone()))?;
         let at = seen.at.as_secs_f64();
