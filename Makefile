@@ -8,7 +8,7 @@ AS_ROOT := $(if $(SUDO),--config "target.'cfg(unix)'.runner='$(SUDO)'")
 RELEASED := d8a02ac
 # A cluster test mostly waits, so even two cores keep up with four.
 export RUST_TEST_THREADS ?= 4
-SCRIPTS = $(shell grep -rlE '^\#!.*\b(ba)?sh$$|^\# shellcheck shell=' .ci fuzz/run fuzz/instrument tools slurm-conf tests $(wildcard benches packaging))
+SCRIPTS = $(shell grep -rlE '^\#!.*\b(ba)?sh$$|^\# shellcheck shell=' .ci fuzz/check fuzz/run fuzz/instrument tools slurm-conf tests $(wildcard benches packaging))
 
 .PHONY: all help setup demo shell install deb rpm test test-versions test-upgrade test-workflows test-soak test-valgrind test-packages test-kernel lint licences bench fuzz
 
@@ -82,10 +82,11 @@ fuzz: ## Fuzz each parser for FUZZ_SECONDS, 15 by default; fuzz/run takes the na
 licences: ## Check the licence of every dependency
 	tools/cargo-deny --locked check licenses
 
-lint: ## Run the formatter's check and the linters
+lint: ## Run the formatter's check and the linters, and check that fuzz/ compiles
 	@tools/setup build lint
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
+	fuzz/check
 	shellcheck --external-sources $(SCRIPTS)
 
 # `make bench-NAME` runs benches/NAME.rs. A benchmark of another kind has a rule of its own below.
