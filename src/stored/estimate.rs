@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::job::Joules;
-use super::quantities::Boundary;
+use super::quantities::{Boundary, Joules};
 use super::sparse::sparse_record;
 use crate::domain::model;
 

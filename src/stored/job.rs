@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::estimate::{Alone, Estimated};
-use super::quantities::{Boundary, Rule};
+use super::quantities::{Boundary, Joules, Rule};
 use super::sparse::sparse_record;
 use super::tuning::{Tuned, Wish};
 use super::{Form, choice, job_v1};
-use crate::domain::{energy, gpu_use, job, metric, tags, utilisation};
+use crate::domain::{gpu_use, job, metric, tags, utilisation};
 
-pub(super) type LiveJoules = energy::Sourced<f64>;
 type LiveGpuUse = gpu_use::GpuUse<f64>;
 pub(super) type LiveWorkInput = metric::Input<tags::Work>;
 
@@ -92,12 +91,6 @@ sparse_record! {
         "e" => seen_energy: f64,
         "f" => unused_energy: f64,
         "g" => modelled_energy: f64,
-    }
-
-    Joules = LiveJoules {
-        "a" => metered: f64,
-        "b" => inferred: f64,
-        "c" => assigned: f64,
     }
 
     Tags = tags::Tags {
@@ -303,7 +296,10 @@ mod tests {
         let later: Value = json!({"A": [1, {"x": 2}], "r": {"zz": "new", "a": {"b": 2.5}}, "c": "7_1"});
         let job = unpack(&rmp_serde::to_vec(&later).unwrap()).unwrap();
         assert_eq!((job.label.as_str(), job.start), ("7_1", None));
-        assert_eq!(job.energy.unwrap().joules, LiveJoules { metered: 0.0, inferred: 2.5, assigned: 0.0 });
+        assert_eq!(
+            job.energy.unwrap().joules,
+            crate::domain::energy::Sourced { metered: 0.0, inferred: 2.5, assigned: 0.0 }
+        );
     }
 
     #[test]

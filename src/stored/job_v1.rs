@@ -9,8 +9,8 @@ use serde::ser::SerializeTuple;
 use serde::{Deserialize, Serializer};
 
 use super::Form;
-use super::job::{Channel, Given, Key, LiveJoules, LiveWorkInput, Note, Origin, Outcome};
-use super::quantities::{Boundary, Rule};
+use super::job::{Channel, Given, Key, LiveWorkInput, Note, Origin, Outcome};
+use super::quantities::{Boundary, LiveJoules, Rule};
 use crate::domain::{job, metric, tags};
 
 /// An array of twenty.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serializer};
 
+use super::sparse::sparse_record;
 use super::{Form, choice, record};
 use crate::domain::energy::{self, Microjoules};
 use crate::domain::time::{HalfHour, Timestamp};
@@ -22,6 +23,16 @@ macro_rules! as_integers {
 
 // Microjoules, and microseconds and half-hours since 1970.
 as_integers!(Microjoules, Timestamp, HalfHour);
+
+pub(super) type LiveJoules = energy::Sourced<f64>;
+
+sparse_record! {
+    Joules = LiveJoules {
+        "a" => metered: f64,
+        "b" => inferred: f64,
+        "c" => assigned: f64,
+    }
+}
 
 record! {
     Sourced = energy::Sourced {

@@ -12,6 +12,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 pub mod units;
+mod usage;
 
 use std::fmt;
 
@@ -25,7 +26,8 @@ pub(crate) use self::methods::fitted_on;
 pub use self::methods::{Citation, sentence};
 pub(crate) use self::names::BETWEEN_KEYS;
 pub(crate) use self::rows::Rows;
-pub use self::tally::{Tally, Usage};
+pub use self::tally::Tally;
+pub use self::usage::Usage;
 use super::energy::Sourced;
 use super::factors::{Factor, Footprint, JOULES_PER_KWH, Kind};
 use super::waste::Waste;
