@@ -253,7 +253,8 @@ proptest! {
     fn whenever_it_is_killed_no_job_runs_under_anothers_setting_and_all_is_put_back(events in events()) {
         let mut node = Machine::new();
         // Each job's devices, and every level that they have had while it ran.
-        let mut running: Vec<(u32, Vec<u32>, &str, BTreeSet<Option<u64>>)> = Vec::new();
+        type Levels = BTreeSet<Option<u64>>;
+        let mut running: Vec<(u32, Vec<u32>, &str, Levels)> = Vec::new();
         for (job, (event, life)) in (1..).zip(events) {
             match event {
                 Event::Start { first, count, sent } => {
