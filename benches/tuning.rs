@@ -10,9 +10,11 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use slurm_ratio::config::Config;
+use slurm_ratio::domain::advice::autotune::{Choice, Turns};
+use slurm_ratio::domain::advice::study::{Ending, Observation, Study};
 use slurm_ratio::domain::advice::{Catalogue, Cluster, Digest, Entry, Evidence, Owner, Question, Request, Run};
 use slurm_ratio::domain::metric::Size;
-use slurm_ratio::domain::tuning::{Choice, Ending, Knob, Observation, PartitionTuning, Setting, Study, Turns, Wish};
+use slurm_ratio::domain::tuning::{Knob, PartitionTuning, Setting, Wish};
 
 use self::dice::Dice;
 

@@ -17,9 +17,9 @@ pub(crate) use self::feed::{Ask, Feed};
 use self::follower::{Follower, Known, Source};
 pub use self::publisher::{Publisher, carbon_factors};
 use crate::config::Config;
+use crate::domain::advice::autotune::{Choice, Turns};
 use crate::domain::advice::{ArrayTrial, Catalogue, Cluster, Offers, Question, Request, Verdict};
 use crate::domain::tags::{JobNames, SiteRule, site_tags};
-use crate::domain::tuning::{Choice, Turns};
 use crate::wire::{Client, WireError};
 
 /// The partitions as the service last described them.

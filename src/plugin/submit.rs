@@ -6,9 +6,9 @@ use super::slurmctld::controller;
 use super::{holding, tuning};
 use crate::clock;
 use crate::config::Enforcement;
+use crate::domain::advice::autotune::Choice;
 use crate::domain::advice::{ArrayTrial, Placement, Verdict};
 use crate::domain::tags::{self, Channels, MAX_TAG_BYTES, Tags};
-use crate::domain::tuning::Choice;
 use crate::slurm::spank::option_variable;
 use crate::slurm::submission::{Submission, Variables};
 

@@ -3,9 +3,10 @@
 use super::lock;
 use super::slurmctld::Controller;
 use crate::config::{Config, TuningSettings};
+use crate::domain::advice::autotune::Choice;
 use crate::domain::advice::{Placement, Request};
 use crate::domain::tags::{Channels, Tags};
-use crate::domain::tuning::{Choice, Order, Wish};
+use crate::domain::tuning::{Order, Wish};
 use crate::slurm::submission::{Submission, Variables};
 
 const SETTINGS: &str = "SRATIO_TUNE";

@@ -9,8 +9,9 @@ use super::histories::{StoredHistory, keyed_run};
 use super::usage::ALONE;
 use super::{Result, Store};
 use crate::domain::advice::ENOUGH;
+use crate::domain::advice::study::{Ending, Observation, Study, WINDOW};
 use crate::domain::job::Outcome;
-use crate::domain::tuning::{Ending, Knob, Observation, Study, WINDOW};
+use crate::domain::tuning::Knob;
 
 /// Large arrays are passed over, but not without end.
 const MAX_ROWS: u32 = 8192;

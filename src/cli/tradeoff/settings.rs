@@ -4,10 +4,11 @@ use super::axis::Axis;
 use super::svg::{self, Lines, Series};
 use crate::cli::output::table;
 use crate::domain::advice::change;
+use crate::domain::advice::study::{Fault, SettingCurve, SettingPoint};
 use crate::domain::metric::Measure;
 use crate::domain::record::accuracy;
 use crate::domain::text::significant;
-use crate::domain::tuning::{Fault, Setting, SettingCurve, SettingPoint};
+use crate::domain::tuning::Setting;
 
 fn name(curve: &SettingCurve) -> String {
     let size = Measure::common([curve.size].into_iter()).map(|measure| measure.count(curve.size.get(measure)));

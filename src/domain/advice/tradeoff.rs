@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::curve::{levels, log_odds};
 use super::place::{Demand, Estimate, Place};
 use super::stats::median_or_zero;
+use super::study::SettingCurve;
 use super::{Assessment, Bar, Entry, Evidence, Forecast, Objective, Overkill, Question, Request, Run};
 use crate::domain::energy::Boundary;
 use crate::domain::metric::{self, Measure, Size};
-use crate::domain::tuning::SettingCurve;
 
 /// Forecasts keep seven digits, so a smaller difference is none.
 const ROUNDING: f64 = 1e-5;

@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Preferences, Shelf, recorded_cluster, subject, tidy};
 use crate::advisor::published_cluster;
+use crate::domain::advice::autotune::{Choice, Turns};
 use crate::domain::advice::comparison;
 use crate::domain::advice::{Assessment, Bar, Basis, Forecast, Objective, Overkill, Oversize, Question, Request};
 use crate::domain::energy::Boundary;
 use crate::domain::metric::Size;
 use crate::domain::tags::{Channel, Tags};
-use crate::domain::tuning::{Choice, Setting, TuningSettings, Turns, Wish};
+use crate::domain::tuning::{Setting, TuningSettings, Wish};
 use crate::query::{Context, Query};
 
 const APPS_LISTED: u32 = 20;

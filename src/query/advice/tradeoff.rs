@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::advise::{known_apps, no_run};
 use super::{Preferences, owner, recorded_cluster, subject};
+use crate::domain::advice::study::SettingCurve;
 use crate::domain::advice::{Catalogue, Entry, Question, Request, tradeoff};
 use crate::domain::tags::{Channel, Key, Tags};
-use crate::domain::tuning::SettingCurve;
 use crate::query::{Context, Query};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -6,10 +6,11 @@ mod wishes;
 use std::cell::Cell;
 
 use super::{ALICE, Site, job};
+use crate::domain::advice::autotune::Choice;
 use crate::domain::advice::{Gres, Request};
 use crate::domain::job::{Job, Outcome};
 use crate::domain::time::Timestamp;
-use crate::domain::tuning::{Choice, Setting, Tuned};
+use crate::domain::tuning::{Setting, Tuned};
 
 const CAPS: &str = "[tuning.partition.old]\ngpu-watts = [275, 250, 225, 200]\n";
 /// Seconds and joules at the hardware's own setting and at each cap. 225 W is the best within a tenth more time.

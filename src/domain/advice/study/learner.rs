@@ -1,8 +1,8 @@
 //! What a study says of the site's settings: the best so far, and the one to try next. Costs are logarithms.
 
-use super::study::{Cost, Fault, Point};
-use super::{Knob, PartitionTuning, Setting, Study};
+use super::{Fault, LogCost, Measured, Study};
 use crate::domain::advice::ENOUGH;
+use crate::domain::tuning::{Knob, PartitionTuning, Setting};
 
 /// Runs that scatter more than this are taken to have had unlike inputs.
 const MAX_NOISE: f64 = 0.2;
@@ -44,7 +44,7 @@ pub struct Learned {
     pub setting: Setting,
     pub runs: u32,
     /// Against the hardware's own setting.
-    pub change: Cost,
+    pub change: LogCost,
 }
 
 /// Why a study allows no plan.
@@ -61,8 +61,8 @@ struct Step {
     runs: u32,
     tries: u32,
     /// Against the hardware's own setting, and the standard error of that.
-    change: Cost,
-    error: Cost,
+    change: LogCost,
+    error: LogCost,
     is_out: bool,
 }
 
@@ -102,7 +102,7 @@ fn steps(study: &Study, tuning: &PartitionTuning, ra: Option<f64>) -> Vec<Step> 
     let (own, noise) = (&study.own, study.noise);
     // What is below a setting that ran out of time is slower still.
     let timed_out = study.points.iter().find(|point| point.fault == Some(Fault::TimedOut)).and_then(|it| it.setting);
-    let step = |point: &Point| {
+    let step = |point: &Measured| {
         let setting = point.setting.filter(|&setting| tuning.allows(setting))?;
         let is_out = point.fault_at(ra).is_some() || point.setting < timed_out;
         let part = (f64::from(point.runs).recip() + f64::from(own.runs).recip()).sqrt();
@@ -110,8 +110,8 @@ fn steps(study: &Study, tuning: &PartitionTuning, ra: Option<f64>) -> Vec<Step> 
             setting,
             runs: point.runs,
             tries: point.tries,
-            change: Cost { time: point.cost.time - own.cost.time, energy: point.cost.energy - own.cost.energy },
-            error: Cost { time: noise.time * part, energy: noise.energy * part },
+            change: LogCost { time: point.cost.time - own.cost.time, energy: point.cost.energy - own.cost.energy },
+            error: LogCost { time: noise.time * part, energy: noise.energy * part },
             is_out,
         })
     };

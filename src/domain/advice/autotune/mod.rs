@@ -1,13 +1,16 @@
 //! The setting that a job gets at submit, and what its submitter is told.
 
+mod turns;
+
 use std::cell::LazyCell;
 
-use super::learner::{Needs, Plan, Unready};
-use super::turns::{Turn, Turns};
-use super::{Knob, PartitionTuning, Setting, Study, TuningSettings, Wish};
-use crate::domain::advice::{Copies, ENOUGH, Entry, Question, Request, change};
+use self::turns::Turn;
+pub use self::turns::Turns;
+use super::study::{Needs, Plan, Study, Unready};
+use super::{Copies, ENOUGH, Entry, Question, Request, change};
 use crate::domain::tags::{Channel, Key};
 use crate::domain::text::printable;
+use crate::domain::tuning::{Knob, PartitionTuning, Setting, TuningSettings, Wish};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Choice {

@@ -1,18 +1,25 @@
 //! An app's recent runs on one partition, boiled down to what each setting costs.
 
+mod curve;
+mod learner;
+mod scatter;
+
 use std::collections::BTreeSet;
 use std::ptr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Setting;
-use super::scatter::{STRAY, Series};
-use crate::domain::advice::{Run, keep_a_fair_share_a_user, keep_one_task_an_array};
+pub use self::curve::{SettingCurve, SettingPoint};
+pub(super) use self::learner::{Learned, Needs, Plan, Unready};
+use self::scatter::{STRAY, Series};
+use super::Run;
+use super::fair_share::{keep_a_fair_share_a_user, keep_one_task_an_array};
 use crate::domain::energy::Boundary;
 use crate::domain::metric::Size;
+use crate::domain::tuning::Setting;
 
 /// Older runs are forgotten, so every verdict on a setting is put to the test again in time.
-pub const WINDOW: usize = 120;
+pub(crate) const WINDOW: usize = 120;
 /// Of an app's kinds of run on a partition, only the latest are studied.
 const MAX_STUDIES: usize = 4;
 /// A setting whose only run failed is left alone for so many runs.
@@ -48,19 +55,19 @@ pub enum Fault {
 
 /// The logarithms of the seconds and joules that a unit of work takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Cost {
+pub struct LogCost {
     pub time: f64,
     pub energy: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Point {
+pub struct Measured {
     pub setting: Option<Setting>,
     /// Those behind `cost`, which means nothing without any.
     pub runs: u32,
     /// With those that failed, and those beyond one user's share.
     pub tries: u32,
-    pub cost: Cost,
+    pub cost: LogCost,
     pub least_accuracy: Option<f64>,
     pub fault: Option<Fault>,
 }
@@ -72,11 +79,11 @@ pub struct Study {
     pub boundary: Boundary,
     pub size: Size,
     pub ra: Option<f64>,
-    pub(super) own: Point,
+    pub(super) own: Measured,
     /// Highest first.
-    pub(super) points: Vec<Point>,
+    pub(super) points: Vec<Measured>,
     /// The standard deviations from run to run.
-    pub(super) noise: Cost,
+    pub(super) noise: LogCost,
     /// How much longer than usual a run may take, as a logarithm.
     pub(super) overrun: f64,
     pub(super) most_work: f64,
@@ -116,23 +123,23 @@ impl Study {
     fn of(partition: &str, mut runs: Vec<Completed<'_>>, recent: &[&Observation]) -> Self {
         let (newest, all) = (runs[0].1, runs.clone());
         let [times, energies] = keep_since_last_change(&mut runs);
-        let noise = Cost { time: times.noise(), energy: energies.noise() };
+        let noise = LogCost { time: times.noise(), energy: energies.noise() };
         let point = |setting: Option<Setting>| {
             let there = || all.iter().filter(move |run| run.0 == setting).map(|run| run.1);
             let failed = recent.iter().filter(|seen| seen.setting == setting && seen.run().is_none()).count();
             let missed_ra = there().any(|run| run.accuracy.zip(run.ra).is_some_and(|(reached, ra)| reached < ra));
-            Point {
+            Measured {
                 setting,
                 runs: times.at(setting).count() as u32,
                 tries: (runs.iter().filter(|run| run.0 == setting).count() + failed) as u32,
-                cost: Cost { time: times.level(setting, noise.time), energy: energies.level(setting, noise.energy) },
+                cost: LogCost { time: times.level(setting, noise.time), energy: energies.level(setting, noise.energy) },
                 least_accuracy: there().filter_map(|run| run.accuracy).reduce(f64::min),
                 fault: missed_ra.then_some(Fault::BelowRa).or_else(|| fault(setting, recent)),
             }
         };
         let settings: BTreeSet<Setting> = recent.iter().filter_map(|seen| seen.setting).collect();
-        let points: Vec<Point> = settings.into_iter().rev().map(|setting| point(Some(setting))).collect();
-        let own = Point { fault: None, ..point(None) };
+        let points: Vec<Measured> = settings.into_iter().rev().map(|setting| point(Some(setting))).collect();
+        let own = Measured { fault: None, ..point(None) };
         let excesses = points.iter().chain([&own]).flat_map(|it| times.at(it.setting).map(|time| time - it.cost.time));
         let since_control = runs.iter().take_while(|(setting, _)| setting.is_some()).count() as u32;
         Self {
@@ -151,12 +158,12 @@ impl Study {
         }
     }
 
-    pub(super) fn point(&self, setting: Setting) -> Option<&Point> {
+    pub(super) fn point(&self, setting: Setting) -> Option<&Measured> {
         self.points.iter().find(|point| point.setting == Some(setting))
     }
 }
 
-impl Point {
+impl Measured {
     /// For a job that requires the accuracy `ra`.
     pub fn fault_at(&self, ra: Option<f64>) -> Option<Fault> {
         let falls_short = self.least_accuracy.zip(ra).is_some_and(|(reached, required)| reached < required);
@@ -177,7 +184,7 @@ fn keep_since_last_change(runs: &mut Vec<Completed<'_>>) -> [Series; 2] {
     }
 }
 
-fn needs_control([times, energies]: [&Series; 2], own: &Point, noise: Cost, since_control: u32) -> bool {
+fn needs_control([times, energies]: [&Series; 2], own: &Measured, noise: LogCost, since_control: u32) -> bool {
     let is_surprise = |series: &Series, usual: f64, noise: f64| {
         series.0.last().is_some_and(|&(setting, cost)| setting.is_none() && (cost - usual).abs() > STRAY * noise)
     };

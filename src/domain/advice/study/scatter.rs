@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Setting;
 use crate::domain::advice::stats::{LEAST_NOISE, MAD_TO_SIGMA, median_or_zero};
+use crate::domain::tuning::Setting;
 
 /// The spread assumed before any is seen. It counts as one observation.
 const PRIOR_NOISE: f64 = 0.03;

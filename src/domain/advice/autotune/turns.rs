@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-use super::learner::{Learned, Plan};
-use super::{Setting, Study};
+use crate::domain::advice::study::{Learned, Plan, Study};
 use crate::domain::metric::Size;
+use crate::domain::tuning::Setting;
 
 /// One run in so many is a control.
 const CONTROL_EVERY: u32 = 12;
