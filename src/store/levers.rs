@@ -13,7 +13,7 @@ use super::usage::ALONE;
 use super::{Result, Selection, Store, StoredHistory};
 use crate::domain::energy::{Boundary, Microjoules};
 use crate::domain::metric::Size;
-use crate::domain::savings::{Likeness, Name, REACH_SECONDS, Run};
+use crate::domain::savings::{Likeness, MeteredRun, Name, REACH_SECONDS};
 use crate::domain::time::{HalfHour, Interval, Timestamp};
 use crate::domain::tuning::{Knob, PartitionTuning, Setting, TuningSettings};
 
@@ -24,7 +24,7 @@ const VARIED: &str =
 pub struct ComparableRuns {
     pub names: Vec<String>,
     /// Each history's runs come oldest first.
-    pub histories: Vec<(StoredHistory, Vec<Run>)>,
+    pub histories: Vec<(StoredHistory, Vec<MeteredRun>)>,
 }
 
 impl Store {
@@ -38,7 +38,8 @@ impl Store {
             Interval::ALWAYS => "true".into(),
             _ => format!("end BETWEEN {} AND {}", since.0, until.0),
         };
-        let (mut names, mut found) = (IndexSet::<String, RandomState>::default(), BTreeMap::<u32, Vec<Run>>::new());
+        let (mut names, mut found) =
+            (IndexSet::<String, RandomState>::default(), BTreeMap::<u32, Vec<MeteredRun>>::new());
         let mut name =
             |text: &str| names.get_index_of(text).unwrap_or_else(|| names.insert_full(text.into()).0) as Name;
         // Undated runs keep the order of their import, so the two tables are merged by key.
@@ -79,7 +80,7 @@ impl Store {
             }
             let is_chosen = cell(20) == ValueRef::Integer(1) && filter.admits_account(&tree, account, start);
             let share = start.zip(end).map_or(1.0, |(start, end)| Interval::new(start, end).part_within(window));
-            found.entry(row.get(1)?).or_default().push(Run {
+            found.entry(row.get(1)?).or_default().push(MeteredRun {
                 end,
                 joules: row.get(3)?,
                 seconds,

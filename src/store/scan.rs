@@ -68,6 +68,15 @@ fn column(key: Key) -> (&'static str, Option<&'static str>) {
 }
 
 impl Store {
+    /// Visits at least the jobs that ran within the window.
+    pub fn each_usage(&self, selection: &Selection<'_>, mut visit: impl FnMut(&Usage<'_>)) -> Result<()> {
+        self.scan(selection, &Extras::default(), |usage, _| {
+            visit(usage);
+            Ok(())
+        })
+        .map(drop)
+    }
+
     /// Gives each column and name of the filter that no job had.
     pub(crate) fn scan<'a>(
         &self,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rusqlite::Row;
 use rusqlite::types::ValueRef;
 
-use super::{Extras, Filter, Result, Store};
+use super::{Filter, Result, Store};
 use crate::domain::calibration::Sample;
 use crate::domain::energy::Sourced;
 use crate::domain::job::{Job, JobEnergy};
@@ -123,15 +123,6 @@ pub struct JobTotal {
 }
 
 impl Store {
-    /// Visits at least the jobs that ran within the window.
-    pub fn each_usage(&self, selection: &Selection<'_>, mut visit: impl FnMut(&Usage<'_>)) -> Result<()> {
-        self.scan(selection, &Extras::default(), |usage, _| {
-            visit(usage);
-            Ok(())
-        })
-        .map(drop)
-    }
-
     /// A condition that the index on `end` can serve from both sides.
     pub(super) fn within(&self, window: Interval) -> Result<String> {
         if window == Interval::ALWAYS {

@@ -4,7 +4,7 @@ use super::grids::Grid;
 use super::scale::Scale;
 use super::text::{plain, scope};
 use crate::domain::report::{Amount, units};
-use crate::domain::savings::{Achievement, Lever, Offer, OnOffer, Verdict};
+use crate::domain::savings::{Achievement, Conclusion, Lever, Offer, OnOffer};
 use crate::domain::text::{figure, printable};
 use crate::domain::waste::Waste;
 use crate::query::savings::{Answer, Saving};
@@ -49,11 +49,11 @@ pub fn achieved_in_words(answer: &Answer) -> String {
     let time = more_time(total).map(|change| format!(", which took {change} run time")).unwrap_or_default();
     let lost = || in_words(&Amount::unpriced(-total.claimed.joules.unwrap_or(0.0)), answer);
     match total.verdict {
-        Verdict::Saved => format!("{amount} saved in {runs} run(s){time}"),
-        Verdict::Lost => format!("a loss of {} in {runs} run(s){time}", lost()),
-        Verdict::Unproven => format!("nothing is proven in total; the difference in {runs} run(s) may be chance"),
-        Verdict::Unknown if total.not_compared > 0 => "unknown: no tuned or moved job could be compared".into(),
-        Verdict::Unknown => "nothing: no job is known to have been tuned or moved".into(),
+        Conclusion::Saved => format!("{amount} saved in {runs} run(s){time}"),
+        Conclusion::Lost => format!("a loss of {} in {runs} run(s){time}", lost()),
+        Conclusion::Unproven => format!("nothing is proven in total; the difference in {runs} run(s) may be chance"),
+        Conclusion::Unknown if total.not_compared > 0 => "unknown: no tuned or moved job could be compared".into(),
+        Conclusion::Unknown => "nothing: no job is known to have been tuned or moved".into(),
     }
 }
 
@@ -219,10 +219,10 @@ fn achievements<'a>(title: &str, rows: impl Iterator<Item = (String, &'a Achieve
     let columns = Columns::new(ends.map(f64::abs).reduce(f64::max), answer);
     let row = |(name, it): (String, &Achievement)| {
         let saved = match it.verdict {
-            Verdict::Saved | Verdict::Lost => columns.energy.of(it.claimed.joules),
-            Verdict::Unproven => "not proven".into(),
-            Verdict::Unknown if it.not_compared > 0 => "unknown".into(),
-            Verdict::Unknown => "-".into(),
+            Conclusion::Saved | Conclusion::Lost => columns.energy.of(it.claimed.joules),
+            Conclusion::Unproven => "not proven".into(),
+            Conclusion::Unknown if it.not_compared > 0 => "unknown".into(),
+            Conclusion::Unknown => "-".into(),
         };
         let change = |amount: Option<f64>, whole: Option<f64>| Some(100.0 * amount? / whole.filter(|&it| it > 0.0)?);
         let signed =

@@ -20,7 +20,7 @@ pub enum Lever {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum Conclusion {
     Saved,
     Lost,
     /// The difference may be chance.
@@ -43,7 +43,7 @@ pub struct Case {
 pub struct Achievement {
     /// None in the total.
     pub lever: Option<Lever>,
-    pub verdict: Verdict,
+    pub verdict: Conclusion,
     /// Negative for a loss. It is None unless the verdict is one of those two.
     #[serde(flatten)]
     pub claimed: Amount,
@@ -71,10 +71,10 @@ impl Achievement {
         footprint.add(&forfeited, -1.0);
         // A forfeit has no control, so it can undo a saving but not prove a loss.
         let verdict = match runs {
-            0 => Verdict::Unknown,
-            _ if net > bar => Verdict::Saved,
-            _ if energy.saved() < -bar => Verdict::Lost,
-            _ => Verdict::Unproven,
+            0 => Conclusion::Unknown,
+            _ if net > bar => Conclusion::Saved,
+            _ if energy.saved() < -bar => Conclusion::Lost,
+            _ => Conclusion::Unproven,
         };
         let known = |value: f64| (runs > 0).then(|| tidy(value));
         let range = |low, high| known(low).zip(known(high)).map(<[f64; 2]>::from);
@@ -84,7 +84,7 @@ impl Achievement {
         Self {
             lever,
             verdict,
-            claimed: if matches!(verdict, Verdict::Saved | Verdict::Lost) { claimed } else { Amount::default() },
+            claimed: if matches!(verdict, Conclusion::Saved | Conclusion::Lost) { claimed } else { Amount::default() },
             estimate_j: known(net),
             range_j: range(net - energy.margin(), energy.saved() + energy.margin()),
             untouched_j: known(energy.untouched),

@@ -3,26 +3,14 @@
 //! This works in plain amounts, not in the logarithms that advice uses. Ratios that are only noise average above 1,
 //! so a sum of them over many apps would be a saving.
 
+use super::sample::{CONTROL, Sample};
 use super::scatter::{Line, Scatter};
 use crate::domain::advice::ENOUGH;
-use crate::domain::time::Timestamp;
 
 /// A control says nothing of a run that is further away.
 pub const REACH_SECONDS: f64 = 90.0 * 86_400.0;
 /// Controls that lie on one side only are taken from at least this many runs.
 const ONE_SIDED_REACH: usize = 12;
-/// The arm of the controls.
-pub const CONTROL: usize = 0;
-
-/// One run of a series that is alike in all but its arm: its setting and its partition.
-#[derive(Clone, Copy, Debug)]
-pub struct Sample {
-    pub end: Option<Timestamp>,
-    pub arm: usize,
-    pub work: f64,
-    /// For how many runs its saving counts. 0 only helps to judge the others.
-    pub weight: f64,
-}
 
 impl Sample {
     fn is_near(&self, other: &Self) -> bool {

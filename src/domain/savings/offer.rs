@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, Judge, Name, Run};
+use super::{Comparison, Judge, MeteredRun, Name};
 use crate::domain::factors::{Factors, Footprint};
 use crate::domain::report::{Amount, tidy};
 use crate::domain::tuning::Setting;
@@ -74,7 +74,7 @@ impl Potential {
 pub struct Points(BTreeMap<Setting, Comparison>);
 
 impl Points {
-    pub fn of(runs: &[Run], partition: Name, judge: &Judge<'_>) -> Self {
+    pub fn of(runs: &[MeteredRun], partition: Name, judge: &Judge<'_>) -> Self {
         // Runs from beside the period must not count as uses of the factors of their time.
         let unpriced = Factors::new(Vec::new());
         let mut tried = Judge { factors: &unpriced, ..*judge }.settings(runs, partition);

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::controls::{CONTROL, Fit, Sample, stretches};
+use super::controls::{Fit, stretches};
+use super::sample::{CONTROL, Sample};
 use super::{Case, Comparison, Lever};
 use crate::domain::advice::ENOUGH;
 use crate::domain::factors::{Factors, Footprint, Rates};
@@ -29,7 +30,7 @@ pub struct Likeness {
 
 /// A completed and metered run, which had its setting throughout or had none.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Run {
+pub struct MeteredRun {
     pub end: Option<Timestamp>,
     pub joules: f64,
     pub seconds: f64,
@@ -46,7 +47,7 @@ pub struct Run {
     pub share: f64,
 }
 
-impl Run {
+impl MeteredRun {
     /// Adds `joules` to `sum`, as if they were used in this run's part of the `window`.
     pub fn charge(&self, joules: f64, rates: &Rates, window: Interval, sum: &mut Footprint) {
         let Some(end) = self.end else { return rates.charge_undated(joules, sum) };
@@ -70,7 +71,7 @@ pub struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    pub fn cases(&self, history: &History, runs: &[Run]) -> Vec<Case> {
+    pub fn cases(&self, history: &History, runs: &[MeteredRun]) -> Vec<Case> {
         let levers = [
             (Lever::Tuning, self.tuning(runs)),
             (Lever::AutomaticMoves, self.automatic_moves(runs)),
@@ -87,23 +88,23 @@ impl Judge<'_> {
         cases.collect()
     }
 
-    fn tuning(&self, runs: &[Run]) -> BTreeMap<Name, Comparison> {
+    fn tuning(&self, runs: &[MeteredRun]) -> BTreeMap<Name, Comparison> {
         let tuned: BTreeSet<_> = runs.iter().filter(|run| run.setting.is_some()).map(|run| run.partition).collect();
         let compare = |home| (home, self.compare(runs.iter().filter(|run| run.partition == home), home));
         tuned.into_iter().map(compare).collect()
     }
 
     /// Of each setting by itself, over all its runs.
-    pub(super) fn settings(&self, runs: &[Run], partition: Name) -> BTreeMap<Setting, Comparison> {
+    pub(super) fn settings(&self, runs: &[MeteredRun], partition: Name) -> BTreeMap<Setting, Comparison> {
         let here = runs.iter().filter(|run| run.partition == partition);
-        let here: Vec<_> = here.map(|&run| Run { share: 1.0, ..run }).collect();
+        let here: Vec<_> = here.map(|&run| MeteredRun { share: 1.0, ..run }).collect();
         let settings: BTreeSet<_> = here.iter().filter_map(|run| run.setting).collect();
         let with = |setting| here.iter().filter(move |run| run.setting.is_none_or(|its| its == setting));
         settings.into_iter().map(|setting| (setting, self.compare(with(setting), partition))).collect()
     }
 
     /// A run that was also tuned counts only there.
-    fn automatic_moves(&self, runs: &[Run]) -> BTreeMap<Name, Comparison> {
+    fn automatic_moves(&self, runs: &[MeteredRun]) -> BTreeMap<Name, Comparison> {
         let untuned = || runs.iter().filter(|run| run.setting.is_none());
         let homes: BTreeSet<_> = untuned().filter_map(|run| run.moved_from).collect();
         let around = |home| untuned().filter(move |run| run.partition == home || run.moved_from == Some(home));
@@ -111,8 +112,8 @@ impl Judge<'_> {
     }
 
     /// Home is where a user's first runs all were. Runs with no date show no move.
-    fn manual_moves(&self, runs: &[Run]) -> BTreeMap<Name, Comparison> {
-        let is_own_choice = |run: &&Run| run.setting.is_none() && run.moved_from.is_none() && run.end.is_some();
+    fn manual_moves(&self, runs: &[MeteredRun]) -> BTreeMap<Name, Comparison> {
+        let is_own_choice = |run: &&MeteredRun| run.setting.is_none() && run.moved_from.is_none() && run.end.is_some();
         let mut runs: Vec<_> = runs.iter().filter(is_own_choice).collect();
         runs.sort_by_key(|run| run.user);
         let mut found = BTreeMap::new();
@@ -125,15 +126,15 @@ impl Judge<'_> {
         found
     }
 
-    fn compare<'r>(&self, runs: impl Iterator<Item = &'r Run>, home: Name) -> Comparison {
+    fn compare<'r>(&self, runs: impl Iterator<Item = &'r MeteredRun>, home: Name) -> Comparison {
         let mut sum = Comparison::default();
         self.add(runs.collect(), home, &mut sum);
         sum
     }
 
     /// The controls are the runs at `home` with no setting.
-    fn add(&self, mut runs: Vec<&Run>, home: Name, sum: &mut Comparison) {
-        let is_control = |run: &Run| run.partition == home && run.setting.is_none();
+    fn add(&self, mut runs: Vec<&MeteredRun>, home: Name, sum: &mut Comparison) {
+        let is_control = |run: &MeteredRun| run.partition == home && run.setting.is_none();
         if !runs.iter().any(|run| is_control(run) && run.is_below_ra) {
             for run in runs.extract_if(.., |run| run.is_below_ra).filter(|run| run.share > 0.0) {
                 self.charge(run.joules * run.share, run.partition, run, &mut sum.forfeited);
@@ -155,9 +156,9 @@ impl Judge<'_> {
         }
     }
 
-    fn add_series(&self, runs: &[(Run, u64)], home: Name, sum: &mut Comparison) {
+    fn add_series(&self, runs: &[(MeteredRun, u64)], home: Name, sum: &mut Comparison) {
         let mut arms = vec![(home, None)];
-        let mut sample = |(run, _): &(Run, u64)| {
+        let mut sample = |(run, _): &(MeteredRun, u64)| {
             let arm = arms.iter().position(|&arm| arm == (run.partition, run.setting)).unwrap_or_else(|| {
                 arms.push((run.partition, run.setting));
                 arms.len() - 1
@@ -169,7 +170,7 @@ impl Judge<'_> {
         if stretches.is_empty() {
             return;
         }
-        let costs: [fn(&Run) -> f64; 2] = [|run| run.joules, |run| run.seconds];
+        let costs: [fn(&MeteredRun) -> f64; 2] = [|run| run.joules, |run| run.seconds];
         let [energy, time] = costs.map(|cost| {
             Fit::of(&series, &stretches, &Vec::from_iter(runs.iter().map(|(run, _)| cost(run) / run.work)))
         });
@@ -188,14 +189,14 @@ impl Judge<'_> {
         }
     }
 
-    fn charge(&self, joules: f64, partition: Name, run: &Run, sum: &mut Footprint) {
+    fn charge(&self, joules: f64, partition: Name, run: &MeteredRun, sum: &mut Footprint) {
         run.charge(joules, self.factors.of(&self.names[partition as usize]), self.window, sum);
     }
 }
 
 /// An array's tasks at one setting and partition become their mean. Each run comes with the jobs that it counts for.
-fn with_arrays_as_one(series: &[&Run]) -> Vec<(Run, u64)> {
-    let (mut runs, mut arrays) = (Vec::<(Run, u64)>::with_capacity(series.len()), HashMap::new());
+fn with_arrays_as_one(series: &[&MeteredRun]) -> Vec<(MeteredRun, u64)> {
+    let (mut runs, mut arrays) = (Vec::<(MeteredRun, u64)>::with_capacity(series.len()), HashMap::new());
     for &&task in series {
         let counted = u64::from(task.share > 0.0);
         let array = task.array.map(|array| (array, task.partition, task.setting));

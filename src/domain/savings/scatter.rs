@@ -1,6 +1,6 @@
 //! How much the runs of a series differ by chance.
 
-use super::controls::{CONTROL, Sample};
+use super::sample::{CONTROL, Sample};
 use crate::domain::advice::LEAST_NOISE;
 
 /// Scatter is measured within so many runs or more, so that slow drift is not taken for it.

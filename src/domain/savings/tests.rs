@@ -78,7 +78,7 @@ impl Site {
     }
 
     /// With the joules that were truly saved.
-    fn app(&self, dice: &mut Dice) -> (Vec<Run>, f64) {
+    fn app(&self, dice: &mut Dice) -> (Vec<MeteredRun>, f64) {
         let (mut drawn, mut saved, mut input) = (Vec::new(), 0.0, 1.0);
         for run in 0..RUNS {
             let (arm, gone) = (self.arm(&drawn), run as f64 / RUNS as f64);
@@ -90,12 +90,13 @@ impl Site {
         }
         let runs = drawn.into_iter().zip(0..).map(|((arm, joules), hour)| {
             let end = Some(Timestamp::from_seconds(hour * 3600));
-            let run = Run { end, joules, seconds: joules / 200.0, work: 1.0, share: 1.0, ..Run::default() };
+            let run =
+                MeteredRun { end, joules, seconds: joules / 200.0, work: 1.0, share: 1.0, ..MeteredRun::default() };
             match self.lever {
                 _ if arm == 0 => run,
-                Lever::Tuning => Run { setting: Some(Setting::Watts(arm)), ..run },
-                Lever::AutomaticMoves => Run { partition: arm, moved_from: Some(0), ..run },
-                Lever::ManualMoves => Run { partition: arm, ..run },
+                Lever::Tuning => MeteredRun { setting: Some(Setting::Watts(arm)), ..run },
+                Lever::AutomaticMoves => MeteredRun { partition: arm, moved_from: Some(0), ..run },
+                Lever::ManualMoves => MeteredRun { partition: arm, ..run },
             }
         });
         (runs.collect(), saved)
@@ -160,7 +161,7 @@ fn on_a_placebo_nothing_is_claimed() {
 fn luck_does_not_add_up_over_many_apps() {
     let site = Site { lever: Lever::AutomaticMoves, policy: Policy::Lucky, apps: 500, ..Site::PLAIN };
     let (total, _) = site.total(&mut Dice(1));
-    assert!(total.estimate_j > Some(0.0) && total.verdict == Verdict::Unproven, "{total:?}");
+    assert!(total.estimate_j > Some(0.0) && total.verdict == Conclusion::Unproven, "{total:?}");
 }
 
 #[test]

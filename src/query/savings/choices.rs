@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::spending::{Place, Spending};
 use crate::domain::advice::{AdviceSettings, Catalogue, Cluster, Entry, Move, Objective, Owner, Question, Request};
 use crate::domain::factors::{Factors, Footprint};
-use crate::domain::savings::{Gain, Judge, Name, Points, Potential, Run};
+use crate::domain::savings::{Gain, Judge, MeteredRun, Name, Points, Potential};
 use crate::domain::tags::Tags;
 use crate::domain::time::Interval;
 use crate::domain::tuning::PartitionTuning;
@@ -78,7 +78,7 @@ fn moved(
     rest: &Footprint,
     gain: f64,
     route: [&str; 2],
-    runs: &[Run],
+    runs: &[MeteredRun],
     factors: &Factors,
     window: Interval,
 ) -> Footprint {
@@ -107,7 +107,7 @@ impl Advisor<'_> {
         &mut self,
         place: Place<'_>,
         stored: &StoredHistory,
-        runs: &[Run],
+        runs: &[MeteredRun],
         partition: Name,
     ) -> anyhow::Result<Option<(Option<String>, Gain)>> {
         let Context { store, config, viewer } = self.context;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, Measured, Study};
+use super::{Fault, SettingRuns, Study};
 use crate::domain::energy::Boundary;
 use crate::domain::metric::Size;
 use crate::domain::tuning::Setting;
@@ -33,7 +33,7 @@ pub struct SettingPoint {
 impl SettingCurve {
     /// For so much `work` at the accuracy `ra`. None if no such run was tuned.
     pub(crate) fn of(study: Study, work: f64, ra: Option<f64>) -> Option<Self> {
-        let shown = |point: &Measured| {
+        let shown = |point: &SettingRuns| {
             let [joules, seconds] =
                 [point.cost.energy, point.cost.time].map(|cost| (point.runs > 0).then(|| cost.exp() * work));
             let out = point.fault_at(ra);

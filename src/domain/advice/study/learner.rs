@@ -1,6 +1,6 @@
 //! What a study says of the site's settings: the best so far, and the one to try next. Costs are logarithms.
 
-use super::{Fault, LogCost, Measured, Study};
+use super::{Fault, LogCost, SettingRuns, Study};
 use crate::domain::advice::ENOUGH;
 use crate::domain::tuning::{Knob, PartitionTuning, Setting};
 
@@ -102,7 +102,7 @@ fn steps(study: &Study, tuning: &PartitionTuning, ra: Option<f64>) -> Vec<Step> 
     let (own, noise) = (&study.own, study.noise);
     // What is below a setting that ran out of time is slower still.
     let timed_out = study.points.iter().find(|point| point.fault == Some(Fault::TimedOut)).and_then(|it| it.setting);
-    let step = |point: &Measured| {
+    let step = |point: &SettingRuns| {
         let setting = point.setting.filter(|&setting| tuning.allows(setting))?;
         let is_out = point.fault_at(ra).is_some() || point.setting < timed_out;
         let part = (f64::from(point.runs).recip() + f64::from(own.runs).recip()).sqrt();

@@ -61,7 +61,7 @@ pub struct LogCost {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Measured {
+pub struct SettingRuns {
     pub setting: Option<Setting>,
     /// Those behind `cost`, which means nothing without any.
     pub runs: u32,
@@ -79,9 +79,9 @@ pub struct Study {
     pub boundary: Boundary,
     pub size: Size,
     pub ra: Option<f64>,
-    pub(super) own: Measured,
+    pub(super) own: SettingRuns,
     /// Highest first.
-    pub(super) points: Vec<Measured>,
+    pub(super) points: Vec<SettingRuns>,
     /// The standard deviations from run to run.
     pub(super) noise: LogCost,
     /// How much longer than usual a run may take, as a logarithm.
@@ -128,7 +128,7 @@ impl Study {
             let there = || all.iter().filter(move |run| run.0 == setting).map(|run| run.1);
             let failed = recent.iter().filter(|seen| seen.setting == setting && seen.run().is_none()).count();
             let missed_ra = there().any(|run| run.accuracy.zip(run.ra).is_some_and(|(reached, ra)| reached < ra));
-            Measured {
+            SettingRuns {
                 setting,
                 runs: times.at(setting).count() as u32,
                 tries: (runs.iter().filter(|run| run.0 == setting).count() + failed) as u32,
@@ -138,8 +138,8 @@ impl Study {
             }
         };
         let settings: BTreeSet<Setting> = recent.iter().filter_map(|seen| seen.setting).collect();
-        let points: Vec<Measured> = settings.into_iter().rev().map(|setting| point(Some(setting))).collect();
-        let own = Measured { fault: None, ..point(None) };
+        let points: Vec<SettingRuns> = settings.into_iter().rev().map(|setting| point(Some(setting))).collect();
+        let own = SettingRuns { fault: None, ..point(None) };
         let excesses = points.iter().chain([&own]).flat_map(|it| times.at(it.setting).map(|time| time - it.cost.time));
         let since_control = runs.iter().take_while(|(setting, _)| setting.is_some()).count() as u32;
         Self {
@@ -158,12 +158,12 @@ impl Study {
         }
     }
 
-    pub(super) fn point(&self, setting: Setting) -> Option<&Measured> {
+    pub(super) fn point(&self, setting: Setting) -> Option<&SettingRuns> {
         self.points.iter().find(|point| point.setting == Some(setting))
     }
 }
 
-impl Measured {
+impl SettingRuns {
     /// For a job that requires the accuracy `ra`.
     pub fn fault_at(&self, ra: Option<f64>) -> Option<Fault> {
         let falls_short = self.least_accuracy.zip(ra).is_some_and(|(reached, required)| reached < required);
@@ -184,7 +184,7 @@ fn keep_since_last_change(runs: &mut Vec<Completed<'_>>) -> [Series; 2] {
     }
 }
 
-fn needs_control([times, energies]: [&Series; 2], own: &Measured, noise: LogCost, since_control: u32) -> bool {
+fn needs_control([times, energies]: [&Series; 2], own: &SettingRuns, noise: LogCost, since_control: u32) -> bool {
     let is_surprise = |series: &Series, usual: f64, noise: f64| {
         series.0.last().is_some_and(|&(setting, cost)| setting.is_none() && (cost - usual).abs() > STRAY * noise)
     };
