@@ -136,11 +136,13 @@ impl Ledger {
         let (cards, is_whole_node) = (&entry.share.held.gpus, entry.is_whole_node());
         let devices = match order.knob {
             _ if !order.is_listed(site) => return Err("ratio.toml no longer lists the setting"),
-            _ if self.is_contested(job, entry, order.knob) => return Err("another job holds the same hardware"),
+            _ if self.is_contested(job, entry, order.knob) => return Err("another job has the same hardware"),
             Knob::CpuMhz if is_whole_node => BTreeSet::new(),
-            Knob::CpuMhz => entry.cpus().ok_or("it holds part of the node, and no TaskPlugin keeps it on its cores")?,
+            Knob::CpuMhz => {
+                entry.cpus().ok_or("it has only part of the node, and no TaskPlugin keeps it on its cores")?
+            }
             _ if entry.attempt.shards > Some(0) || cards.iter().any(|claim| claim.parts < claim.of) => {
-                return Err("it holds only part of a card");
+                return Err("it has only part of a card");
             }
             _ => cards.iter().map(|claim| claim.card).collect(),
         };
@@ -197,7 +199,7 @@ impl Entry {
         hostlist::cpu_list(self.tuning.cpus.as_ref().filter(|_| !self.is_whole_node())?)
     }
 
-    /// Whether this job's setting would reach `other`. A job that has had no step yet is asked about when its first one starts.
+    /// Whether this job's setting would reach `other`. A job with no step yet is checked when its first starts.
     fn overlaps(&self, other: &Self, knob: Knob) -> bool {
         if knob != Knob::CpuMhz {
             // With the whole node a job may cap an MI300A, and so the CPUs too.

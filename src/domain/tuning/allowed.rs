@@ -90,7 +90,7 @@ impl TryFrom<Written> for PartitionTuning {
             [(Knob::GpuWatts, written.gpu_watts), (Knob::GpuMhz, written.gpu_mhz), (Knob::CpuMhz, written.cpu_mhz)];
         let mut given = lists.into_iter().filter_map(|(knob, values)| Some((knob, values?)));
         let (Some((knob, mut values)), None) = (given.next(), given.next()) else {
-            return Err("a partition takes exactly one of gpu-watts, gpu-mhz and cpu-mhz".into());
+            return Err("a partition needs exactly one valid list among gpu-watts, gpu-mhz and cpu-mhz".into());
         };
         values.sort_unstable_by(|one, other| other.cmp(one));
         values.dedup();

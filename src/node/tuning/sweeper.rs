@@ -3,7 +3,7 @@
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::{Occasion, journal, launch};
+use super::{Occasion, TRIES, journal, launch};
 use crate::domain::ledger::Ledger;
 use crate::domain::tuning::Change;
 use crate::node::{Folder, Site};
@@ -47,11 +47,11 @@ impl Sweeper {
         if overdue.is_empty() {
             return self.latest = None;
         }
-        if is_resting && stuck.len() == overdue.len() && stuck.iter().all(|change| change.fault.is_some()) {
+        if is_resting && stuck.len() == overdue.len() {
             return;
         }
         let (folder, node, began) = (folder.clone(), site.node, Instant::now());
-        let sweep = move || launch::run(&folder, &node, Occasion::Sweep, began + PATIENCE);
+        let sweep = move || (0..TRIES).any(|_| launch::run(&folder, &node, Occasion::Sweep, began + PATIENCE));
         self.latest =
             thread::Builder::new().name("ratio-tuning".into()).spawn(sweep).ok().map(|it| (began, overdue, it));
     }

@@ -261,7 +261,9 @@ impl Report {
 pub(super) fn one_currency(used: &[Factor]) -> anyhow::Result<Option<String>> {
     match Vec::from_iter(Factor::currencies(used))[..] {
         [one, other, ..] => {
-            bail!("this time has prices in {one:?} and in {other:?}: report each part on its own, or give --price")
+            bail!(
+                "this time has prices in {one:?} and in {other:?}: ask for each part on its own, or use `sratio report --price`"
+            )
         }
         ref only => Ok(only.first().map(|&currency| currency.into())),
     }

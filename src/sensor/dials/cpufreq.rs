@@ -31,7 +31,7 @@ pub(super) fn clocks(root: &Path, held: Option<&BTreeSet<u32>>) -> Result<Vec<u3
         let related: Vec<u32> = listed(cpu, "cpufreq/related_cpus").collect();
         let mut tied = related.iter().copied().chain(listed(cpu, "topology/thread_siblings_list"));
         if let Some(other) = tied.find(|other| !held.contains(other)) {
-            return Err(format!("CPU {cpu} shares its clock with CPU {other}, which the job does not hold"));
+            return Err(format!("CPU {cpu} shares its clock with CPU {other}, which the job has not reserved"));
         }
         if !governed.contains(&cpu) {
             clocks.push(cpu);

@@ -67,7 +67,7 @@ impl Dials for Hardware {
             if let Driver::Nvidia(cards) = self.driver(dial)? {
                 cards.check_is_whole(device)?;
             } else if !is_whole_node && hwmon::amd_power_cap(&self.host.root, device)?.covers_the_processor {
-                return Err(format!("{dial} also covers CPUs that other jobs may hold"));
+                return Err(format!("{dial} also covers CPUs that other jobs may use"));
             }
             Ok(dial)
         };
