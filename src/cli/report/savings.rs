@@ -199,6 +199,12 @@ pub fn offer_notes(answer: &Answer) -> Vec<String> {
             format!("Energy is that of the nodes, at box={boundaries}. Carbon and cost include PUE where it is known.")
         }),
         is_starred(&answer.on_offer.total).then(|| "A figure with * lacks the times that have no factor.".into()),
+        (answer.maybe_shared_j > 0.0).then(|| {
+            let energy = units::energy(answer.maybe_shared_j);
+            format!(
+                "{energy} are Slurm's whole-node figures for jobs that may have shared a node, so they may be too high."
+            )
+        }),
         (answer.unknown > 0).then(|| format!("The energy of {} job(s) is unknown, and is left out.", answer.unknown)),
         answer.restricted.then(|| "This site's PrivateData hides other users' jobs, so they are left out.".into()),
     ];

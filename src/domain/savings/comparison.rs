@@ -72,7 +72,7 @@ pub struct Comparison {
     pub time: Difference,
     /// What the saved energy comes to.
     pub footprint: Footprint,
-    /// All of the runs that gave no result, in a way in which no control failed.
+    /// All of the runs that gave no result, in a way in which controls seldom fail.
     pub forfeited: Footprint,
 }
 

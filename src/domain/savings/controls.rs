@@ -7,6 +7,8 @@ use super::sample::{CONTROL, Sample};
 use super::scatter::{Line, Scatter};
 use crate::domain::advice::ENOUGH;
 
+/// In standard errors: how clearly the controls must leave the common trend before it is doubted.
+const CLEAR_BEND: f64 = 3.0;
 /// A control says nothing of a run that is further away.
 pub const REACH_SECONDS: f64 = 90.0 * 86_400.0;
 /// Controls that lie on one side only are taken from at least this many runs.
@@ -94,6 +96,7 @@ impl Fit {
         let scatter = Scatter::of(series, rates, longest);
         // The saving is a weighted sum of the rates, so its variance follows from these weights.
         let (mut untouched, mut weights) = (vec![0.0; series.len()], vec![0.0; series.len()]);
+        let mut unsettled = 0.0;
         for Stretch { runs, controls } in stretches {
             let mut by_arm = [controls.as_slice(), runs].concat();
             by_arm.sort_by_key(|&at| series[at].arm);
@@ -108,6 +111,13 @@ impl Fit {
                 weights[at] -= counted;
                 (work, lead) = (work + counted, lead + counted * distance);
             }
+            // With no control after the runs, an app that was still settling would look like a saving.
+            let last = controls.iter().copied().max().unwrap_or(0);
+            let (own_slope, own_width) = Line::common_slope(&[base]);
+            let is_bent = (own_slope - slope).powi(2) * own_width > CLEAR_BEND.powi(2) * scatter.variances[CONTROL];
+            if last < runs[0] && is_bent {
+                unsettled += work * (own_slope - slope) * (last as f64 - base.x);
+            }
             controls.iter().for_each(|&at| weights[at] += work / controls.len() as f64);
             for ((arm, line), scale) in arms().zip(&lines).zip(scales).filter(|_| width > 0.0) {
                 arm.iter().for_each(|&at| weights[at] += lead * (at as f64 - line.x) * scale / width);
@@ -120,6 +130,7 @@ impl Fit {
         let guess = unlike_work * scatter.level * scatter.bend;
         let counted = stretches.iter().flat_map(|stretch| &stretch.runs).map(|&at| series[at].work * series[at].weight);
         let usual = counted.sum::<f64>() * scatter.level;
-        Self { untouched, usual, variance: noise + (guess / 2.0).powi(2), freedom: scatter.freedom }
+        let variance = noise + (guess / 2.0).powi(2) + (unsettled / 2.0).powi(2);
+        Self { untouched, usual, variance, freedom: scatter.freedom }
     }
 }

@@ -14,4 +14,4 @@ pub(crate) use self::achieved::{Achieved, Achievement, Case, Conclusion, Lever};
 pub(crate) use self::comparison::Comparison;
 pub(crate) use self::controls::REACH_SECONDS;
 pub(crate) use self::offer::{Gain, Offer, OnOffer, Points, Potential};
-pub(crate) use self::runs::{Judge, Likeness, MeteredRun, Name};
+pub(crate) use self::runs::{Judge, Likeness, MeteredRun, Misses, Name};

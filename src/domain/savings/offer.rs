@@ -70,6 +70,20 @@ impl Potential {
     }
 }
 
+impl Judge<'_> {
+    /// Advice does not tell a trend from a move. Where the runs contradict its `gain` once the trend is removed, theirs
+    /// counts, if it is clear among so many `apps`.
+    pub fn confirm(&self, gain: Gain, runs: &[MeteredRun], [home, other]: [Name; 2], apps: usize) -> Option<Gain> {
+        let unpriced = Factors::new(Vec::new());
+        let Comparison { energy, .. } = Judge { factors: &unpriced, ..*self }.partitions(runs, home, other);
+        let seen = [-1.0, 0.0, 1.0].map(|side| (energy.saved() + side * energy.margin()) / energy.untouched);
+        if energy.untouched > 0.0 && seen[2] < gain[0] {
+            return (energy.saved() > energy.bar(apps)).then_some(seen);
+        }
+        Some(gain)
+    }
+}
+
 /// The settings that one app has tried on one partition, each against the hardware's own.
 pub struct Points(BTreeMap<Setting, Comparison>);
 

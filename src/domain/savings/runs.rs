@@ -63,6 +63,25 @@ impl MeteredRun {
     }
 }
 
+/// How many of some runs gave no result.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Misses {
+    missed: u64,
+    runs: u64,
+}
+
+impl Misses {
+    pub fn count(&mut self, has_missed: bool) {
+        self.missed += u64::from(has_missed);
+        self.runs += 1;
+    }
+
+    /// One bad control must not excuse a setting under which most runs miss.
+    pub fn are_usual(self, controls: Self) -> bool {
+        self.missed == 0 || controls.missed > 0 && 2 * controls.missed * self.runs >= self.missed * controls.runs
+    }
+}
+
 /// Each method takes the runs of one app, oldest first, and gives a comparison for each partition of the controls.
 pub struct Judge<'a> {
     pub factors: &'a Factors,
@@ -103,6 +122,13 @@ impl Judge<'_> {
         settings.into_iter().map(|setting| (setting, self.compare(with(setting), partition))).collect()
     }
 
+    /// Of the untuned runs on `other`, whoever put them there.
+    pub(super) fn partitions(&self, runs: &[MeteredRun], home: Name, other: Name) -> Comparison {
+        let both = runs.iter().filter(|run| run.setting.is_none() && [home, other].contains(&run.partition));
+        let both: Vec<_> = both.map(|&run| MeteredRun { share: 1.0, ..run }).collect();
+        self.compare(both.iter(), home)
+    }
+
     /// A run that was also tuned counts only there.
     fn automatic_moves(&self, runs: &[MeteredRun]) -> BTreeMap<Name, Comparison> {
         let untuned = || runs.iter().filter(|run| run.setting.is_none());
@@ -135,8 +161,13 @@ impl Judge<'_> {
     /// The controls are the runs at `home` with no setting.
     fn add(&self, mut runs: Vec<&MeteredRun>, home: Name, sum: &mut Comparison) {
         let is_control = |run: &MeteredRun| run.partition == home && run.setting.is_none();
-        if !runs.iter().any(|run| is_control(run) && run.is_below_ra) {
-            for run in runs.extract_if(.., |run| run.is_below_ra).filter(|run| run.share > 0.0) {
+        let [mut controls, mut others] = [Misses::default(); 2];
+        for run in &runs {
+            let misses = if is_control(run) { &mut controls } else { &mut others };
+            misses.count(run.is_below_ra);
+        }
+        if !others.are_usual(controls) {
+            for run in runs.extract_if(.., |run| run.is_below_ra && !is_control(run)).filter(|run| run.share > 0.0) {
                 self.charge(run.joules * run.share, run.partition, run, &mut sum.forfeited);
             }
         }

@@ -49,6 +49,13 @@ pub fn offer(
         let now = Some(place.tune).filter(|tune| !tune.is_empty()).map(str::parse).transpose().ok();
         let tuning = now.and_then(|now| points.get(&(stored.id, partition))?.best(now, cap, points.len()));
         let moving = if now == Some(None) { advisor.best(place, stored, runs, partition)? } else { None };
+        let moving = moving.map(|(better, gain)| match better.as_deref().and_then(|name| names.get(name)) {
+            Some(&other) => {
+                let gain = judge.confirm(gain, runs, [partition, other], advisor.tries);
+                (gain.and(better), gain.unwrap_or_default())
+            }
+            None => (better, gain),
+        });
         spent.knows_others = moving.is_some();
         let prefers_moving = moving.as_ref().map_or(0.0, |it| it.1[1]) > tuning.map_or(0.0, |it| it.1[1]);
         let (rest, nothing) = (spent.rest, Footprint::default());

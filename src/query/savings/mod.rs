@@ -13,7 +13,7 @@ use self::spending::Spending;
 use super::report::{Report, one_currency};
 use super::{Context, Query};
 use crate::domain::factors::{Factors, Footprint};
-use crate::domain::report::Amount;
+use crate::domain::report::{Amount, tidy};
 use crate::domain::savings::{Achieved, Judge, OnOffer, Potential};
 use crate::domain::time::{HalfHour, Interval};
 use crate::domain::waste::Waste;
@@ -41,6 +41,9 @@ pub struct Answer {
     pub unknown: u64,
     /// The jobs, and the nodes' idle time and system where `has_books`.
     pub used: Amount,
+    /// Slurm's whole-node figures for jobs that may have shared a node.
+    #[serde(default)]
+    pub maybe_shared_j: f64,
     pub has_books: bool,
     pub boundaries: BTreeSet<String>,
     /// Set where retention has dropped the earlier books of single nodes.
@@ -119,6 +122,7 @@ impl Query for Levers {
             jobs: spending.jobs,
             unknown: spending.unknown,
             used: if is_known { Amount::from(&used) } else { Amount::default() },
+            maybe_shared_j: tidy(spending.maybe_shared_j),
             has_books: nodes.beside_jobs.is_some(),
             boundaries,
             idle_known_since: nodes.known_since.map(|first| first.start().local(&zone)),

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use crate::domain::factors::{Factors, Footprint};
 use crate::domain::metric::History;
 use crate::domain::report::Usage;
-use crate::domain::savings::{Case, Comparison, Lever, Potential};
+use crate::domain::savings::{Case, Comparison, Lever, Misses, Potential};
 use crate::domain::time::Interval;
 use crate::domain::tuning::Setting;
 use crate::domain::waste::Waste;
@@ -54,7 +54,7 @@ pub struct Spent {
     pub tuning: Option<(Setting, f64)>,
     /// The app's own runs tell how other partitions compare.
     pub knows_others: bool,
-    has_timed_out: bool,
+    time_outs: Misses,
 }
 
 #[derive(Default)]
@@ -66,11 +66,12 @@ pub struct Spending {
     pub waste: [Potential; 4],
     pub jobs: u64,
     pub unknown: u64,
+    pub maybe_shared_j: f64,
     pub tuned: u64,
     /// By `part:auto`, and not tuned.
     pub placed: u64,
-    /// Tuned or placed jobs that ran out of time, by the key of their controls.
-    timed_out: BTreeMap<(Lever, String), Footprint>,
+    /// Tuned or placed jobs, and what those that ran out of time used, by the key of their controls.
+    touched: BTreeMap<(Lever, String), (Misses, Footprint)>,
 }
 
 impl Spending {
@@ -91,10 +92,15 @@ impl Spending {
             return;
         };
         self.all.add(&share, joules);
+        self.maybe_shared_j += if job.maybe_shared { share.joules * joules } else { 0.0 };
         self.waste.iter_mut().zip(waste.kinds()).for_each(|(sum, wasted)| sum.add(&share, wasted));
-        if let Some((lever, partition)) = touched.filter(|_| timed_out) {
+        if let Some((lever, partition)) = touched {
             Place { partition, tune: "", ..place }.write(&mut self.key);
-            self.timed_out.entry((lever, self.key.clone())).or_default().add(&share, joules);
+            let (misses, lost) = self.touched.entry((lever, self.key.clone())).or_default();
+            misses.count(timed_out);
+            if timed_out {
+                lost.add(&share, joules);
+            }
         }
         place.write(&mut self.key);
         let at = self.places.get_index_of(&self.key);
@@ -102,7 +108,7 @@ impl Spending {
         let spent = &mut self.places[at];
         spent.waste = spent.waste.plus(waste.times(share.joules));
         spent.rest.add(&share, (joules - waste.total()).max(0.0));
-        spent.has_timed_out |= timed_out;
+        spent.time_outs.count(timed_out);
     }
 
     pub fn places(&self) -> impl Iterator<Item = (Place<'_>, &Spent)> {
@@ -113,10 +119,11 @@ impl Spending {
         self.places.iter_mut().map(|(key, spent)| (Place::of(key), spent))
     }
 
-    /// A slower setting or partition may be why a job ran out of time, unless the app also does that untouched.
+    /// A slower setting or partition may be why a job ran out of time, unless the app does that as often untouched.
     pub fn forfeits(&self) -> impl Iterator<Item = Case> {
-        let is_usual = |key: &String| self.places.get(key).is_some_and(|spent| spent.has_timed_out);
-        self.timed_out.iter().filter(move |((_, key), _)| !is_usual(key)).map(|((lever, key), &forfeited)| {
+        let untouched = |key: &String| self.places.get(key).map(|spent| spent.time_outs).unwrap_or_default();
+        let unusual = self.touched.iter().filter(move |((_, key), (misses, _))| !misses.are_usual(untouched(key)));
+        unusual.map(|((lever, key), &(_, forfeited))| {
             let Place { owner, app, unit, partition, .. } = Place::of(key);
             Case {
                 lever: *lever,

@@ -133,3 +133,27 @@ fn a_benchmark_of_two_partitions_is_no_move() {
         0
     );
 }
+
+#[test]
+fn one_bad_control_does_not_excuse_a_setting_under_which_runs_keep_missing() {
+    let reaching = |accuracy: &str, job| Job { tags: tags(&format!("ra:0.9 acc:{accuracy}")), ..job };
+    let inexact = total(mostly_capped().enumerate().map(|(day, job)| match day % 4 {
+        0 if day > 0 => reaching("0.9", job),
+        _ => reaching("0.5", job),
+    }));
+    assert_eq!(inexact["kwh"], Value::Null);
+    assert_near(&inexact["forfeited_j"], 120.0 * KWH);
+
+    let timed_out = |day| Job { outcome: Outcome::TimedOut, ..run(day, 7.0) };
+    let cut_short = (21..36).map(|day| capped(200, 1.0, timed_out(day)));
+    let late = total(mostly_capped().chain([timed_out(20)]).chain(cut_short));
+    assert_eq!(late["kwh"], Value::Null);
+    assert_near(&late["forfeited_j"], 105.0 * KWH);
+}
+
+#[test]
+fn an_app_that_was_still_settling_has_saved_nothing() {
+    let settling = |day| run(day, 10.0 + 10.0 * (-f64::from(day) / 5.0).exp());
+    let found = total((0..60).map(|day| if day < 10 { settling(day) } else { capped(200, 1.0, settling(day)) }));
+    assert_eq!(found["kwh"], Value::Null, "{found}");
+}

@@ -106,3 +106,17 @@ fn a_table_of_identical_hardware_offers_nothing_and_achieves_nothing() {
     }
     assert!(answer["achieved"]["total"]["joules"].is_null() && answer["achieved"]["apps"][0].is_null());
 }
+
+#[test]
+fn a_trend_is_not_offered_as_a_better_partition() {
+    let falling = |day| run(day, 10.0 - 0.08 * f64::from(day));
+    let sandbox = stored((0..60).map(|day| if day < 30 { falling(day) } else { on("new", falling(day)) }));
+    assert_eq!(offer(&sandbox, "other_partitions", &[]), 0.0);
+}
+
+#[test]
+fn energy_that_may_be_other_jobs_too_is_named() {
+    let mut shared = run(0, 2.0);
+    shared.energy.as_mut().unwrap().maybe_shared = true;
+    assert_near(&savings(&stored([shared, run(1, 5.0)]), &[])["maybe_shared_j"], 2.0 * KWH);
+}
