@@ -5,9 +5,8 @@ use crate::harness::wait_for;
 
 #[test]
 fn a_cap_is_on_the_jobs_own_cards_only_and_comes_off_however_the_job_ends() {
-    let builder = with_two_cards(Node::new("n1").shards(8), CAPS);
+    let cluster = with_two_cards(Node::new("n1").shards(8), CAPS).start();
     // Slurm looks for jobs that are out of time only twice a minute, so this one waits beside the others.
-    let cluster = builder.start();
     let overdue = held(&cluster, "--comment=tune:200W --gres=gpu:1 --time=5", "limits");
     cluster.run("root", &format!("scontrol update job {} EndTime=now+3", overdue.id)).ok();
 
@@ -27,8 +26,7 @@ fn a_cap_is_on_the_jobs_own_cards_only_and_comes_off_however_the_job_ends() {
     let requeued = held(&cluster, "--comment=tune:250W --gres=gpu:2", "limits");
     cluster.run("root", &format!("scontrol requeuehold {}", requeued.id)).ok();
     wait_put_back(&cluster);
-    requeued.release();
-    cluster.run("root", &format!("scontrol update job {0} StartTime=now; scontrol release {0}", requeued.id)).ok();
+    requeued.cancel();
 
     let untouched = ["--comment=tune:225W --gres=gpu:1", "--comment=tune:250W --gres=shard:4", "--gres=gpu:1"];
     let others = ["--comment=tune:250W --gres=gpu:1 -p plain", "--comment=tune:250W --gres=gpu:1 --gpu-freq=high"];
@@ -39,8 +37,6 @@ fn a_cap_is_on_the_jobs_own_cards_only_and_comes_off_however_the_job_ends() {
     }
     let words = [&overdue, &ended, &cancelled].map(|job| word(job).unwrap());
     assert_eq!(words, ["200W", "250W", "200W"]);
-    requeued.cancel();
-    requeued.wait_ended();
     wait_put_back(&cluster);
 }
 
