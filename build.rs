@@ -3,6 +3,7 @@
 use std::env;
 use std::error::Error;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 const USUAL_PREFIXES: [&str; 3] = ["/usr", "/usr/local", "/opt/slurm"];
 
@@ -59,7 +60,21 @@ fn main() -> Result<(), Box<dyn Error>> {
     if cc::Build::new().file("include/packed_relocations.c").cargo_warnings(false).try_expand().is_ok() {
         println!("cargo::rustc-link-arg-cdylib=-Wl,-z,pack-relative-relocs");
     }
+    // Not every linker reads such a script, and the library is only slower to load without it.
+    let layout = format!("-T{}/include/client_first.ld", env::var("CARGO_MANIFEST_DIR")?);
+    if links_with(&layout, &out)? {
+        println!("cargo::rustc-link-arg-cdylib={layout}");
+    }
     Ok(())
+}
+
+/// Whether this build's linker makes an empty library with `argument`.
+fn links_with(argument: &str, out: &Path) -> Result<bool, Box<dyn Error>> {
+    let mut rustc = Command::new(env::var("RUSTC")?);
+    rustc.args(["-", "--crate-type=cdylib", "--target", &env::var("TARGET")?, "-o"]).arg(out.join("probe.so"));
+    rustc.args(env::var("CARGO_ENCODED_RUSTFLAGS")?.split('\x1f').filter(|flag| !flag.is_empty()));
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    Ok(rustc.arg(format!("-Clink-arg={argument}")).stdin(Stdio::null()).output()?.status.success())
 }
 
 /// `$SLURM_PREFIX`, else the prefix of the `scontrol` on the path, else one of the usual ones.
