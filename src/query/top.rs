@@ -114,7 +114,8 @@ impl Top {
         let running = context.drawing(|job| {
             fits(&self.users, &job.user) && fits(&self.accounts, &job.account) && fits(&self.partitions, &job.partition)
         })?;
-        let mut jobs: Vec<_> = running.into_iter().filter_map(|job| Some((job.watts()?, job))).collect();
+        let mut jobs = Vec::with_capacity(running.len());
+        jobs.extend(running.into_iter().filter_map(|job| Some((job.watts()?, job))));
         let all_jobs = Sum::of(jobs.iter().map(|(watts, job)| (*watts, job.boundary())));
         let rows = self.rows.unwrap_or(usize::MAX);
         keep_first(&mut jobs, rows, |one, other| other.0.total_cmp(&one.0).then(one.1.id.cmp(&other.1.id)));

@@ -1,11 +1,11 @@
 //! Verifies requests, and stores nodes' messages before it acknowledges them.
 
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver};
 use std::{io, iter, slice};
 
 use anyhow::{anyhow, ensure};
+use crossbeam_channel::Sender;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -17,7 +17,7 @@ use super::problems::Problems;
 use super::queries::{Queries, Question};
 use super::schedule::now;
 use super::settings::LiveSettings;
-use super::threads::{Threads, contained, forever, lock};
+use super::threads::{Threads, contained, forever};
 use super::vitals::MessageCounts;
 use super::worker::Bell;
 use crate::domain::live::Pulse;
@@ -49,11 +49,10 @@ enum Work {
 
 /// What all queries have. The first release names no cluster.
 #[derive(Deserialize)]
-struct Envelope<'a> {
+struct Envelope<Body> {
     name: String,
     cluster: Option<String>,
-    #[serde(borrow)]
-    body: Option<&'a RawValue>,
+    body: Option<Body>,
 }
 
 enum Verified {
@@ -66,21 +65,18 @@ impl Intake {
     /// Starts its threads, and gives the function to which the listener hands each whole request.
     pub fn start(self, threads: &mut Threads) -> io::Result<impl Fn(Request, Caller) + use<>> {
         // The listener limits how much is under way, so neither channel needs a bound.
-        let (to_workers, work) = mpsc::channel();
+        let (to_workers, work) = crossbeam_channel::unbounded();
         let (to_writer, deliveries) = mpsc::channel();
-        let (intake, work) = (forever(self), forever(Mutex::new(work)));
+        let intake = forever(self);
         for _ in 0..WORKERS {
-            let to_writer = to_writer.clone();
+            let (work, to_writer) = (work.clone(), to_writer.clone());
             threads.spawn("intake", move || {
-                for work in iter::from_fn(|| lock(work).recv().ok()) {
+                for work in work {
                     match work {
                         Work::Verify(frame, caller) => match contained(|| intake.verify(frame)) {
                             Ok(Verified::Delivery(delivery)) => drop(to_writer.send((delivery, caller))),
                             Ok(Verified::Question(question)) => intake.queries.submit(question, caller),
-                            Ok(Verified::Pulse(pulse)) => {
-                                let pause = caller.sent_at().map(|at| intake.database.board.take(pulse, at));
-                                caller.answer_unsigned(&pause);
-                            }
+                            Ok(Verified::Pulse(pulse)) => intake.take_pulse(pulse, caller),
                             Err(error) => caller.refuse(&error.to_string()),
                         },
                         Work::Acknowledge(delivery, caller) => intake.acknowledge(delivery, caller),
@@ -100,6 +96,13 @@ impl Intake {
         let seal = &self.settings.get().seal;
         let uid = seal.signer(&frame, &[])?;
         if frame.kind() == Kind::Query {
+            // Nearly all are pulses, and this reads one in a single pass.
+            if seal.trusts(uid)
+                && let Ok(Envelope { name, cluster, body: Some(pulse) }) = serde_json::from_slice(frame.body())
+                && name == Pulse::NAME
+            {
+                return self.admit(cluster.as_deref()).map(|()| Verified::Pulse(pulse));
+            }
             let Envelope { name, cluster, body } = serde_json::from_slice(frame.body())?;
             self.admit(cluster.as_deref())?;
             if name != Pulse::NAME {
@@ -114,6 +117,12 @@ impl Intake {
         let delivery = Delivery::read(frame.body()).map_err(unreadable)?;
         self.admit(delivery.cluster.as_deref())?;
         Ok(Verified::Delivery(delivery))
+    }
+
+    fn take_pulse(&self, pulse: Pulse, mut caller: Caller) {
+        let pause = caller.sent_at().map(|at| self.database.board.take(pulse, at));
+        caller.let_reply_linger();
+        caller.answer_unsigned(&pause);
     }
 
     fn admit(&self, cluster: Option<&str>) -> anyhow::Result<()> {

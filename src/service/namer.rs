@@ -8,7 +8,7 @@ use super::worker::Worker;
 use crate::clock;
 use crate::domain::live::Identity;
 use crate::slurm::libslurm::{Dbd, rows_of};
-use crate::store::{Board, Sighting};
+use crate::store::{Board, Census, Sighting};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A look at the board takes longer with more jobs.
@@ -33,9 +33,9 @@ impl Worker for Namer {
 
     fn turn(&mut self) -> anyhow::Result<Duration> {
         let now = clock::now().uptime;
-        self.board.tidy(now);
-        let sightings = self.board.jobs(now, |_| true);
-        let rest = INTERVAL.max(INTERVAL_PER_JOB * sightings.len() as u32);
+        let Census { jobs, unnamed } = self.board.tidy(now);
+        let sightings = if unnamed.is_empty() { Vec::new() } else { self.board.jobs(now, |id| unnamed.contains(&id)) };
+        let rest = INTERVAL.max(INTERVAL_PER_JOB * jobs as u32);
         let (mut due, before) = (Vec::new(), std::mem::take(&mut self.asked));
         for Sighting { id, restart, parts, .. } in sightings.into_iter().filter(|job| job.identity.is_none()) {
             let (first, mut next) = before.get(&id).copied().unwrap_or((now, now));

@@ -1,8 +1,10 @@
 //! What runs now. The service keeps it in memory only, and nodes fill it again within seconds of a restart.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::Store;
 use crate::domain::live::{Draw, FRESH_SECONDS, Identity, PULSE_SECONDS, Part, Progress, Pulse};
@@ -56,6 +58,12 @@ pub struct Sighting {
     pub identity: Option<Arc<Identity>>,
     /// Never empty.
     pub parts: Vec<Part>,
+}
+
+pub struct Census {
+    pub jobs: usize,
+    /// The ids whose latest attempt has no identity yet.
+    pub unnamed: HashSet<u32>,
 }
 
 pub struct NodeNow {
@@ -116,12 +124,19 @@ impl Board {
     }
 
     /// Forgets the nodes that have long been silent, and the names of jobs that are gone.
-    pub fn tidy(&self, now: Duration) {
+    pub fn tidy(&self, now: Duration) -> Census {
         let mut nodes = lock(&self.nodes);
         nodes.retain(|_, heard| now.saturating_sub(heard.sampled) <= MEMORY);
-        let present: HashSet<_> = nodes.values().flat_map(|heard| &heard.jobs).map(|&(id, ..)| id).collect();
+        let mut latest_restarts = HashMap::with_capacity(nodes.values().map(|heard| heard.jobs.len()).sum());
+        for (id, _, progress) in nodes.values().flat_map(|heard| &heard.jobs) {
+            let latest = latest_restarts.entry(*id).or_default();
+            *latest = progress.restart.max(*latest);
+        }
         drop(nodes);
-        lock(&self.identities).retain(|id, _| present.contains(id));
+        let (jobs, mut identities) = (latest_restarts.len(), lock(&self.identities));
+        identities.retain(|id, _| latest_restarts.contains_key(id));
+        latest_restarts.retain(|id, restart| identities.get(id).is_none_or(|named| named.restart != *restart));
+        Census { jobs, unnamed: latest_restarts.into_keys().collect() }
     }
 
     /// The raw ids of the running members of an array or heterogeneous job.
@@ -139,7 +154,8 @@ impl Board {
             }
         }
         parts.sort_unstable_by_key(|&(id, _)| id);
-        let (identities, mut sightings) = (lock(&self.identities), Vec::<Sighting>::new());
+        let count = parts.chunk_by(|one, other| one.0 == other.0).count();
+        let (identities, mut sightings) = (lock(&self.identities), Vec::<Sighting>::with_capacity(count));
         for (id, part) in parts {
             match sightings.last_mut().filter(|last| last.id == id) {
                 Some(last) => last.parts.push(part),
@@ -244,7 +260,9 @@ mod tests {
         board.take(pulse("n1", &[(7, 0)]), at(0));
         board.name(7, Some(0), Identity::default());
         assert!(board.jobs(at(0), |_| true)[0].identity.is_some());
+        assert!(board.tidy(at(0)).unnamed.is_empty());
         board.take(pulse("n2", &[(7, 1)]), at(0));
+        assert_eq!(board.tidy(at(0)).unnamed, [7].into());
         let Sighting { identity, parts, .. } = board.jobs(at(0), |_| true).pop().unwrap();
         assert_eq!((identity, parts.len(), &*parts[0].node), (None, 1, "n2"));
     }

@@ -36,7 +36,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
-pub(crate) use self::board::{Board, Cluster, NodeNow, Sighting};
+pub(crate) use self::board::{Board, Census, Cluster, NodeNow, Sighting};
 pub use self::books::NodeBooks;
 pub(crate) use self::calibration::{Calibrations, MAX_PARTITIONS};
 pub(crate) use self::departments::TreeChanges;

@@ -5,12 +5,13 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::Sender;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mio::{Token, Waker};
 use serde::Serialize;
 use tempfile::{SpooledData, SpooledTempFile};
 
+use super::LINGER;
 use super::reply::Reply;
 use super::request::{Request, http};
 use crate::service::problems::Incidents;
@@ -25,6 +26,8 @@ pub struct Caller {
     /// The uptime at which the request came. None if the client had closed its side by then.
     pub(super) arrived: Option<Duration>,
     reply: Reply,
+    handed_over: Instant,
+    may_linger: bool,
     token: Token,
     outbox: Outbox,
 }
@@ -48,7 +51,17 @@ impl Caller {
             Request::Frame(frame) => Some(frame.credential().into()),
             Request::Metrics => None,
         };
-        Self { credential, peer, hung_up, arrived: None, reply: Reply::default(), token, outbox }
+        Self {
+            credential,
+            peer,
+            hung_up,
+            arrived: None,
+            reply: Reply::default(),
+            handed_over: Instant::now(),
+            may_linger: false,
+            token,
+            outbox,
+        }
     }
 
     pub fn peer(&self) -> IpAddr {
@@ -63,6 +76,11 @@ impl Caller {
     /// Known only of one that sent a query.
     pub fn has_hung_up(&self) -> bool {
         self.hung_up.load(Relaxed)
+    }
+
+    /// Spares waking the listener, which in a large cluster the next request does within milliseconds.
+    pub fn let_reply_linger(&mut self) {
+        self.may_linger = true;
     }
 
     pub fn answer(self, answer: &impl Serialize, seal: &Seal) {
@@ -122,6 +140,8 @@ impl Caller {
 impl Drop for Caller {
     fn drop(&mut self) {
         let _ = self.outbox.replies.send((self.token, std::mem::take(&mut self.reply)));
-        let _ = self.outbox.waker.wake();
+        if !self.may_linger || self.handed_over.elapsed() >= LINGER / 2 {
+            let _ = self.outbox.waker.wake();
+        }
     }
 }

@@ -32,6 +32,10 @@ use crate::clock;
 use crate::wire::{Frame, Kind};
 
 const TICK: Duration = Duration::from_millis(200);
+/// For so long after it has handed a request over, the listener looks for the reply without being woken.
+const LINGER: Duration = Duration::from_millis(10);
+const CHUNK_BYTES: usize = 64 << 10;
+const READ_BYTES: usize = 16 << 10;
 const LISTENER: Token = Token(0);
 const WAKER: Token = Token(1);
 
@@ -42,6 +46,8 @@ pub struct Listener {
     connections: BTreeMap<Token, Connection>,
     last_token: usize,
     request_bytes: usize,
+    /// Room for one read or write, kept since clearing a new one costs more than most of those.
+    chunk: Vec<u8>,
     limits: Limits,
     refusals: &'static Incidents,
 }
@@ -85,8 +91,8 @@ impl Listener {
         listen(&listener, Backlog::MAXALLOWABLE)?;
         let poll = Poll::new()?;
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
-        let connections = BTreeMap::new();
-        Ok(Self { listener, poll, connections, last_token: WAKER.0, request_bytes: 0, limits, refusals })
+        let (connections, chunk) = (BTreeMap::new(), vec![0; CHUNK_BYTES]);
+        Ok(Self { listener, poll, connections, last_token: WAKER.0, request_bytes: 0, chunk, limits, refusals })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -105,9 +111,10 @@ impl Listener {
         let waker = Arc::new(Waker::new(self.poll.registry(), WAKER)?);
         let outbox = Outbox { replies, waker, refusals: self.refusals };
         let mut events = Events::with_capacity(1024);
-        let (mut expired, mut knocking) = (Instant::now(), false);
+        let (mut expired, mut handed_over, mut knocking) = (Instant::now(), Instant::now(), false);
         loop {
-            match self.poll.poll(&mut events, (knocking || !self.connections.is_empty()).then_some(TICK)) {
+            let patience = if handed_over.elapsed() < LINGER { LINGER } else { TICK };
+            match self.poll.poll(&mut events, (knocking || !self.connections.is_empty()).then_some(patience)) {
                 Err(cause) if cause.kind() != ErrorKind::Interrupted => return Err(cause),
                 _ => {}
             }
@@ -116,7 +123,10 @@ impl Listener {
                 knocking |= token == LISTENER;
                 match self.read(token) {
                     Parsed::Incomplete => self.write(token),
-                    Parsed::Whole(request) => self.hand_over(event, request, &outbox, route),
+                    Parsed::Whole(request) => {
+                        self.hand_over(event, request, &outbox, route);
+                        handed_over = Instant::now();
+                    }
                     Parsed::Refused(cause, reply) => {
                         outbox.note_refusal(self.connections[&token].peer, &cause);
                         self.reply(token, reply.into());
@@ -178,7 +188,7 @@ impl Listener {
             displaced.into_iter().for_each(|token| self.close(token));
             self.last_token += 1;
             let (token, peer) = (Token(self.last_token), peer.ip().to_canonical());
-            if self.poll.registry().register(&mut stream, token, Interest::READABLE | Interest::WRITABLE).is_ok() {
+            if self.poll.registry().register(&mut stream, token, Interest::READABLE).is_ok() {
                 let (state, since) = (State::Reading(Vec::new()), Instant::now());
                 self.connections.insert(token, Connection { stream, peer, state, since, charged: 0, sent: 0 });
             }
@@ -187,16 +197,15 @@ impl Listener {
 
     /// The connection is still there after anything but `Incomplete`.
     fn read(&mut self, token: Token) -> Parsed {
-        let mut chunk = [0; 16 << 10];
         while let Some(connection) = self.connections.get_mut(&token)
             && let State::Reading(bytes) = &mut connection.state
         {
-            match connection.stream.read(&mut chunk) {
+            match connection.stream.read(&mut self.chunk[..READ_BYTES]) {
                 Err(cause) if cause.kind() == ErrorKind::WouldBlock => break,
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
                 Ok(0) | Err(_) => self.close(token),
                 Ok(count) => {
-                    bytes.extend_from_slice(&chunk[..count]);
+                    bytes.extend_from_slice(&self.chunk[..count]);
                     connection.charged += count;
                     self.request_bytes += count;
                     let parsed = request::parse(bytes);
@@ -250,13 +259,18 @@ impl Listener {
     }
 
     fn write(&mut self, token: Token) {
-        let mut chunk = [0; 64 << 10];
         while let Some(connection) = self.connections.get_mut(&token)
             && let State::Writing(reply) = &connection.state
         {
-            let rest = reply.rest(connection.sent, &mut chunk);
+            let rest = reply.rest(connection.sent, &mut self.chunk);
             match rest.and_then(|rest| if rest.is_empty() { Ok(0) } else { connection.stream.write(rest) }) {
-                Err(cause) if cause.kind() == ErrorKind::WouldBlock => return,
+                Err(cause) if cause.kind() == ErrorKind::WouldBlock => {
+                    // Asked for only now, as most replies go at once.
+                    if self.poll.registry().reregister(&mut connection.stream, token, Interest::WRITABLE).is_err() {
+                        self.close(token);
+                    }
+                    return;
+                }
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
                 Ok(0) | Err(_) => self.close(token),
                 Ok(count) => connection.sent += count as u64,

@@ -152,6 +152,14 @@ fn with_every_place_taken_an_idle_client_gives_way_but_none_that_awaits_its_answ
 }
 
 #[test]
+fn a_reply_that_may_linger_goes_even_if_no_other_request_comes() {
+    let (stream, mut caller) = Port::open(Limits::USUAL).ask();
+    caller.let_reply_linger();
+    caller.fail("late");
+    assert_eq!(reply(stream), Frame::refusal("late").bytes());
+}
+
+#[test]
 fn a_request_that_never_ends_is_dropped() {
     let port = Port::open(Limits { read_patience: Duration::from_millis(50), ..LENIENT });
     assert_eq!(reply(port.send(&[])), b"");
