@@ -80,6 +80,8 @@ pub(crate) fn runs(list: &str) -> Result<Vec<Run>, HostlistError> {
                     first = end;
                 }
             }
+        } else if room > 0 && pattern.len() <= MAX_NAME_BYTES && !pattern.contains(['[', ']']) {
+            runs.push(Run::starting_at(pattern.into(), 1));
         } else {
             runs.extend(expand_pattern(pattern, room)?.into_iter().map(|name| Run::starting_at(name, 1)));
         }

@@ -65,11 +65,12 @@ impl Calibrations {
 }
 
 impl Store {
-    fn last_key(&self) -> Result<i64> {
+    pub(super) fn last_key(&self) -> Result<i64> {
         Ok(self.db.prepare_cached("SELECT ifnull(max(key), 0) FROM jobs")?.query_row([], |row| row.get(0))?)
     }
 
     fn add_samples(&self, partition: &str, calibration: &mut Calibration) -> Result<()> {
+        self.write_held_totals()?;
         let mut metered = self.db.prepare_cached("SELECT 1 FROM job_totals WHERE partition = ? AND metered_j > 0")?;
         if !metered.exists([partition])? {
             return Ok(());

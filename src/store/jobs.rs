@@ -11,24 +11,6 @@ use crate::domain::waste::Waste;
 use crate::domain::workflow;
 use crate::stored;
 
-const ADD_TO_TOTALS: &str = "
-    INSERT INTO job_totals VALUES (?1, ?2, 1, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) ON CONFLICT DO UPDATE SET
-        jobs = jobs + 1, unknown = unknown + ?3, metered_j = metered_j + ?4, inferred_j = inferred_j + ?5,
-        assigned_j = assigned_j + ?6, longest = max(longest, ?7), failed_j = failed_j + ?8,
-        idle_cores_j = idle_cores_j + ?9, idle_gpus_j = idle_gpus_j + ?10, overkill_j = overkill_j + ?11";
-const TAKE_FROM_TOTALS: &str = "
-    UPDATE job_totals AS sum SET
-        jobs = sum.jobs - 1,
-        unknown = sum.unknown - (old.metered_j IS NULL),
-        metered_j = sum.metered_j - ifnull(old.metered_j, 0),
-        inferred_j = sum.inferred_j - ifnull(old.inferred_j, 0),
-        assigned_j = sum.assigned_j - ifnull(old.assigned_j, 0),
-        failed_j = sum.failed_j - (old.marks & 1) * ifnull(old.metered_j + old.inferred_j + old.assigned_j, 0),
-        idle_cores_j = sum.idle_cores_j - old.idle_cores_j,
-        idle_gpus_j = sum.idle_gpus_j - old.idle_gpus_j,
-        overkill_j = sum.overkill_j - old.overkill_j
-    FROM jobs AS old WHERE old.key = ?1 AND (sum.partition, sum.account) = (old.partition, old.account)";
-
 /// A stored job's own number, which stays the same when the job is saved again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobKey(pub i64);
@@ -46,7 +28,7 @@ impl Store {
 
     /// Takes a job out of every table and total. The caller holds the transaction.
     pub(super) fn remove_job(&self, key: JobKey) -> Result<()> {
-        self.db.prepare_cached(TAKE_FROM_TOTALS)?.execute([key.0])?;
+        self.take_from_totals(key)?;
         self.forget_evidence(key)?;
         for table in ["jobs", "job_labels", "job_details", "job_parts", "settlements"] {
             self.db.execute(&format!("DELETE FROM {table} WHERE key = ?1"), [key.0])?;
@@ -93,26 +75,13 @@ impl Store {
     /// Stores a job under `key`, or as a new one. The caller holds the transaction.
     pub(super) fn put_job(&self, key: Option<JobKey>, job: &Job) -> Result<JobKey> {
         if let Some(key) = key {
-            self.db.prepare_cached(TAKE_FROM_TOTALS)?.execute([key.0])?;
+            self.take_from_totals(key)?;
         }
         // A REPLACE first copies each page that it touches to a journal of its own.
         let verb = if key.is_some() { "REPLACE" } else { "INSERT" };
         let waste = Waste::of(job).unwrap_or_default();
         let key = self.put_figures(verb, key, job, &waste)?;
-        let joules = job.energy.as_ref().map(|energy| energy.joules).unwrap_or_default();
-        self.db.prepare_cached(ADD_TO_TOTALS)?.execute(params![
-            job.partition,
-            job.account,
-            job.energy.is_none(),
-            joules.metered,
-            joules.inferred,
-            joules.assigned,
-            job.start.zip(job.end).map_or(0, |(start, end)| end.0.saturating_sub(start.0)),
-            waste.failed_j,
-            waste.idle_cores_j,
-            waste.idle_gpus_j,
-            waste.overkill_j,
-        ])?;
+        self.add_to_totals(job, &waste)?;
         let mut details = self.db.prepare_cached(&[verb, " INTO job_details VALUES (?, ?)"].concat())?;
         details.execute(params![key.0, stored::job::pack(job).map_err(|cause| StoreError::Job(cause.to_string()))?])?;
         self.put_labels(verb, key, job)?;

@@ -13,6 +13,7 @@ mod filter;
 mod histories;
 mod horizons;
 mod identity;
+mod indexes;
 mod jobs;
 mod levers;
 mod listing;
@@ -24,11 +25,13 @@ mod scan;
 mod schema;
 mod scoring;
 mod tasks;
+mod totals;
 mod tuning;
 mod upgrade;
 mod usage;
 mod views;
 
+use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -51,6 +54,7 @@ pub(crate) use self::scan::{Beside, Extras, Treatment};
 pub use self::schema::explain;
 pub use self::scoring::Scoring;
 pub use self::tasks::{Queue, Task};
+use self::totals::HeldTotals;
 pub(crate) use self::upgrade::Progress;
 pub use self::usage::{JobTotal, Key, Selection};
 
@@ -100,6 +104,8 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 pub struct Store {
     db: Connection,
     board: Option<&'static Board>,
+    /// Only during [`Store::write_many`].
+    held_totals: RefCell<Option<HeldTotals>>,
 }
 
 impl Store {
@@ -133,7 +139,7 @@ impl Store {
         // Else SQLite compiles a statement anew each time that its LIMIT is bound.
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-        Ok(Self { db, board: None })
+        Ok(Self { db, board: None, held_totals: RefCell::default() })
     }
 
     /// Runs `work` as one durable transaction, undone if it fails or panics. Calls may nest.
@@ -151,7 +157,7 @@ impl Store {
     pub fn write_many<T, E: From<StoreError>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         self.db.pragma_update(None, "cache_size", -BULK_CACHE_KIB).map_err(StoreError::from)?;
         let is_alone = self.db.execute_batch("PRAGMA journal_mode = DELETE").is_ok();
-        let outcome = self.write(work);
+        let outcome = self.write(|| self.holding_totals(work));
         if is_alone {
             // Failing that, the next to open the file does it.
             let _ = self.db.execute_batch("PRAGMA journal_mode = WAL");

@@ -1,10 +1,12 @@
 //! Keeps the references and evidence that scoring needs, and saves jobs with their scores.
 
+use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap};
 
+use foldhash::HashMap;
 use rusqlite::{OptionalExtension, params};
 
+use super::failures::Endings;
 use super::histories::StoredHistory;
 use super::{Calibrations, JobKey, Result, Store, StoreError};
 use crate::config::{Config, Models};
@@ -13,7 +15,7 @@ use crate::domain::job::{Job, JobEnergy};
 use crate::domain::metric::{History, MetricSettings, Reference};
 use crate::domain::model::Estimated;
 use crate::domain::record;
-use crate::domain::scoring::{self, Standing};
+use crate::domain::scoring::{self, Standing, Updated};
 use crate::stored::{self, database};
 
 /// Few enough that the service never waits long for the database.
@@ -23,7 +25,7 @@ const MAX_MET: usize = 10_000;
 
 type Revise<'a> = &'a mut dyn FnMut(&mut Job) -> Result<()>;
 
-/// Scores many jobs, oldest first, inside one [`Store::write`].
+/// Scores many jobs, oldest first, inside one [`Store::write`]. Not all is stored until [`Scoring::finish`].
 pub struct Scoring<'a> {
     store: &'a Store,
     site: &'a MetricSettings,
@@ -31,6 +33,7 @@ pub struct Scoring<'a> {
     overshot: BTreeMap<u32, (History, Vec<JobKey>)>,
     /// Each history is read, and marked as changed, only once.
     met: HashMap<History, Met>,
+    endings: Endings,
 }
 
 struct Met {
@@ -48,8 +51,9 @@ impl Store {
         self.write(|| {
             let mut scoring = self.scoring(site);
             let key = scoring.save(job)?;
-            if !scoring.overshot.is_empty() {
-                scoring.finish()?;
+            let may_be_overkill = !scoring.overshot.is_empty();
+            scoring.finish()?;
+            if may_be_overkill {
                 job.score = self.job(key)?.and_then(|saved| saved.score);
             }
             Ok(key)
@@ -57,7 +61,7 @@ impl Store {
     }
 
     pub fn scoring<'a>(&'a self, site: &'a MetricSettings) -> Scoring<'a> {
-        Scoring { store: self, site, overshot: BTreeMap::new(), met: HashMap::new() }
+        Scoring { store: self, site, overshot: BTreeMap::new(), met: HashMap::default(), endings: Endings::default() }
     }
 
     /// Scores the stored jobs of `app`, or all, under today's settings. Counts them, and those whose score changed.
@@ -140,6 +144,12 @@ impl Store {
 }
 
 impl Fixed {
+    fn follow(&mut self, updated: &Updated, key: JobKey) {
+        if updated.has_changed {
+            *self = Self(updated.reference.clone(), Some(key.0));
+        }
+    }
+
     fn for_job(&self, key: Option<JobKey>) -> Standing {
         Standing { reference: self.0.clone(), is_own: key.is_some_and(|key| self.1 == Some(key.0)) }
     }
@@ -156,8 +166,9 @@ impl Scoring<'_> {
         self.put(None, job)
     }
 
-    /// Marks overkill among the saved jobs.
-    pub fn finish(self) -> Result<()> {
+    /// Stores how the saved jobs ended, and marks overkill among them.
+    pub fn finish(mut self) -> Result<()> {
+        self.endings.write(self.store)?;
         for (id, (history, keys)) in self.overshot {
             let limit = scoring::runs_to_judge(keys.len());
             let digest = Digest::of(&self.store.newest_evidence(&StoredHistory { id, history }, self.site, limit)?);
@@ -194,6 +205,8 @@ impl Scoring<'_> {
     fn put(&mut self, earlier: Option<JobKey>, job: &mut Job) -> Result<JobKey> {
         let store = self.store;
         if let Some(key) = earlier {
+            // Its own earlier ending may be among them.
+            self.endings.write(store)?;
             store.forget_evidence(key)?;
         }
         let Some(history) = scoring::score_alone(job, self.site) else {
@@ -204,12 +217,15 @@ impl Scoring<'_> {
         let [app, first] = scoring::compare(job, &history, standing, self.site);
 
         let key = store.put_job(earlier, job)?;
-        store.note_ending(key, job, &history.app)?;
+        self.endings.note(key, job, &history.app, store)?;
         if job.tuned.is_some() && job.outcome.is_unfinished() {
             store.touch_app(&history)?;
         }
-        if app.has_changed || first.has_changed {
-            self.met.remove(&history);
+        if (app.has_changed || first.has_changed)
+            && let Some(met) = self.met.get_mut(&history)
+        {
+            met.app.follow(&app, key);
+            met.partitions.get_mut(&job.partition).into_iter().for_each(|fixed| fixed.follow(&first, key));
         }
         if app.has_changed {
             store.fix_app_reference(id, app.reference.as_ref(), key)?;

@@ -129,11 +129,13 @@ impl Store {
             return Ok("true".into());
         }
         let Interval { start: Timestamp(since), end: Timestamp(until) } = window.with_margin();
+        self.write_held_totals()?;
         let longest: i64 = self.db.query_row("SELECT ifnull(max(longest), 0) FROM job_totals", [], |row| row.get(0))?;
         Ok(format!("end BETWEEN {since} AND {} AND start < {until}", until.saturating_add(longest)))
     }
 
     pub fn job_totals(&self) -> Result<Vec<JobTotal>> {
+        self.write_held_totals()?;
         let mut totals = self.db.prepare_cached("SELECT * FROM job_totals WHERE jobs > 0")?;
         let total = |row: &Row<'_>| {
             let joules = Sourced { metered: row.get(4)?, inferred: row.get(5)?, assigned: row.get(6)? };

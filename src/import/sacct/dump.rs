@@ -123,33 +123,38 @@ impl Dump {
         store.write_many(|| {
             let mut scoring = store.scoring(&import.config.metric);
             let mut first_added: Option<JobKey> = None;
-            for (done, places) in ids.iter().enumerate() {
-                (import.progress)(done, ids.len());
-                for Folded { job: whole, attempts, has_impossible_energy } in self.jobs(places, &shared, &mut models)? {
-                    let mut stored = store.stored_parts(&whole)?;
-                    // The jobs of one dump are in one time zone, so none is another with shifted times.
-                    stored.retain(|stored| {
-                        first_added.is_none_or(|first| stored.key < first)
-                            || whole.during().is_some_and(|during| stored.overlaps(during))
-                    });
-                    let news = news(whole, &attempts, &stored, store, &mut models)?;
-                    summary.already_stored += u64::from(news.is_empty());
-                    for News { mut job, is_update, keeps_figure } in news {
-                        if !keeps_figure {
-                            calibrations.estimate(&mut job, &mut models, store)?;
-                        }
-                        summary.impossible_energy += u64::from(has_impossible_energy);
-                        summary.count_energy(&job);
-                        if is_update {
-                            summary.updated += 1;
-                            scoring.save(&mut job)?;
-                        } else {
-                            summary.added += 1;
-                            first_added = first_added.or(Some(scoring.add(&mut job)?));
+            store.indexing_afterwards(ids.len(), || {
+                for (done, places) in ids.iter().enumerate() {
+                    (import.progress)(done, ids.len());
+                    for Folded { job: whole, attempts, has_impossible_energy } in
+                        self.jobs(places, &shared, &mut models)?
+                    {
+                        let mut stored = store.stored_parts(&whole)?;
+                        // The jobs of one dump are in one time zone, so none is another with shifted times.
+                        stored.retain(|stored| {
+                            first_added.is_none_or(|first| stored.key < first)
+                                || whole.during().is_some_and(|during| stored.overlaps(during))
+                        });
+                        let news = news(whole, &attempts, &stored, store, &mut models)?;
+                        summary.already_stored += u64::from(news.is_empty());
+                        for News { mut job, is_update, keeps_figure } in news {
+                            if !keeps_figure {
+                                calibrations.estimate(&mut job, &mut models, store)?;
+                            }
+                            summary.impossible_energy += u64::from(has_impossible_energy);
+                            summary.count_energy(&job);
+                            if is_update {
+                                summary.updated += 1;
+                                scoring.save(&mut job)?;
+                            } else {
+                                summary.added += 1;
+                                first_added = first_added.or(Some(scoring.add(&mut job)?));
+                            }
                         }
                     }
                 }
-            }
+                anyhow::Ok(())
+            })?;
             Ok(scoring.finish()?)
         })
     }

@@ -1,8 +1,9 @@
 //! Cuts a row of `sacct -P` into its columns. sacct escapes nothing, so a name may hold pipes and line breaks;
 //! what the other columns must look like tells which pipes are the real ones.
 
-use std::collections::HashSet;
 use std::ops::Range;
+
+use foldhash::HashSet;
 
 use super::columns::is_no_time;
 use crate::table::date::Written;
@@ -64,7 +65,7 @@ impl Shape {
             return true;
         }
         let cell = cell.trim_matches(' ');
-        !cell.contains('\n')
+        !cell.bytes().any(|byte| byte == b'\n')
             && match self {
                 Self::Id => cell.starts_with(|c: char| c.is_ascii_digit()) && !cell.contains([' ', ':']),
                 Self::Time => is_no_time(cell) || is_time(cell),
@@ -100,7 +101,7 @@ impl Layout {
         Self {
             name: keys.iter().position(|key| key == "jobname"),
             shapes: keys.iter().map(|key| Shape::of(key)).collect(),
-            known_words: vec![HashSet::new(); keys.len()],
+            known_words: vec![HashSet::default(); keys.len()],
         }
     }
 

@@ -124,7 +124,7 @@ impl<F: FnMut(Result<Entry, InputError>) -> anyhow::Result<()>> Reader<'_, F> {
         let line = self.input.line();
         let is_likely_row = self.loose.is_empty() || self.layout.likely_begins_row(&text);
         let mut alone = self.layout.cut(&text);
-        let may_end_row = text.contains('|') && !self.loose.is_empty();
+        let may_end_row = !self.loose.is_empty() && text.contains('|');
         if let Some(cells) = alone.take_if(|_| is_likely_row) {
             return self.settle(Some(Held { line, text, cells }));
         }

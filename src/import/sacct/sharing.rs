@@ -2,9 +2,9 @@
 //!
 //! Nodes are kept as ranges, so `n[1-9000]` costs about what `n1` does.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use rangemap::RangeMap;
 
 use crate::domain::accounting::Attempt;
