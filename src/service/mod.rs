@@ -74,6 +74,7 @@ use self::vitals::Vitals;
 use self::worker::{Bell, Workers};
 use crate::advisor::Publisher;
 use crate::config::Watch;
+use crate::slurm::heap;
 use crate::slurm::libslurm::Libslurm;
 use crate::slurm::release::Release;
 use crate::store::Queue;
@@ -86,6 +87,7 @@ pub fn serve() -> anyhow::Result<()> {
 }
 
 pub(crate) fn serve_with(scans: Scans) -> anyhow::Result<()> {
+    heap::return_large_blocks();
     let [stop, reload] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
     for (signal, flag) in [(SIGTERM, &stop), (SIGINT, &stop), (SIGHUP, &reload)] {
         signal_hook::flag::register(signal, flag.clone())?;

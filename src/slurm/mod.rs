@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod client;
+pub(crate) mod heap;
 pub mod host;
 pub mod libslurm;
 pub mod munge;
