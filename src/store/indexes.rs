@@ -4,6 +4,8 @@ use super::{Result, Store, StoreError};
 
 /// Jobs arrive in another order than theirs, and adding a job looks into none of them.
 const SCATTERED: [&str; 2] = ["jobs_by_user", "evidence_by_place"];
+/// SQLite sorts in as much memory again as its cache has, and beyond that in temporary files.
+const SORTING_CACHE_KIB: i32 = 16 << 10;
 
 impl Store {
     /// Runs `add`, which stores about so many `jobs`. The caller holds the transaction, so nobody sees an index missing.
@@ -18,7 +20,14 @@ impl Store {
         }
         let definitions = SCATTERED.into_iter().map(|name| self.drop_index(name)).collect::<Result<Vec<_>>>()?;
         add()?;
-        Ok(definitions.iter().try_for_each(|sql| self.db.execute_batch(sql)).map_err(StoreError::from)?)
+        Ok(self.make_indexes(&definitions)?)
+    }
+
+    fn make_indexes(&self, definitions: &[String]) -> Result<()> {
+        let cache_size: i32 = self.db.pragma_query_value(None, "cache_size", |row| row.get(0))?;
+        self.db.pragma_update(None, "cache_size", -SORTING_CACHE_KIB)?;
+        definitions.iter().try_for_each(|sql| self.db.execute_batch(sql))?;
+        Ok(self.db.pragma_update(None, "cache_size", cache_size)?)
     }
 
     /// Gives the SQL that makes it again.
