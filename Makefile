@@ -6,8 +6,8 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env SLURM_PREFIX=$(shell tools/slurm-info prefix 2>/dev/null))
 AS_ROOT := $(if $(SUDO),--config "target.'cfg(unix)'.runner='$(SUDO)'")
 RELEASED := d8a02ac
-# A cluster test mostly waits, so even two cores keep up with four.
-export RUST_TEST_THREADS ?= 4
+# A cluster test mostly waits, so even two cores keep up with five.
+export RUST_TEST_THREADS ?= 5
 SCRIPTS = $(shell grep -rlE '^\#!.*\b(ba)?sh$$|^\# shellcheck shell=' .ci fuzz/check fuzz/run fuzz/instrument tools slurm-conf tests $(wildcard benches packaging))
 
 .PHONY: all help setup demo shell install deb rpm test test-versions test-upgrade test-workflows test-soak test-valgrind test-packages test-kernel lint licences bench fuzz

@@ -1,6 +1,7 @@
 //! Job lives drawn at random, each held against the simulated meter and the job's own clock. `make test-soak` draws more.
 
 use std::ops::RangeInclusive;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::{env, thread};
 
 use proptest::prelude::Rng;
@@ -223,10 +224,21 @@ fn assert_right(cluster: &Cluster, job: &Job<'_>, truth: &Truth, reference: &Tru
     assert!(right.contains(&record.number("cr")) && record.get("note").is_none(), "{context}: CR in {right:?}");
 }
 
-fn each_life_is_billed_rightly(builder: Builder) {
-    let setting = |name, default: u64| env::var(name).map_or(default, |value| value.parse().expect("a number"));
-    let (rounds, seed) = (setting("RATIO_LIFE_ROUNDS", 1), setting("RATIO_SOAK_SEED", 1));
-    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
+fn each_life_is_billed_rightly(builder: fn() -> Builder) {
+    let cluster = start(builder());
+    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| draw_lives(&cluster))) {
+        // Two of slurmstepd's threads can race to watch a step's end. It then hangs for a minute and drains its node,
+        // which no job's clock can know.
+        let has_hung = |node| cluster.log(node).contains("NOT ENDING WITH SIGNALS");
+        if !["n1", "n2"].into_iter().chain(CONTESTED.map(|(node, _)| node)).any(has_hung) {
+            resume_unwind(panic);
+        }
+        drop(cluster);
+        draw_lives(&start(builder()));
+    }
+}
+
+fn start(builder: Builder) -> Cluster {
     let mut builder = builder
         .node(Node::new("n1").cores(12).cray(1200))
         .node(Node::new("n2").cores(2).cray(200))
@@ -243,15 +255,20 @@ fn each_life_is_billed_rightly(builder: Builder) {
         ("AuthInfo", "cred_expire=10"),
     ];
     let builder = settings.into_iter().fold(builder, |builder, (key, value)| builder.set(key, value));
-    let cluster = builder.program("live", include_str!("fixtures/live")).file("ratio.toml", RESERVED).start();
+    builder.program("live", include_str!("fixtures/live")).file("ratio.toml", RESERVED).start()
+}
 
-    let reference = Living::submit(&cluster, "-w n1", 60, "exec live TICKS").truth(1.0, false);
+fn draw_lives(cluster: &Cluster) {
+    let setting = |name, default: u64| env::var(name).map_or(default, |value| value.parse().expect("a number"));
+    let (rounds, seed) = (setting("RATIO_LIFE_ROUNDS", 1), setting("RATIO_SOAK_SEED", 1));
+    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
+    let reference = Living::submit(cluster, "-w n1", 60, "exec live TICKS").truth(1.0, false);
     for _ in 0..rounds {
         thread::scope(|scope| {
             for life in LIVES {
                 let at = 5 + random.next_u32() as usize % 30;
                 let ticks = at + (STRETCH_SECONDS * 10.0) as usize + random.next_u32() as usize % 30;
-                let (cluster, reference) = (&cluster, &reference);
+                let reference = &reference;
                 scope.spawn(move || {
                     live(cluster, life, at, ticks)
                         .iter()
@@ -264,10 +281,10 @@ fn each_life_is_billed_rightly(builder: Builder) {
 
 #[test]
 fn a_job_pays_for_as_long_as_it_holds_the_node_in_cgroups() {
-    each_life_is_billed_rightly(Cluster::builder().cgroups());
+    each_life_is_billed_rightly(|| Cluster::builder().cgroups());
 }
 
 #[test]
 fn a_job_pays_for_as_long_as_it_holds_the_node_without_cgroups() {
-    each_life_is_billed_rightly(Cluster::builder());
+    each_life_is_billed_rightly(Cluster::builder);
 }
