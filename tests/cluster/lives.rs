@@ -19,6 +19,8 @@ const AROUND_SCRIPT: RangeInclusive<f64> = -0.5..=4.0;
 const AROUND_SUSPENSION: RangeInclusive<f64> = -1.5..=2.5;
 /// Slurm counts a job as suspended from its notice, which comes this long before the stop.
 const NOTICE_SECONDS: f64 = 2.0;
+/// From 24.05, the extern step of a job that is slow to end keeps the node until its next look at the other steps.
+const EXTERN_PAUSE_SECONDS: f64 = 10.0;
 /// Well above all of these, so that a stretch which is wrongly billed or spared shows.
 const STRETCH_SECONDS: f64 = 9.0;
 /// The one-core nodes, each with a partition of its name.
@@ -199,7 +201,11 @@ fn live(cluster: &Cluster, life: Life, at: usize, ticks: usize) -> Vec<(Truth, J
             return rivals([begin("-p gang", plain), Living::submit(cluster, "-p gang", ticks, plain)]);
         }
     };
-    let truth = living.truth(nodes, false);
+    let mut truth = living.truth(nodes, false);
+    if matches!(life, Life::CancelledWithSlowHandler | Life::TimedOut) && cluster.slurm_release() >= (24, 5) {
+        truth.seconds = *truth.seconds.start()..=truth.seconds.end() + EXTERN_PAUSE_SECONDS;
+        truth.joules = *truth.joules.start()..=truth.joules.end() + EXTERN_PAUSE_SECONDS * WATTS;
+    }
     vec![(truth, living.job)]
 }
 
