@@ -19,8 +19,8 @@ const AROUND_SCRIPT: RangeInclusive<f64> = -0.5..=4.0;
 const AROUND_SUSPENSION: RangeInclusive<f64> = -1.5..=2.5;
 /// Slurm counts a job as suspended from its notice, which comes this long before the stop.
 const NOTICE_SECONDS: f64 = 2.0;
-/// From 24.05, the extern step of a job that is slow to end keeps the node until its next look at the other steps.
-const EXTERN_PAUSE_SECONDS: f64 = 10.0;
+/// From 24.05, a job that is slow to end keeps the node until its extern step, and then slurmd, each look again.
+const EXTERN_PAUSE_SECONDS: f64 = 2.0 * 10.0;
 /// Well above all of these, so that a stretch which is wrongly billed or spared shows.
 const STRETCH_SECONDS: f64 = 9.0;
 /// The one-core nodes, each with a partition of its name.
