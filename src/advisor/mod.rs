@@ -89,9 +89,9 @@ impl Advisor {
         })
     }
 
-    /// False until the service has described the partitions, and once that is stale.
-    pub(crate) fn knows_the_cluster(&self) -> bool {
-        self.with_known(|known| Some(known.cluster.is_some()))
+    /// None until the service has described the partitions, and once that is stale. Empty if Slurm has no default.
+    pub(crate) fn default_partition(&self) -> Option<String> {
+        self.with_known(|known| Some(Some(known.cluster.as_ref()?.default_partition().unwrap_or_default().into())))
     }
 
     /// The tags of the site's `rules`, with what Slurm will fill in for the names that the job of `uid` leaves empty.

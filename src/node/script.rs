@@ -38,13 +38,12 @@ impl Node {
         attempt.gpus = sensor::gpus::claims(variable, &self.site.node, &self.folder.sensors());
         let asked = |_: &str| attempt.shards.map(|count| count.to_string());
         let shards = Shards::of_step(asked, &self.site.node, &self.folder.sensors());
-        let site = self.site.tuning.clone();
         let outcome = self.settle(None, |ledger| {
             ledger.prolog(job, attempt.clone());
             if let Some(shards) = &shards {
                 ledger.step_has_shards(job, |cards| shards.narrow(cards));
             }
-            ledger.awaits_tuning(job, &[], &site)
+            ledger.awaits_a_setting(job)
         });
         match outcome {
             // Under PrologFlags=RunInJob, the extern step has begun without knowing the job's setting.

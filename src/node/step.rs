@@ -67,7 +67,6 @@ impl RunningStep {
         start.node_cores = node.site.cores;
         let mut complaint = Complaint::default();
         let (mut lacks_gpus, mut awaits_tuning) = (false, false);
-        let site = node.site.tuning.clone();
         let entered = node.settle(None, |ledger| {
             ledger.step_started(&start, false);
             lacks_gpus = ledger.job(start.job).is_some_and(|entry| entry.attempt.gpus.is_empty());
@@ -75,7 +74,7 @@ impl RunningStep {
                 ledger.step_has_shards(start.job, |cards| shards.narrow(cards));
             }
             ledger.note_tuning(start.job, clocks.cpus, clocks.are_set_by_user);
-            awaits_tuning = ledger.awaits_tuning(start.job, &[], &site);
+            awaits_tuning = ledger.awaits_a_setting(start.job);
             ledger
                 .job(start.job)
                 .filter(|entry| entry.attempt.restart.is_some())
@@ -88,7 +87,7 @@ impl RunningStep {
             if !cards.is_empty() {
                 let added = node.settle(None, |ledger| {
                     ledger.step_has_gpus(start.job, &cards);
-                    awaits_tuning = ledger.awaits_tuning(start.job, &[], &site);
+                    awaits_tuning = ledger.awaits_a_setting(start.job);
                 });
                 added.unwrap_or_else(|error| complaint.raise(&error));
             }

@@ -51,15 +51,16 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
     lines.extend(notice.map(|notice| notice.text.clone()));
     lines.extend(tags::did_you_mean(&channels, &tags));
     let environment = tags.environment();
-    let (is_advised, may_be_tuned) =
-        (config.advice.speaks_to(&tags), tags.tune.is_some() || !config.tuning.partition.is_empty());
+    let (is_advised, has_wish) = (config.advice.speaks_to(&tags), tags.tune.is_some());
+    let is_tuned_on = |partitions: &str| has_wish || tuning::has_default(partitions, controller, &config.tuning);
+    let is_tuned = is_tuned_on(&job.partition());
     let (mut verdict, mut choice) = (Verdict::default(), Choice::default());
-    if !refused && (is_advised || may_be_tuned) {
+    if !refused && (is_advised || is_tuned) {
         let mut request = job.request(submit_uid, tags);
         if is_advised {
             verdict = controller.advisor.review(&request, &config);
         }
-        if may_be_tuned {
+        if verdict.partition.as_deref().map_or(is_tuned, is_tuned_on) {
             request.partition = verdict.partition.clone().unwrap_or(request.partition);
             choice = tuning::choose(job, request, controller, &config);
         }

@@ -1,5 +1,7 @@
 //! A job's power cap or clock, and where it was moved from, on their way from the submit hook to its nodes.
 
+use std::cell::LazyCell;
+
 use super::lock;
 use super::slurmctld::Controller;
 use crate::config::{Config, TuningSettings};
@@ -15,12 +17,27 @@ const PLACEMENT: &str = "SRATIO_PLACEMENT";
 const OWN_CLOCKS: [&str; 2] = ["SLURM_CPU_FREQ_REQ", "SLURM_GPU_FREQ"];
 const MAX_PLACEMENT_BYTES: usize = 1024;
 
+/// Whether a job with no `tune` tag can get a setting on one of `partitions`, which is a list as the job gave it.
+pub fn has_default(partitions: &str, controller: &Controller, site: &TuningSettings) -> bool {
+    let mut tuned = site.partition.iter().filter(|(_, tuning)| tuning.default != Wish::Off).map(|(name, _)| name);
+    if partitions.contains(|character| character != ',') {
+        return tuned.any(|name| partitions.split(',').any(|named| named == name));
+    }
+    let usual = LazyCell::new(|| usual_partition(controller));
+    tuned.any(|name| *name == *usual)
+}
+
 pub fn choose(job: &Submission<'_>, mut request: Request, controller: &Controller, config: &Config) -> Choice {
     request.sets_own_clock |= sets_own_clock(|name| job.variable(Variables::Environment, name));
-    if request.partition.is_empty() && !controller.advisor.knows_the_cluster() {
-        request.partition.clone_from(&lock(&controller.default_partition));
+    if request.partition.is_empty() {
+        request.partition = usual_partition(controller);
     }
     controller.advisor.tune(&request, config)
+}
+
+/// The service sees what `scontrol` has changed, and slurm.conf stands in while it is away.
+fn usual_partition(controller: &Controller) -> String {
+    controller.advisor.default_partition().unwrap_or_else(|| lock(&controller.default_partition).clone())
 }
 
 /// Whatever the client has put under these names is overwritten.

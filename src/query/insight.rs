@@ -98,7 +98,7 @@ impl Insight {
 
 fn tuned(job: &Job) -> Option<String> {
     let tuned @ Tuned { in_force, .. } = job.tuned?;
-    let Some(asked) = tuned.known_asked() else {
+    let Some(asked) = tuned.asked else {
         return Some("may have run in part under a power cap or a clock limit".into());
     };
     let kind = if matches!(asked, Setting::Watts(_)) { "a GPU power cap" } else { "a clock limit" };

@@ -54,6 +54,10 @@ impl<'a> Submission<'a> {
     }
 
     /// Defaults are not filled in yet, so the account and the partition may be empty.
+    pub(crate) fn partition(&self) -> Cow<'_, str> {
+        self.text(Field::Partition)
+    }
+
     pub fn with_names<T>(&self, read: impl FnOnce(JobNames<'_>) -> T) -> T {
         let [account, partition, job_name] =
             [Field::Account, Field::Partition, Field::Name].map(|field| self.text(field));

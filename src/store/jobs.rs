@@ -132,7 +132,7 @@ impl Store {
             job.tags.project,
             Some(&job.node_list).filter(|list| !list.is_empty()),
             job.node_seconds,
-            job.tuned.and_then(Tuned::known_asked).map(String::from),
+            job.tuned.and_then(|tuned| tuned.asked).map(String::from),
             job.tuned.map(|tuned| tuned.to_string()),
             job.moved_from,
         ])?;

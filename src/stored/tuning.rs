@@ -22,7 +22,8 @@ impl Form<tuning::Wish> for Wish {
 
 #[derive(Serialize, Deserialize)]
 pub struct Tuned {
-    asked: tuning::Setting,
+    #[serde(default)]
+    asked: Option<tuning::Setting>,
     #[serde(default)]
     in_force: Option<tuning::Setting>,
 }

@@ -128,7 +128,7 @@ fn the_page_has_the_same_figures_and_keeps_names_as_text() {
 
 #[test]
 fn show_says_what_was_done_to_a_job() {
-    let in_part = Job { tuned: Some(Tuned { asked: Setting::Megahertz(2000), in_force: None }), ..run(2, 9.0) };
+    let in_part = Job { tuned: Some(Tuned::in_part(Setting::Megahertz(2000))), ..run(2, 9.0) };
     let task = |index: u32| Job { label: format!("4_{index}"), ..run(3 + index, 8.0) };
     let sandbox = stored([
         run(0, 10.0),

@@ -26,7 +26,7 @@ const LABELS: [Label; 8] = [
     ("Moved by part:auto from", |job| job.moved_from.clone()),
     ("Tuned", |job| {
         let tuned = job.tuned?;
-        let in_part = tuned.known_asked().filter(|_| tuned.in_force.is_none());
+        let in_part = tuned.asked.filter(|_| tuned.in_force.is_none());
         Some(in_part.map_or(tuned.to_string(), |asked| format!("{asked}, only in part")))
     }),
     ("State", |job| Some(job.outcome.state().into())),

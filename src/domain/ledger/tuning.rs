@@ -54,16 +54,22 @@ impl Ledger {
 
     /// Whether the job has to wait for the tuning process before it runs.
     pub(crate) fn awaits_tuning(&self, job: u32, changes: &[Change], site: &TuningSettings) -> bool {
-        let Some(entry) = self.job(job).filter(|entry| entry.tuning.progress != TuningStage::GivenUp) else {
-            return false;
-        };
+        let has_leftovers = |entry| self.overdue(changes, site).iter().any(|change| self.touches(change, entry));
+        self.awaits_a_setting(job) || self.still_tunable(job).is_some_and(has_leftovers)
+    }
+
+    /// The part of [`Self::awaits_tuning`] that needs no journal: its own setting, or a neighbour's, is still to come.
+    pub(crate) fn awaits_a_setting(&self, job: u32) -> bool {
+        let Some(entry) = self.still_tunable(job) else { return false };
         let is_in_the_way = |other: &Entry| {
             other.tuning.progress == TuningStage::Turning
                 && other.attempt.order.as_ref().is_some_and(|order| other.overlaps(entry, order.knob))
         };
-        entry.is_ready_for_tuning()
-            || self.jobs.values().any(is_in_the_way)
-            || self.overdue(changes, site).iter().any(|change| self.touches(change, entry))
+        entry.is_ready_for_tuning() || self.jobs.values().any(is_in_the_way)
+    }
+
+    fn still_tunable(&self, job: u32) -> Option<&Entry> {
+        self.job(job).filter(|entry| entry.tuning.progress != TuningStage::GivenUp)
     }
 
     /// The changes that have to be put back.
@@ -97,7 +103,7 @@ impl Ledger {
         let own = self.own_hardware(job, entry, entry.attempt.order.clone()?, site);
         let tuning = &mut self.jobs.get_mut(&job)?.tuning;
         tuning.progress = if own.is_ok() { TuningStage::Turning } else { TuningStage::Done };
-        tuning.tuned = own.as_ref().ok().map(|own| Tuned { asked: own.order.setting(), in_force: None });
+        tuning.tuned = own.as_ref().ok().map(|own| Tuned::in_part(own.order.setting()));
         Some(own)
     }
 
@@ -113,7 +119,7 @@ impl Ledger {
     /// The job will run on the hardware as it is, which its record must not call untouched if it is not.
     pub(crate) fn give_up_tuning(&mut self, job: u32, changes: &[Change]) {
         let stuck = self.job(job).and_then(|entry| changes.iter().find(|change| self.touches(change, entry)));
-        let tuned = stuck.map(|change| Tuned { asked: change.order.setting(), in_force: None });
+        let tuned = stuck.map(|change| Tuned::in_part(change.order.setting()));
         let Some(tuning) = self.jobs.get_mut(&job).map(|entry| &mut entry.tuning) else { return };
         tuning.lift();
         (tuning.progress, tuning.tuned) = (TuningStage::GivenUp, tuning.tuned.or(tuned));
@@ -123,7 +129,7 @@ impl Ledger {
     pub(crate) fn doubt_tuning(&mut self, job: u32) {
         self.give_up_tuning(job, &[]);
         let Some(tuning) = self.jobs.get_mut(&job).map(|entry| &mut entry.tuning) else { return };
-        tuning.tuned = tuning.tuned.or(Tuned::of_word(Tuned::MIXED));
+        tuning.tuned = tuning.tuned.or(Some(Tuned::SOMEHOW_MIXED));
     }
 
     fn own_hardware(

@@ -117,8 +117,8 @@ as_text!(Setting, Wish);
 /// What was done to the hardware under a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tuned {
-    /// One of the site's list.
-    pub asked: Setting,
+    /// One of the site's list. None for a mixed job that was imported, or whose node could not read its journal.
+    pub asked: Option<Setting>,
     /// As the hardware read it back. None where it did not hold on all of the job's hardware for all of its time.
     pub in_force: Option<Setting>,
 }
@@ -126,21 +126,19 @@ pub struct Tuned {
 impl Tuned {
     /// The record's word for a setting that held only in part.
     pub const MIXED: &str = "mixed";
-    /// A record does not tell what a mixed job asked for, so here `asked` is only a stand-in.
-    const SOMEHOW_MIXED: Self = Self { asked: Setting::Watts(Setting::MAX), in_force: None };
+    pub(crate) const SOMEHOW_MIXED: Self = Self { asked: None, in_force: None };
 
     pub fn throughout(setting: Setting) -> Self {
-        Self { asked: setting, in_force: Some(setting) }
+        Self { asked: Some(setting), in_force: Some(setting) }
+    }
+
+    pub fn in_part(setting: Setting) -> Self {
+        Self { asked: Some(setting), in_force: None }
     }
 
     /// From the record's word.
     pub(crate) fn of_word(word: &str) -> Option<Self> {
         if word == Self::MIXED { Some(Self::SOMEHOW_MIXED) } else { word.parse().ok().map(Self::throughout) }
-    }
-
-    /// None for a mixed job that was imported, or whose node could not read its journal.
-    pub fn known_asked(self) -> Option<Setting> {
-        (self != Self::SOMEHOW_MIXED).then_some(self.asked)
     }
 
     /// For a whole job, from each of its nodes in each of its attempts.

@@ -38,9 +38,8 @@ impl Node {
         if !ledger_has_work && !self.folder.tuning_journal().exists() {
             return;
         }
-        let deadline = Instant::now() + PATIENCE;
+        let (deadline, site) = (Instant::now() + PATIENCE, self.site.tuning.clone());
         for _ in 0..TRIES {
-            let site = self.site.tuning.clone();
             if !self.with_changes(job, |ledger, changes| ledger.awaits_tuning(job, changes, &site)).unwrap_or(true) {
                 return;
             }
@@ -48,7 +47,6 @@ impl Node {
                 break;
             }
         }
-        let site = self.site.tuning.clone();
         let checked = self.with_changes(job, |ledger, changes| {
             if ledger.awaits_tuning(job, changes, &site) {
                 ledger.give_up_tuning(job, changes);

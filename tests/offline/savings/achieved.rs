@@ -42,7 +42,7 @@ fn trials_that_lost_and_runs_that_gave_nothing_count_against_it() {
     assert_near(&with(vec![capped(100, 1.0, timed_out(21)), timed_out(22)])["kwh"], 30.0);
     let inexact = Job { tags: tags("ra:0.9 acc:0.5"), ..run(21, 5.0) };
     assert_near(&with(vec![capped(100, 1.0, inexact)])["kwh"], 25.0);
-    let in_part = with(vec![Job { tuned: Some(Tuned { asked: Setting::Watts(200), in_force: None }), ..run(21, 1.0) }]);
+    let in_part = with(vec![Job { tuned: Some(Tuned::in_part(Setting::Watts(200))), ..run(21, 1.0) }]);
     assert_near(&in_part["kwh"], 30.0);
     assert_eq!(in_part["not_compared"], 1);
 }

@@ -99,7 +99,7 @@ fn runs_that_do_not_compare_teach_nothing() {
     let spoilers: [fn(&mut Job); 3] = [
         |job| job.energy.as_mut().unwrap().boundary = "cpu+dram".parse::<Boundary>().unwrap(),
         |job| job.energy.as_mut().unwrap().joules.inferred = 5000.0,
-        |job| job.tuned = Some(Tuned { asked: Setting::Watts(275), in_force: None }),
+        |job| job.tuned = Some(Tuned::in_part(Setting::Watts(275))),
     ];
     for spoil in spoilers {
         let (mut site, mut spoilt) = (Site::new(CAPS), run("app:lstm", 0, LSTM));
