@@ -8,6 +8,7 @@ mod harness;
 use harness::{Cluster, quantile, wait_until};
 
 const SBATCH: &str = "sbatch --hold -p fast --comment=ra:0.98,cf:n2,app:solver,work:5000MB --wrap true";
+const TUNING: &str = "[tuning.partition.lean]\ncpu-mhz = [2000]\ndefault = \"auto\"\n";
 /// No two clusters are quite alike in speed.
 const PAIRS_OF_CLUSTERS: usize = 4;
 const ROUNDS: usize = 50;
@@ -23,11 +24,16 @@ fn main() {
         typical(|round| round.0 / round.1)
     );
 
+    time_hooks("with no tuning", "");
+    time_hooks("with tuning on another partition", TUNING);
+}
+
+fn time_hooks(site: &str, ratio_toml: &str) {
     // Each goes first in one cluster, since the second finds the job's text in the cache.
     let mut cases = [("that only reads the tags", "app:unseen"), ("that also advises", "app:solver")]
         .map(|(case, app)| (case, SBATCH.replace("app:solver", app), Vec::new(), Vec::new()));
     for (order, ours_first) in [("t0,lua,t1,ratio,t2", false), ("t0,ratio,t1,lua,t2", true)] {
-        let cluster = with_history(timed_cluster(order));
+        let cluster = with_history(timed_cluster(order, ratio_toml));
         for _ in 0..ROUNDS / 2 {
             for (_, sbatch, hook, lua) in &mut cases {
                 submit_seconds(&cluster, sbatch);
@@ -43,7 +49,7 @@ fn main() {
         let [p50, p99, lua_p50, lua_p99] =
             [(&hook, 0.5), (&hook, 0.99), (&lua, 0.5), (&lua, 0.99)].map(|(times, q)| quantile(times.clone(), q));
         println!(
-            "a hook {case}: {p50:.1} us (p99 {p99:.1}), job_submit.lua {lua_p50:.1} us (p99 {lua_p99:.1}): \
+            "{site}, a hook {case}: {p50:.1} us (p99 {p99:.1}), job_submit.lua {lua_p50:.1} us (p99 {lua_p99:.1}): \
              {:.2} x (target: at most 0.5)",
             p50 / lua_p50
         );
@@ -65,13 +71,14 @@ fn with_and_without() -> Vec<(f64, f64)> {
     (0..ROUNDS).map(round).collect()
 }
 
-fn timed_cluster(plugins: &str) -> Cluster {
+fn timed_cluster(plugins: &str, ratio_toml: &str) -> Cluster {
     let build = format!(
         "cc -O2 -shared -fPIC -I{}/include -DTIMES_FILE='\"{{dir}}/log/times\"' -o {{dir}}/lib/stopwatch.so {{dir}}/etc/stopwatch.c\n\
          for name in t0 t1 t2; do ln -sf stopwatch.so {{dir}}/lib/job_submit_$name.so; done",
         env!("SLURM_PREFIX")
     );
     Cluster::builder()
+        .file("ratio.toml", ratio_toml)
         .file("stopwatch.c", include_str!("stopwatch.c"))
         .file("job_submit.lua", include_str!("job_submit.lua"))
         .before_daemon("slurmctld", &build)

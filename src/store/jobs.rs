@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use super::{Result, Store, StoreError, usage};
 use crate::domain::energy::Rule;
 use crate::domain::job::{Job, JobEnergy, Origin};
-use crate::domain::tuning::Tuned;
 use crate::domain::waste::Waste;
 use crate::domain::workflow;
 use crate::stored;

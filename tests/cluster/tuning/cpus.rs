@@ -80,3 +80,16 @@ fn auto_finds_a_clock_at_which_the_demos_solver_takes_less_energy() {
     wait_until("the setting to be learned", || told().contains("1500MHz on all, the best so far"));
     assert_eq!(clocks(&cluster), FOUND);
 }
+
+#[test]
+fn a_default_reaches_a_job_that_names_no_partition_or_several_and_no_job_elsewhere() {
+    let cluster = two_cores()
+        .partition("all", "Nodes=n1 Default=YES")
+        .partition("plain", "Nodes=n1")
+        .partition("down", "Nodes=n1 State=DOWN")
+        .file("ratio.toml", &format!("{CLOCKS}tuning.partition.all.default = '2000MHz'"))
+        .start();
+    let jobs = ["", "-p down,all", "-p plain"].map(|partition| cluster.sbatch(&format!("-c2 {partition}"), READ));
+    assert_eq!(jobs.each_ref().map(word), [Some("2000MHz".into()), Some("2000MHz".into()), None]);
+    assert_eq!(jobs[2].output().trim(), FOUND);
+}
