@@ -77,6 +77,18 @@ pub struct JobRow {
     pub maybe_shared: bool,
 }
 
+impl JobList {
+    /// A list has one currency, so prices in several leave it without costs.
+    fn priced(mut rows: Vec<JobRow>, used: &[Factor]) -> Self {
+        let currencies = Vec::from_iter(Factor::currencies(used));
+        if currencies.len() > 1 {
+            rows.iter_mut().for_each(|row| row.cost = None);
+        }
+        let currency = if let [only] = currencies[..] { Some(only.into()) } else { None };
+        Self { rows, currency, ..Self::default() }
+    }
+}
+
 impl Jobs {
     pub fn is_quick(&self) -> bool {
         let Filter { user, .. } = &self.filter;
@@ -140,14 +152,8 @@ impl Query for Jobs {
                 }
             })
         };
-        let mut rows = keys.into_iter().map(row).collect::<Result<Vec<_>, _>>()?;
-        let used = factors.used();
-        let currencies = Vec::from_iter(Factor::currencies(&used));
-        if currencies.len() > 1 {
-            rows.iter_mut().for_each(|row| row.cost = None);
-        }
-        let currency = if let [only] = currencies[..] { Some(only.into()) } else { None };
-        Ok(JobList { rows, more, restricted: viewer.jobs_hidden, currency })
+        let rows = keys.into_iter().map(row).collect::<Result<Vec<_>, _>>()?;
+        Ok(JobList { more, restricted: viewer.jobs_hidden, ..JobList::priced(rows, &factors.used()) })
     }
 }
 
@@ -158,5 +164,22 @@ impl Query for LatestJobs {
     fn run(&self, context: &Context<'_>) -> anyhow::Result<JobList> {
         ensure!(self.0.is_quick(), "this request is for one user's latest {MAX_LATEST} jobs at most");
         self.0.run(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::factors::Kind;
+
+    #[test]
+    fn no_cost_is_shown_under_another_currency() {
+        let price = |name: &str| Factor { currency: Some(name.into()), ..Factor::new(Kind::Price, String::new(), &[]) };
+        let listed = |used: &[Factor]| {
+            let list = JobList::priced(vec![JobRow { cost: Some(2.0), ..JobRow::default() }], used);
+            (list.rows[0].cost, list.currency)
+        };
+        assert_eq!(listed(&[price("USD"), price("USD")]), (Some(2.0), Some("USD".into())));
+        assert_eq!(listed(&[price("USD"), price("EUR")]), (None, None));
     }
 }

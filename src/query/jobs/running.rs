@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{JobList, JobRow, Jobs, MAX_ROWS};
 use crate::clock;
-use crate::domain::factors::Factor;
 use crate::domain::job::Outcome;
 use crate::domain::live::RunningJob;
 use crate::domain::report::Citation;
@@ -77,8 +76,7 @@ impl Query for RunningJobs {
         let mut rows: Vec<_> = running.iter().filter_map(row).take(top.min(&MAX_ROWS) + 1).collect();
         let more = rows.len() > *top;
         rows.truncate(*top);
-        let currency = Factor::currencies(&factors.used()).pop_first().map(String::from);
-        Ok(JobList { rows, more, restricted: context.viewer.jobs_hidden, currency })
+        Ok(JobList { more, restricted: context.viewer.jobs_hidden, ..JobList::priced(rows, &factors.used()) })
     }
 }
 
