@@ -17,7 +17,7 @@ mod viewer;
 
 use std::io::Write;
 
-use anyhow::Context as _;
+use anyhow::{Context as _, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -25,6 +25,7 @@ use serde_json::Value;
 pub use self::viewer::Viewer;
 use crate::config::Config;
 use crate::domain::report::Rows;
+use crate::domain::time::{Interval, Timestamp};
 use crate::store::Store;
 
 /// A question that only reads. It comes from any user, so `run` checks its fields and honours the viewer.
@@ -138,4 +139,9 @@ fn write_top(body: Value, context: &Context<'_>, json: &mut dyn Write) -> anyhow
 
 fn parse<Q: Query>(body: Value) -> anyhow::Result<Q> {
     serde_json::from_value(body).context("the service cannot read this request")
+}
+
+fn window(since: Option<Timestamp>, until: Option<Timestamp>) -> anyhow::Result<Interval> {
+    ensure!(since.zip(until).is_none_or(|(since, until)| since < until), "--since must be before --until");
+    Ok(Interval::between(since, until))
 }

@@ -102,7 +102,7 @@ fn running(job: &RunningJob, context: &Context<'_>) -> anyhow::Result<Shown> {
     let stretches: Vec<_> = attempts.iter().map(show::stretch).chain([job.stretch(now)]).collect();
     let timeline = Timeline::of(&stretches, 0.0, job.joules().total());
     let citation = show::cite(&[&job.job(&context.config.tags.rules, now)], context.store)?;
-    Ok(Shown { attempts: attempts.clone(), ..shown(job, timeline, citation) })
+    Ok(Shown { attempts, ..shown(job, timeline, citation) })
 }
 
 fn shown(job: &RunningJob, timeline: Timeline, citation: Citation) -> Shown {

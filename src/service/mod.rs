@@ -179,7 +179,7 @@ impl Service {
         let Self { database, vitals, ref mut threads, .. } = *self;
         let Vitals { settings, problems, messages, .. } = *vitals;
         let directory = forever(Directory::start(settings.get().dbd(slurm), threads)?);
-        let queries = queries::start(Answerer { database, settings, directory, vitals, scans }, database, threads)?;
+        let queries = queries::start(Answerer { database, settings, directory, vitals, scans }, threads)?;
         let intake = Intake { settings, database, directory, queries, listening, problems, messages, to_score };
         let route = intake.start(threads)?;
         Ok(threads.spawn("listener", || listener.run(route))?)

@@ -72,7 +72,6 @@ impl Store {
     }
 
     pub(crate) fn accounts_used_by(&self, user: &str) -> Result<Vec<String>> {
-        let mut accounts = self.db.prepare_cached("SELECT DISTINCT account FROM jobs WHERE user = ?")?;
-        Ok(accounts.query_map([user], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
+        self.names("SELECT DISTINCT account FROM jobs WHERE user = ?", [user])
     }
 }

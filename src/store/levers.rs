@@ -8,7 +8,7 @@ use rusqlite::params_from_iter;
 use rusqlite::types::ValueRef;
 
 use super::retention::PRUNED;
-use super::tuning::LEAST_METERED_PART;
+use super::tuning::IS_METERED;
 use super::usage::ALONE;
 use super::{Result, Selection, Store, StoredHistory};
 use crate::domain::energy::{Boundary, Microjoules};
@@ -50,8 +50,7 @@ impl Store {
                     marks & {ALONE} OR origin = 'runs-table'
                 FROM (SELECT key, history, energy_j, seconds, work, gpus, cores, nodes, ra, accuracy, array
                     FROM {table} WHERE +history IN ({VARIED}) AND {near}) AS run
-                CROSS JOIN jobs ON jobs.key = run.key WHERE metered_j >= (metered_j + inferred_j) * {LEAST_METERED_PART}
-                    AND metered_j > 0 AND seconds > 0",
+                CROSS JOIN jobs ON jobs.key = run.key WHERE {IS_METERED} AND seconds > 0",
                 chosen.join(" AND ")
             )
         };

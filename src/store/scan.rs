@@ -169,7 +169,6 @@ impl Store {
 
     /// The nodes that kept books in a half-hour.
     pub(crate) fn nodes_booked_in(&self, half_hour: HalfHour) -> Result<Vec<String>> {
-        let mut nodes = self.db.prepare_cached("SELECT DISTINCT node FROM node_periods WHERE half_hour = ?")?;
-        Ok(nodes.query_map([half_hour.0], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
+        self.names("SELECT DISTINCT node FROM node_periods WHERE half_hour = ?", [half_hour.0])
     }
 }

@@ -15,8 +15,8 @@ use crate::domain::tuning::Knob;
 
 /// Large arrays are passed over, but not without end.
 const MAX_ROWS: u32 = 8192;
-/// The model knows nothing of caps and clocks, so a run counts only if this part of its energy was metered.
-pub(super) const LEAST_METERED_PART: f64 = 0.75;
+/// The model knows nothing of caps and clocks, so a run counts only if most of its energy was metered.
+pub(super) const IS_METERED: &str = "metered_j >= (metered_j + inferred_j) * 0.75 AND metered_j > 0";
 
 /// With its job's end.
 type Dated = (Option<i64>, Observation);
@@ -41,7 +41,7 @@ impl Store {
         let mut newest = self.db.prepare_cached(&format!(
             "SELECT key, run.end, run.boundary, run.user, array, work, seconds, energy_j, gpus, cores, nodes, accuracy, ra,
                 latency, tune_asked, iif(task IS NULL, NULL, parent), marks & {ALONE} OR origin = 'runs-table',
-                metered_j >= (metered_j + inferred_j) * {LEAST_METERED_PART} AND metered_j > 0
+                {IS_METERED}
              FROM {table} AS run CROSS JOIN jobs USING (key) WHERE history = ?1 AND run.partition = ?2
              ORDER BY run.end DESC, key DESC LIMIT {MAX_ROWS}"
         ))?;

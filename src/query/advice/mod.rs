@@ -14,8 +14,7 @@ pub(super) use self::shelf::Shelf;
 pub use self::tradeoff::Tradeoff;
 use super::Context;
 use crate::advisor::carbon_factors;
-use crate::domain::advice::{AdviceSettings, Bar, Cluster, ExtraEnergy, Objective, Owner};
-use crate::store::StoredHistory;
+use crate::domain::advice::{AdviceSettings, Bar, Cluster, ExtraEnergy, Objective};
 
 /// What the caller wants in place of the site's settings.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -51,11 +50,6 @@ fn subject<'a>(user: Option<&'a str>, context: &Context<'a>) -> anyhow::Result<&
     let user = user.unwrap_or(&context.viewer.user);
     ensure!(context.viewer.sees_job(user, ""), "other users' jobs are private on this cluster");
     Ok(user)
-}
-
-/// A catalogue made for one question holds one user's histories and the site's.
-fn owner(stored: &StoredHistory, uid: u32) -> Owner {
-    if stored.history.owner.is_empty() { Owner::Site } else { Owner::User(uid) }
 }
 
 /// Away from a cluster, all that is known of `partitions` is their carbon.

@@ -4,11 +4,12 @@ use anyhow::{Context as _, bail};
 use serde::{Deserialize, Serialize};
 
 use super::advise::{known_apps, no_run};
-use super::{Preferences, owner, recorded_cluster, subject};
+use super::{Preferences, recorded_cluster, subject};
 use crate::domain::advice::study::SettingCurve;
-use crate::domain::advice::{Catalogue, Entry, Question, Request, tradeoff};
+use crate::domain::advice::{Catalogue, Entry, Owner, Question, Request, tradeoff};
 use crate::domain::tags::{Channel, Key, Tags};
 use crate::query::{Context, Query};
+use crate::store::StoredHistory;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tradeoff {
@@ -33,7 +34,7 @@ impl Query for Tradeoff {
         let stored = store.histories_of(&app, user)?;
         let entries: Vec<Entry> = stored
             .iter()
-            .map(|stored| store.catalogue_entry(stored, owner(stored, 0), context.config))
+            .map(|stored| store.catalogue_entry(stored, owner(stored), context.config))
             .collect::<Result<_, _>>()?;
         let mut update = Catalogue::default().update();
         entries.iter().for_each(|entry| update.put_entry(entry));
@@ -59,4 +60,9 @@ impl Query for Tradeoff {
         }
         Ok(tradeoff)
     }
+}
+
+/// The catalogue holds only one user's histories and the site's, so any uid will do.
+fn owner(stored: &StoredHistory) -> Owner {
+    if stored.history.owner.is_empty() { Owner::Site } else { Owner::User(0) }
 }

@@ -6,10 +6,10 @@ use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
 pub use self::running::RunningJobs;
-use super::{Context, Query};
+use super::{Context, Query, window};
 use crate::domain::energy::Source;
 use crate::domain::factors::Factor;
-use crate::domain::time::{Interval, Timestamp};
+use crate::domain::time::Timestamp;
 use crate::domain::waste::Waste;
 use crate::store::{Filter, Listing, Order};
 
@@ -103,13 +103,10 @@ impl Query for Jobs {
 
     fn run(&self, Context { store, viewer, .. }: &Context<'_>) -> anyhow::Result<JobList> {
         ensure!(self.top <= MAX_ROWS, "--top is at most {MAX_ROWS}: list a shorter time, or use the SQL views");
-        ensure!(
-            self.since.zip(self.until).is_none_or(|(since, until)| since < until),
-            "--since must be before --until"
-        );
+        let window = window(self.since, self.until)?;
         let is_visible = |user: &str, account: &str| viewer.sees_job(user, account);
         let (mut keys, span) = store.listed(&Listing {
-            window: Interval::between(self.since, self.until),
+            window,
             filter: &self.filter,
             order: self.order,
             limit: self.top + 1,

@@ -112,11 +112,7 @@ impl Query for Report {
 
 impl Report {
     pub(super) fn window(&self) -> anyhow::Result<Interval> {
-        ensure!(
-            self.since.zip(self.until).is_none_or(|(since, until)| since < until),
-            "--since must be before --until"
-        );
-        Ok(Interval::between(self.since, self.until))
+        super::window(self.since, self.until)
     }
 
     pub(super) fn zone_name(&self) -> &str {

@@ -86,7 +86,7 @@ impl Queries {
     }
 }
 
-pub fn start(answerer: Answerer, database: &Database, threads: &mut Threads) -> anyhow::Result<&'static Queries> {
+pub fn start(answerer: Answerer, threads: &mut Threads) -> anyhow::Result<&'static Queries> {
     let answerer = forever(answerer);
     let queries = forever(Queries {
         health: Turns::new(WAITING, WAITING),
@@ -98,7 +98,7 @@ pub fn start(answerer: Answerer, database: &Database, threads: &mut Threads) -> 
         [("health", &queries.health, 2), ("lookups", &queries.lookups, 2), ("scans", &queries.scans, 1)]
     {
         for _ in 0..count {
-            let store = database.reader()?;
+            let store = answerer.database.reader()?;
             threads.spawn(name, move || {
                 loop {
                     class.serve(|(question, caller)| answerer.answer(question, caller, &store));
