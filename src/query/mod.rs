@@ -134,7 +134,7 @@ fn write_report(body: Value, context: &Context<'_>, json: &mut dyn Write) -> any
 
 fn write_top(body: Value, context: &Context<'_>, json: &mut dyn Write) -> anyhow::Result<()> {
     let query: top::Top = parse(body)?;
-    Ok(serde_json::to_writer(json, &context.store.read(|| query.list(context, top::Rows))?)?)
+    Ok(serde_json::to_writer(json, &context.store.read(|| query.list(context, top::LazyJobs))?)?)
 }
 
 fn parse<Q: Query>(body: Value) -> anyhow::Result<Q> {

@@ -95,9 +95,9 @@ impl Query for Top {
 
 /// Makes each job's row only as it is written, so that the service never holds them all.
 #[derive(Default)]
-pub(super) struct Rows(pub Vec<RunningJob>);
+pub(super) struct LazyJobs(pub Vec<RunningJob>);
 
-impl Serialize for Rows {
+impl Serialize for LazyJobs {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.iter().map(JobNow::of))
     }

@@ -15,17 +15,17 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Daemon {
     name: &'static str,
-    state: Mutex<State>,
+    state: Mutex<Contact>,
 }
 
-struct State {
+struct Contact {
     /// When the probe that is still unanswered began.
     probed: Option<Instant>,
     failure: Option<String>,
     last_trouble: Timestamp,
 }
 
-impl State {
+impl Contact {
     fn is_overdue(&self) -> bool {
         self.probed.is_some_and(|at| at.elapsed() >= PROBE_PATIENCE)
     }
@@ -39,7 +39,7 @@ impl State {
 
 impl Daemon {
     pub fn new(name: &'static str) -> Self {
-        Self { name, state: Mutex::new(State { probed: None, failure: None, last_trouble: now() }) }
+        Self { name, state: Mutex::new(Contact { probed: None, failure: None, last_trouble: now() }) }
     }
 
     /// For a thread of its own, which hangs when the daemon does.

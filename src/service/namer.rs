@@ -8,7 +8,7 @@ use super::worker::Worker;
 use crate::clock;
 use crate::domain::live::Identity;
 use crate::slurm::libslurm::{Dbd, rows_of};
-use crate::store::{Board, Census, Sighting};
+use crate::store::{Board, Headcount, Sighting};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A look at the board takes longer with more jobs.
@@ -33,7 +33,7 @@ impl Worker for Namer {
 
     fn turn(&mut self) -> anyhow::Result<Duration> {
         let now = clock::now().uptime;
-        let Census { jobs, unnamed } = self.board.tidy(now);
+        let Headcount { jobs, unnamed } = self.board.tidy(now);
         let sightings = if unnamed.is_empty() { Vec::new() } else { self.board.jobs(now, |id| unnamed.contains(&id)) };
         let rest = INTERVAL.max(INTERVAL_PER_JOB * jobs as u32);
         let (mut due, before) = (Vec::new(), std::mem::take(&mut self.asked));

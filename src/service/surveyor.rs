@@ -14,7 +14,7 @@ use crate::config::slurm_conf::SlurmConf;
 use crate::domain::advice::Group;
 use crate::domain::time::Timestamp;
 use crate::slurm::libslurm::{Layout, Libslurm};
-use crate::store::{Board, Cluster};
+use crate::store::{Board, ClusterNodes};
 
 const INTERVAL: Duration = Duration::from_secs(3);
 /// slurmctld holds a lock while it lists its nodes, so a large cluster is asked less often.
@@ -63,7 +63,7 @@ impl Worker for Surveyor {
         let mut layout = self.slurmctld.heard(self.slurm.layout(|name| self.groups.named(name)))?;
         let rest = INTERVAL.max(INTERVAL_PER_NODE * layout.node_cpus.len() as u32);
         let nodes_on = layout.node_cpus.keys().filter(|node| !layout.powered_down.contains(*node)).count();
-        self.board.set_cluster(Cluster { nodes_on, partitions: std::mem::take(&mut layout.node_lists) });
+        self.board.set_cluster(ClusterNodes { nodes_on, partitions: std::mem::take(&mut layout.node_lists) });
         *lock(&self.survey.0) = Some(Arc::new(Survey { asked, layout }));
         self.to_publish.ring();
         Ok(rest)

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use sd_notify::NotifyState;
 
 use super::notify;
-use crate::store::{self, Progress, Store, StoreError};
+use crate::store::{self, Store, StoreError, UpgradeProgress};
 
 /// An hour, since there is no news while a large file is being flushed to a slow disk.
 const GRACE_MICROSECONDS: u32 = 3_600_000_000;
@@ -16,7 +16,7 @@ const GRACE_MICROSECONDS: u32 = 3_600_000_000;
 pub fn upgrade_database(state_dir: &Path, stop: &AtomicBool) -> Result<(), StoreError> {
     Store::upgrade(&state_dir.join(store::FILE_NAME), &mut |progress| {
         log::info!("{progress}");
-        let status = if let Progress::Working { .. } = progress { progress.to_string() } else { String::new() };
+        let status = if let UpgradeProgress::Working { .. } = progress { progress.to_string() } else { String::new() };
         notify(NotifyState::Status(&status));
         notify(NotifyState::ExtendTimeoutUsec(GRACE_MICROSECONDS));
         if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -22,7 +22,7 @@ const ENDED_KEPT: usize = 1024;
 pub struct Board {
     nodes: Mutex<HashMap<Arc<str>, Heard>>,
     identities: Mutex<HashMap<u32, Named>>,
-    cluster: Mutex<Arc<Cluster>>,
+    cluster: Mutex<Arc<ClusterNodes>>,
 }
 
 #[derive(Debug, Default)]
@@ -44,7 +44,7 @@ struct Named {
 
 /// What slurmctld says of the nodes.
 #[derive(Debug, Default)]
-pub struct Cluster {
+pub struct ClusterNodes {
     /// Those that are not powered down.
     pub nodes_on: usize,
     /// Each with its host list.
@@ -60,7 +60,7 @@ pub struct Sighting {
     pub parts: Vec<Part>,
 }
 
-pub struct Census {
+pub struct Headcount {
     pub jobs: usize,
     /// The ids whose latest attempt has no identity yet.
     pub unnamed: HashSet<u32>,
@@ -115,16 +115,16 @@ impl Board {
         lock(&self.identities).insert(id, Named { restart, parent: identity.parent(), identity: identity.into() });
     }
 
-    pub fn set_cluster(&self, cluster: Cluster) {
+    pub fn set_cluster(&self, cluster: ClusterNodes) {
         *lock(&self.cluster) = cluster.into();
     }
 
-    pub fn cluster(&self) -> Arc<Cluster> {
+    pub fn cluster(&self) -> Arc<ClusterNodes> {
         lock(&self.cluster).clone()
     }
 
     /// Forgets the nodes that have long been silent, and the names of jobs that are gone.
-    pub fn tidy(&self, now: Duration) -> Census {
+    pub fn tidy(&self, now: Duration) -> Headcount {
         let mut nodes = lock(&self.nodes);
         nodes.retain(|_, heard| now.saturating_sub(heard.sampled) <= MEMORY);
         let mut latest_restarts = HashMap::with_capacity(nodes.values().map(|heard| heard.jobs.len()).sum());
@@ -136,7 +136,7 @@ impl Board {
         let (jobs, mut identities) = (latest_restarts.len(), lock(&self.identities));
         identities.retain(|id, _| latest_restarts.contains_key(id));
         latest_restarts.retain(|id, restart| identities.get(id).is_none_or(|named| named.restart != *restart));
-        Census { jobs, unnamed: latest_restarts.into_keys().collect() }
+        Headcount { jobs, unnamed: latest_restarts.into_keys().collect() }
     }
 
     /// The raw ids of the running members of an array or heterogeneous job.

@@ -24,7 +24,7 @@ const SINCE_LAST_COMPLETED: &str = "
 /// How jobs have ended, held in memory. Most failures are soon made good by a run that completes, and need no row.
 #[derive(Default)]
 pub(super) struct Endings {
-    by_app_and_user: HashMap<(String, String), Runs>,
+    by_app_and_user: HashMap<(String, String), Outcomes>,
     /// The completions and failures in them.
     held: usize,
 }
@@ -33,7 +33,7 @@ pub(super) struct Endings {
 type Moment = (i64, i64);
 
 #[derive(Default)]
-struct Runs {
+struct Outcomes {
     /// Each partition's latest.
     completions: BTreeMap<String, Moment>,
     /// Those that no completion noted after them has made good.
@@ -76,7 +76,7 @@ impl Endings {
     }
 }
 
-impl Runs {
+impl Outcomes {
     fn len(&self) -> usize {
         self.completions.len() + self.failures.len()
     }
@@ -106,7 +106,7 @@ impl Failure {
 }
 
 impl Store {
-    fn write_runs(&self, app: String, user: String, Runs { completions, failures }: &Runs) -> Result<()> {
+    fn write_runs(&self, app: String, user: String, Outcomes { completions, failures }: &Outcomes) -> Result<()> {
         let had_failures =
             self.db.prepare_cached("SELECT 1 FROM failures WHERE app = ? AND user = ?")?.exists([&app, &user])?;
         if let Some((end, key)) = completions.values().max() {

@@ -39,7 +39,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
-pub(crate) use self::board::{Board, Census, Cluster, NodeNow, Sighting};
+pub(crate) use self::board::{Board, ClusterNodes, Headcount, NodeNow, Sighting};
 pub use self::books::NodeBooks;
 pub(crate) use self::calibration::{Calibrations, MAX_PARTITIONS};
 pub(crate) use self::departments::TreeChanges;
@@ -55,7 +55,7 @@ pub use self::schema::explain;
 pub use self::scoring::Scoring;
 pub use self::tasks::{Queue, Task};
 use self::totals::HeldTotals;
-pub(crate) use self::upgrade::Progress;
+pub(crate) use self::upgrade::UpgradeProgress;
 pub use self::usage::{JobTotal, Key, Selection};
 
 /// The service's database, within its `state-dir`.

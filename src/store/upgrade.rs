@@ -24,7 +24,7 @@ const BETWEEN_NEWS: Duration = Duration::from_secs(2);
 const PAGES_A_STEP: i32 = 1024;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Progress<'a> {
+pub enum UpgradeProgress<'a> {
     Working { stage: Stage, percent: u64 },
     Finished { copy: &'a Path, unreadable_jobs: u64 },
 }
@@ -35,7 +35,7 @@ pub enum Stage {
     Indexing,
 }
 
-impl fmt::Display for Progress<'_> {
+impl fmt::Display for UpgradeProgress<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Working { stage, percent } => {
@@ -54,7 +54,7 @@ impl fmt::Display for Progress<'_> {
 }
 
 /// Hears of each stage's start, and then every few seconds. It may call the upgrade off.
-pub type Watcher<'a> = &'a mut dyn FnMut(Progress<'_>) -> ControlFlow<()>;
+pub type Watcher<'a> = &'a mut dyn FnMut(UpgradeProgress<'_>) -> ControlFlow<()>;
 
 struct Upgrade<'a> {
     /// With links resolved.
@@ -112,7 +112,7 @@ impl Upgrade<'_> {
             Ok::<_, StoreError>((unreadable, kept))
         })?;
         kept.disable_cleanup(true);
-        let _ = (self.watcher)(Progress::Finished { copy: &copy, unreadable_jobs });
+        let _ = (self.watcher)(UpgradeProgress::Finished { copy: &copy, unreadable_jobs });
         Ok(())
     }
 
@@ -148,7 +148,7 @@ impl Upgrade<'_> {
             return Ok(());
         }
         self.last_news = Some((stage, Instant::now()));
-        match (self.watcher)(Progress::Working { stage, percent: 100 * done / all.max(1) }) {
+        match (self.watcher)(UpgradeProgress::Working { stage, percent: 100 * done / all.max(1) }) {
             ControlFlow::Continue(()) => Ok(()),
             ControlFlow::Break(()) => Err(self.failure("it was told to stop")),
         }
@@ -197,7 +197,7 @@ mod tests {
         fs::write(&path, SAMPLE).unwrap();
         for last in [Stage::Copying, Stage::Indexing] {
             let outcome = Store::upgrade(&path, &mut |progress| match progress {
-                Progress::Working { stage, .. } if stage == last => ControlFlow::Break(()),
+                UpgradeProgress::Working { stage, .. } if stage == last => ControlFlow::Break(()),
                 _ => ControlFlow::Continue(()),
             });
             assert!(outcome.unwrap_err().to_string().ends_with("it was told to stop"));

@@ -60,13 +60,13 @@ pub struct Answer<R = Vec<Row>> {
     #[serde(flatten)]
     pub totals: Totals<R>,
     #[serde(flatten)]
-    pub setting: Setting,
+    pub setting: Surroundings,
 }
 
 /// What stands around a report's totals.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Setting {
+pub struct Surroundings {
     pub cluster_name: Option<String>,
     pub depth: Option<usize>,
     pub has_account_tree: bool,
@@ -206,12 +206,12 @@ impl Report {
             R::from(rows)
         });
 
-        let mut setting = Setting {
+        let mut setting = Surroundings {
             cluster_name: store.cluster()?.map(|(name, _)| name),
             depth: self.depth,
             has_account_tree: !grouping.tree.is_empty(),
             warnings: grouping.warnings(&self.filter, &unmatched, totals.total.jobs),
-            ..Setting::default()
+            ..Surroundings::default()
         };
         let used = factors.used();
         for kind in Kind::ALL.into_iter().filter(|&kind| used.iter().any(|factor| factor.kind == kind)) {
@@ -265,7 +265,7 @@ pub(super) fn one_currency(used: &[Factor]) -> anyhow::Result<Option<String>> {
     }
 }
 
-impl Setting {
+impl Surroundings {
     fn add_gaps(&mut self, kind: Kind, gaps: Vec<Interval>) {
         self.gap_count += gaps.len();
         self.gaps.extend(gaps.into_iter().take(MAX_GAPS).map(|during| Gap::new(kind, during)));

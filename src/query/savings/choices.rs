@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::spending::{Place, Spending};
+use super::spending::{Breakdown, Place};
 use crate::domain::advice::{AdviceSettings, Catalogue, Cluster, Entry, Move, Objective, Owner, Question, Request};
 use crate::domain::factors::{Factors, Footprint};
 use crate::domain::savings::{Gain, Judge, MeteredRun, Name, Points, Potential};
@@ -17,7 +17,7 @@ const ADVISED: usize = 100;
 
 /// What other partitions offer, and what operating points do.
 pub fn offer(
-    spending: &mut Spending,
+    spending: &mut Breakdown,
     comparable: &ComparableRuns,
     judge: &Judge<'_>,
     context: &Context<'_>,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Levers;
-use super::spending::{Place, Spending, Spent};
+use super::spending::{Breakdown, Place, Spent};
 use crate::domain::advice::Objective;
 use crate::domain::time::Timestamp;
 use crate::query::advice::{Advise, Preferences, Shelf};
@@ -45,7 +45,7 @@ impl Saving {
     }
 
     /// Largest first.
-    pub(super) fn list(spending: &Spending, size: fn(&Self) -> f64, advisor: Option<&Context<'_>>) -> Vec<Self> {
+    pub(super) fn list(spending: &Breakdown, size: fn(&Self) -> f64, advisor: Option<&Context<'_>>) -> Vec<Self> {
         // Each comes with its joules that no lever has taken or judged.
         let mut found = BTreeMap::<_, (Self, f64)>::new();
         for (Place { owner, app, partition, tune, .. }, spent) in spending.places() {

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 pub use self::largest::{Saving, Savings};
-use self::spending::Spending;
+use self::spending::Breakdown;
 use super::report::{Report, one_currency};
 use super::{Context, Query};
 use crate::domain::factors::{Factors, Footprint};
@@ -56,7 +56,7 @@ pub struct Answer {
 
 struct Survey {
     factors: Factors,
-    spending: Spending,
+    spending: Breakdown,
     comparable: ComparableRuns,
     /// What other partitions offer, and what operating points do.
     choices: [Potential; 2],
@@ -77,7 +77,7 @@ impl Levers {
             with_core_hours: false,
             is_visible: viewer.jobs_hidden.then_some(&is_visible),
         };
-        let (mut spending, mut boundaries) = (Spending::default(), BTreeSet::new());
+        let (mut spending, mut boundaries) = (Breakdown::default(), BTreeSet::new());
         let unmatched =
             store.scan(&selection, &Extras { with_treatment: true, ..Extras::default() }, |job, beside| {
                 let before = spending.jobs;

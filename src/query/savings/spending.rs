@@ -58,7 +58,7 @@ pub struct Spent {
 }
 
 #[derive(Default)]
-pub struct Spending {
+pub struct Breakdown {
     places: IndexMap<String, Spent, RandomState>,
     key: String,
     pub all: Footprint,
@@ -74,7 +74,7 @@ pub struct Spending {
     touched: BTreeMap<(Lever, String), (Misses, Footprint)>,
 }
 
-impl Spending {
+impl Breakdown {
     pub fn add(&mut self, job: &Usage<'_>, treatment: &Treatment<'_>, factors: &Factors, window: Interval) {
         let Some(share) = one_joule(job, factors, window) else { return };
         let Treatment { owner, app, unit, tune, moved_from, timed_out } = *treatment;
