@@ -30,12 +30,12 @@ pub(crate) struct Family {
 
 /// Consecutive hosts. However a list is written, a host has the same family and number.
 #[derive(Debug)]
-pub(crate) struct Run {
+pub(crate) struct HostRun {
     pub family: Family,
     pub numbers: Range<u128>,
 }
 
-impl Run {
+impl HostRun {
     fn starting_at(mut name: String, count: u64) -> Self {
         let digits = name.bytes().rev().take(MAX_DIGITS).take_while(u8::is_ascii_digit).count();
         let first = name[name.len() - digits..].parse().unwrap_or(0);
@@ -62,7 +62,7 @@ pub(crate) fn cpu_list(list: &str) -> Option<BTreeSet<u32>> {
 }
 
 /// What [`expand`] gives, at a cost that goes by the list's length wherever it is written as Slurm prints one.
-pub(crate) fn runs(list: &str) -> Result<Vec<Run>, HostlistError> {
+pub(crate) fn runs(list: &str) -> Result<Vec<HostRun>, HostlistError> {
     let (mut runs, mut room) = (Vec::new(), MAX_HOSTS);
     for pattern in patterns(list) {
         let known = runs.len();
@@ -76,30 +76,30 @@ pub(crate) fn runs(list: &str) -> Result<Vec<Run>, HostlistError> {
                         return Err(HostlistError::TooLong);
                     }
                     let end = (last + 1).min(10_u128.pow((name.len() - stem.len()) as u32));
-                    runs.push(Run::starting_at(name, (end - first) as u64));
+                    runs.push(HostRun::starting_at(name, (end - first) as u64));
                     first = end;
                 }
             }
         } else if room > 0 && pattern.len() <= MAX_NAME_BYTES && !pattern.contains(['[', ']']) {
-            runs.push(Run::starting_at(pattern.into(), 1));
+            runs.push(HostRun::starting_at(pattern.into(), 1));
         } else {
-            runs.extend(expand_pattern(pattern, room)?.into_iter().map(|name| Run::starting_at(name, 1)));
+            runs.extend(expand_pattern(pattern, room)?.into_iter().map(|name| HostRun::starting_at(name, 1)));
         }
-        room = room.saturating_sub(runs[known..].iter().map(Run::len).sum());
+        room = room.saturating_sub(runs[known..].iter().map(HostRun::len).sum());
     }
     Ok(runs)
 }
 
 /// None for an empty or malformed list.
 pub(crate) fn first(list: &str) -> Option<String> {
-    let Run { family: Family { stem, digits }, numbers } = runs(list).ok()?.into_iter().next()?;
+    let HostRun { family: Family { stem, digits }, numbers } = runs(list).ok()?.into_iter().next()?;
     Some(if digits == 0 { stem } else { format!("{stem}{:0digits$}", numbers.start) })
 }
 
 /// A malformed list holds nobody.
 pub fn contains(list: &str, host: &str) -> bool {
-    let holds_host = |runs: Vec<Run>| {
-        let Run { family, numbers } = Run::starting_at(host.into(), 1);
+    let holds_host = |runs: Vec<HostRun>| {
+        let HostRun { family, numbers } = HostRun::starting_at(host.into(), 1);
         runs.iter().any(|run| run.family == family && run.numbers.contains(&numbers.start))
     };
     list == host || runs(list).is_ok_and(holds_host)
@@ -183,7 +183,7 @@ mod tests {
         let hosts = "cn8 cn9 cn10 cn11 cn098 cn099 cn100 cn101 cn12 cn13 login r1n9 r1n10 r2n9 r2n10 x1-ib x2-ib";
         assert!(hosts.split(' ').all(|host| contains(list, host)));
         assert!(!"cn7 cn08 cn98 cn102 cn14 cn login0 r3n9 x3-ib".split(' ').any(|host| contains(list, host)));
-        assert_eq!(runs(list).unwrap().iter().map(Run::len).sum::<usize>(), 17);
+        assert_eq!(runs(list).unwrap().iter().map(HostRun::len).sum::<usize>(), 17);
         assert_eq!(runs("n[0001-9000]").unwrap().len(), 1);
         assert_eq!(["n[007-9]", "login,n1"].map(|list| first(list).unwrap()), ["n007", "login"]);
         assert!(["n[1-2", "n[2-1]", "n[1-999999]", "n[1-200000],m[1-200000]"].iter().all(|list| runs(list).is_err()));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::insight::Insight;
 use super::top::JobNow;
 use super::{Context, Query};
-use crate::domain::curve::{Stretch, Timeline};
+use crate::domain::curve::{AttemptStretch, Timeline};
 use crate::domain::gpu_use;
 use crate::domain::job::Job;
 use crate::domain::receipt::Share;
@@ -194,9 +194,9 @@ pub(super) fn attempts(key: JobKey, job: &Job, store: &Store) -> anyhow::Result<
     Ok(store.settlement(key)?.unwrap_or_default().attempts.into_iter().map(explain).collect())
 }
 
-pub(super) fn stretch(ExplainedAttempt { settled, nodes }: &ExplainedAttempt) -> Stretch<'_> {
+pub(super) fn stretch(ExplainedAttempt { settled, nodes }: &ExplainedAttempt) -> AttemptStretch<'_> {
     let traces = nodes.iter().filter_map(|part| part.share.as_ref()?.trace());
-    Stretch::new(settled.start, settled.end, settled.joules.unwrap_or(0.0), traces)
+    AttemptStretch::new(settled.start, settled.end, settled.joules.unwrap_or(0.0), traces)
 }
 
 pub(super) fn whole(id: u32, mut family: Vec<(Summary, Job)>, store: &Store) -> anyhow::Result<Shown> {

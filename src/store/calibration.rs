@@ -8,7 +8,7 @@ use rusqlite::params;
 use super::usage::{MAYBE_SHARED, PARTIAL, SAMPLE};
 use super::{JobKey, Result, Store, StoreError};
 use crate::config::Models;
-use crate::domain::calibration::{Calibration, Sample, rank};
+use crate::domain::calibration::{Calibration, JobSample, rank};
 use crate::domain::job::Job;
 use crate::domain::model::Alone;
 
@@ -96,7 +96,7 @@ impl Store {
             if let Some(energy) = job.energy.as_mut().filter(|_| has_whole_meters) {
                 energy.alone.get_or_insert(Alone::default());
             }
-            Sample::of(&job).into_iter().for_each(|sample| calibration.add(rank, sample));
+            JobSample::of(&job).into_iter().for_each(|sample| calibration.add(rank, sample));
         }
         Ok(())
     }

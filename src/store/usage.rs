@@ -6,7 +6,7 @@ use rusqlite::Row;
 use rusqlite::types::ValueRef;
 
 use super::{Filter, Result, Store};
-use crate::domain::calibration::Sample;
+use crate::domain::calibration::JobSample;
 use crate::domain::energy::Sourced;
 use crate::domain::job::{Job, JobEnergy};
 use crate::domain::report::{By, Usage};
@@ -27,7 +27,7 @@ pub(super) fn marks(job: &Job) -> i64 {
         job.energy.as_ref().map_or((false, false), |energy| (energy.partial, energy.maybe_shared));
     let failed = job.outcome.is_unfinished();
     let (is_sample, calibrated) =
-        (Sample::of(job).is_some(), job.energy.as_ref().and_then(JobEnergy::fitted).is_some());
+        (JobSample::of(job).is_some(), job.energy.as_ref().and_then(JobEnergy::fitted).is_some());
     let is_alone = job.energy.as_ref().and_then(|energy| energy.alone).is_some_and(|alone| !alone.presumed);
     [(FAILED, failed), (PARTIAL, partial), (MAYBE_SHARED, maybe_shared), (SAMPLE, is_sample), (CALIBRATED, calibrated)]
         .into_iter()

@@ -18,7 +18,7 @@ pub(super) enum Manner {
 }
 
 #[derive(Debug)]
-struct Offer {
+struct TrialOffer {
     partition: String,
     /// The app's tries on the partition, and its runs everywhere, at the time.
     tries: u32,
@@ -31,7 +31,7 @@ struct Offer {
 
 /// By uid and history.
 #[derive(Debug, Default)]
-pub(crate) struct Offers(Mutex<HashMap<(u32, u32, Manner), Offer>>);
+pub(crate) struct Offers(Mutex<HashMap<(u32, u32, Manner), TrialOffer>>);
 
 impl Offers {
     /// The trial that `find` gives, if one is due.
@@ -51,7 +51,7 @@ impl Offers {
         // Held throughout, since submits come side by side and only one of them may be the trial.
         let mut offers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let unanswered = offers.get(&key).filter(|offer| offer.tries == tries(&offer.partition));
-        let is_due = |offer: &Offer| {
+        let is_due = |offer: &TrialOffer| {
             offer.is_unspent && (manner == Manner::Made || offer.runs == runs)
                 || offer.times < MAX_TIMES && runs >= offer.runs.saturating_mul(PATIENCE)
         };
@@ -61,7 +61,7 @@ impl Offers {
             offers.clear();
         }
         let (partition, tries) = (trial.partition.into(), tries(trial.partition));
-        offers.insert(key, Offer { partition, tries, runs, times, is_unspent: request.is_test });
+        offers.insert(key, TrialOffer { partition, tries, runs, times, is_unspent: request.is_test });
         Some(trial)
     }
 }

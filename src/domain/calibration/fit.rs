@@ -14,13 +14,13 @@ const LEAST_SPREAD: f64 = 1.05;
 const IDLE_PARTS: [f64; 2] = [0.1, 0.5];
 
 #[derive(Clone, Copy)]
-pub(super) struct Point {
+pub(super) struct PeerPoint {
     pub watts: f64,
     pub cpu_use: Option<f64>,
     pub weight: f64,
 }
 
-pub(super) struct Fit {
+pub(super) struct PeerFit {
     pub typical_watts: f64,
     typical_use: Option<f64>,
     /// The watts at no use, and the rise to full use. None where the jobs were too much alike to tell.
@@ -29,11 +29,11 @@ pub(super) struct Fit {
     spread: [f64; 2],
 }
 
-impl Fit {
+impl PeerFit {
     /// None where the points do not agree on any level.
-    pub fn through(mut points: Vec<Point>) -> Option<Self> {
-        let weight = |points: &[Point]| points.iter().map(|point| point.weight).sum::<f64>();
-        let middle = |points: &[Point]| weighted_median(points.iter().map(|point| (point.watts, point.weight)));
+    pub fn through(mut points: Vec<PeerPoint>) -> Option<Self> {
+        let weight = |points: &[PeerPoint]| points.iter().map(|point| point.weight).sum::<f64>();
+        let middle = |points: &[PeerPoint]| weighted_median(points.iter().map(|point| (point.watts, point.weight)));
         let (all, first) = (weight(&points), middle(&points)?);
         points.retain(|point| (1.0 / WILD..=WILD).contains(&(point.watts / first)));
         if weight(&points) <= all / 2.0 || points.len() < LEAST_PAIRS {
@@ -78,7 +78,7 @@ impl Fit {
 }
 
 /// Theil's incomplete method: each job of the idler half is paired with one of the busier half.
-fn line(points: &[Point]) -> Option<(f64, f64)> {
+fn line(points: &[PeerPoint]) -> Option<(f64, f64)> {
     let mut known: Vec<_> = points.iter().filter_map(|point| Some((point.cpu_use?, point))).collect();
     known.sort_by(|one, other| one.0.total_cmp(&other.0));
     let pairs = known.iter().zip(&known[known.len().div_ceil(2)..]);

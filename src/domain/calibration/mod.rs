@@ -7,9 +7,9 @@ mod sample;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use self::fit::{Fit, Point};
+use self::fit::{PeerFit, PeerPoint};
 use self::sample::BRIEF_SECONDS;
-pub(crate) use self::sample::{Sample, rank};
+pub(crate) use self::sample::{JobSample, rank};
 use super::energy::{Boundary, Sourced};
 use super::job::Outcome;
 use super::median::median;
@@ -23,13 +23,13 @@ const UNLIKE: f64 = 2.0;
 /// One partition's samples, by rank.
 #[derive(Default)]
 pub(crate) struct Calibration {
-    samples: BTreeMap<u64, Sample>,
-    by_kind: HashMap<Kind, Option<Peers>>,
+    samples: BTreeMap<u64, JobSample>,
+    by_kind: HashMap<JobKind, Option<Peers>>,
 }
 
 /// All of a job that decides which samples it is estimated from.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Kind {
+struct JobKind {
     node_cpus: u32,
     is_size_exact: bool,
     has_gpus: bool,
@@ -42,7 +42,7 @@ struct Kind {
 
 struct Peers {
     /// In watts for each unit of [`size`].
-    fit: Fit,
+    fit: PeerFit,
     has_gpus: bool,
     /// Of one node.
     size: f64,
@@ -50,7 +50,7 @@ struct Peers {
 }
 
 impl Calibration {
-    pub fn add(&mut self, rank: u64, sample: Sample) {
+    pub fn add(&mut self, rank: u64, sample: JobSample) {
         self.samples.insert(rank, sample);
         if self.samples.len() > MAX_SAMPLES {
             self.samples.pop_last();
@@ -68,7 +68,7 @@ impl Calibration {
         if self.samples.len() < MIN_SAMPLES || load.node_seconds == 0.0 {
             return None;
         }
-        let kind = Kind::of(load, outcome);
+        let kind = JobKind::of(load, outcome);
         let peers = self.by_kind.entry(kind).or_insert_with(|| Peers::among(self.samples.values(), kind)).as_ref()?;
         let (own_gpus, added_gpus) = if peers.has_gpus { (load.gpu_seconds, 0.0) } else { (0.0, load.gpu_seconds) };
         let held = size(load.held_cpu_seconds, own_gpus);
@@ -93,7 +93,7 @@ fn size(cpus: f64, gpus: f64) -> f64 {
     cpus * CORE_WATTS + gpus * GPU_WATTS
 }
 
-impl Kind {
+impl JobKind {
     fn of(load: &Load, outcome: Outcome) -> Self {
         let node_cpus = load.node_cpus().round();
         let is_whole = load.on_a_node(load.held_cpu_seconds).round() >= node_cpus;
@@ -110,7 +110,7 @@ impl Kind {
 }
 
 impl Peers {
-    fn among<'a>(samples: impl Iterator<Item = &'a Sample>, kind: Kind) -> Option<Self> {
+    fn among<'a>(samples: impl Iterator<Item = &'a JobSample>, kind: JobKind) -> Option<Self> {
         let mut peers: Vec<_> = samples.collect();
         keep_one_boundary(&mut peers)?;
         narrow(&mut peers, |peer| (peer.gpus > 0) == kind.has_gpus);
@@ -123,13 +123,13 @@ impl Peers {
         narrow(&mut peers, |peer| (peer.seconds < BRIEF_SECONDS) == kind.is_brief);
         narrow(&mut peers, |peer| peer.failed == kind.failed);
 
-        let size_of = |peer: &&Sample| size(peer.cpus.into(), peer.gpus.into());
-        let point = |peer: &&Sample| Point {
+        let size_of = |peer: &&JobSample| size(peer.cpus.into(), peer.gpus.into());
+        let point = |peer: &&JobSample| PeerPoint {
             watts: peer.watts / size_of(peer),
             cpu_use: peer.alone.cpu_use.filter(|_| kind.has_cpu_time),
             weight: peer.weight(),
         };
-        let (fit, size) = (Fit::through(peers.iter().map(point).collect())?, median(peers.iter().map(size_of))?);
+        let (fit, size) = (PeerFit::through(peers.iter().map(point).collect())?, median(peers.iter().map(size_of))?);
         let fitted = Fitted {
             jobs: peers.len() as u32,
             boundary: peers[0].boundary.clone(),
@@ -143,7 +143,7 @@ impl Peers {
 }
 
 /// Keeps only the peers that are `alike`, if there are enough of those.
-fn narrow(peers: &mut Vec<&Sample>, alike: impl Fn(&Sample) -> bool) -> bool {
+fn narrow(peers: &mut Vec<&JobSample>, alike: impl Fn(&JobSample) -> bool) -> bool {
     let is_enough = peers.iter().filter(|peer| alike(peer)).count() >= MIN_SAMPLES;
     if is_enough {
         peers.retain(|peer| alike(peer));
@@ -152,7 +152,7 @@ fn narrow(peers: &mut Vec<&Sample>, alike: impl Fn(&Sample) -> bool) -> bool {
 }
 
 /// The whole node, else the most common.
-fn keep_one_boundary(peers: &mut Vec<&Sample>) -> Option<()> {
+fn keep_one_boundary(peers: &mut Vec<&JobSample>) -> Option<()> {
     let mut counts = BTreeMap::<_, usize>::new();
     peers.iter().for_each(|peer| *counts.entry(&peer.boundary).or_default() += 1);
     let most_common = counts.into_iter().max_by_key(|&(_, count)| count)?.0.clone();
@@ -161,7 +161,7 @@ fn keep_one_boundary(peers: &mut Vec<&Sample>) -> Option<()> {
 
 /// Nodes of the job's size, else the largest. In a dump of only some jobs, a small job can seem to have had a node to
 /// itself, and Slurm has billed it all of that node. So far smaller ones than the largest are not believed.
-fn keep_like_nodes(peers: &mut Vec<&Sample>, kind: Kind) -> Option<()> {
+fn keep_like_nodes(peers: &mut Vec<&JobSample>, kind: JobKind) -> Option<()> {
     let mut sizes: Vec<_> = peers.iter().map(|peer| u64::from(peer.cpus)).collect();
     sizes.sort_unstable_by_key(|&cpus| Reverse(cpus));
     // One or two jobs on a very large node do not set the measure.

@@ -12,7 +12,7 @@ const LEAST_METERED_PART: f64 = 0.75;
 
 /// One such job, for one of its nodes.
 #[derive(Clone, Debug)]
-pub(crate) struct Sample {
+pub(crate) struct JobSample {
     pub watts: f64,
     pub cpus: u32,
     /// Those within the boundary.
@@ -23,7 +23,7 @@ pub(crate) struct Sample {
     pub alone: Alone,
 }
 
-impl Sample {
+impl JobSample {
     pub fn of(job: &Job) -> Option<Self> {
         let energy = job.energy.as_ref().filter(|_| job.tuned.is_none())?;
         // All that the first release kept.

@@ -6,8 +6,8 @@ mod timeline;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::timeline::{AttemptStretch, Trace};
 pub use self::timeline::{Point, Timeline};
-pub(crate) use self::timeline::{Stretch, Trace};
 use super::energy::Microjoules;
 
 /// Finer readings would let a job watch what its neighbours compute.

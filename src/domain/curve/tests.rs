@@ -37,8 +37,8 @@ fn joules(shares: &[Share]) -> f64 {
 }
 
 /// An attempt by Slurm's clock.
-fn attempt(start: f64, end: f64, shares: &[Share]) -> Stretch<'_> {
-    Stretch::new(at(start), at(end), joules(shares), shares.iter().filter_map(Share::trace))
+fn attempt(start: f64, end: f64, shares: &[Share]) -> AttemptStretch<'_> {
+    AttemptStretch::new(at(start), at(end), joules(shares), shares.iter().filter_map(Share::trace))
 }
 
 fn points(timeline: &Timeline) -> Vec<(f64, f64)> {
@@ -57,7 +57,7 @@ fn nodes_add_up_by_the_clock_and_a_short_rest_joins_the_last_point() {
 fn a_running_job_does_not_seem_to_slow_down_because_one_node_reported_earlier() {
     let shares = [drawn(0.0, &[(100.0, 48.0)]), drawn(0.0, &[(300.0, 32.0)])];
     let traces = shares.iter().filter_map(Share::trace).map(|trace| Trace { goes_on: true, ..trace });
-    let timeline = Timeline::of(&[Stretch::new(at(0.0), at(50.0), 14_400.0, traces)], 0.0, 14_400.0);
+    let timeline = Timeline::of(&[AttemptStretch::new(at(0.0), at(50.0), 14_400.0, traces)], 0.0, 14_400.0);
     assert_eq!(
         (points(&timeline), timeline.seconds().round()),
         (vec![(0.0, 400.0), (10.0, 400.0), (20.0, 400.0)], 36.0)

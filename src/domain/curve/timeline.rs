@@ -64,7 +64,7 @@ impl Trace<'_> {
 }
 
 /// One attempt.
-pub(crate) struct Stretch<'a> {
+pub(crate) struct AttemptStretch<'a> {
     during: Interval,
     traces: Vec<Trace<'a>>,
     /// Beyond the traces.
@@ -73,7 +73,7 @@ pub(crate) struct Stretch<'a> {
     all_known_until: Option<Timestamp>,
 }
 
-impl<'a> Stretch<'a> {
+impl<'a> AttemptStretch<'a> {
     /// `start` and `end` are Slurm's, and `joules` include the nodes that have no curve.
     pub fn new(start: Timestamp, end: Timestamp, joules: f64, traces: impl Iterator<Item = Trace<'a>>) -> Self {
         let believable = start.plus_seconds(-CLOCK_SLACK_SECONDS)..=end.plus_seconds(CLOCK_SLACK_SECONDS);
@@ -109,12 +109,13 @@ impl<'a> Stretch<'a> {
 impl Timeline {
     /// `stretches` come oldest first. `even_joules` were used throughout them, and `joules` is what all adds up to:
     /// a calibration may have replaced the figures that the nodes modelled.
-    pub(crate) fn of(stretches: &[Stretch<'_>], even_joules: f64, joules: f64) -> Self {
+    pub(crate) fn of(stretches: &[AttemptStretch<'_>], even_joules: f64, joules: f64) -> Self {
         let has_curve = stretches.iter().any(|stretch| !stretch.traces.is_empty());
         let Some(start) = stretches.iter().map(|stretch| stretch.during.start).min().filter(|_| has_curve) else {
             return Self::default();
         };
-        let span = |stretch: &Stretch<'_>| [stretch.during.start, stretch.during.end].map(|at| at.seconds_since(start));
+        let span =
+            |stretch: &AttemptStretch<'_>| [stretch.during.start, stretch.during.end].map(|at| at.seconds_since(start));
         let mut grid = Grid::over(stretches.iter().map(|stretch| (span(stretch), stretch.step())));
         let all_seconds: f64 = stretches.iter().map(span).map(|[from, to]| to - from).sum();
         for stretch in stretches {

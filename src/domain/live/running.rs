@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{FRESH_SECONDS, Progress};
-use crate::domain::curve::{Reached, Stretch, Timeline, Trace};
+use crate::domain::curve::{AttemptStretch, Reached, Timeline, Trace};
 use crate::domain::energy::{Boundary, Microjoules, Sourced};
 use crate::domain::gpu_use::{self, GpuUse};
 use crate::domain::job::{Job, JobEnergy};
@@ -220,7 +220,7 @@ impl RunningJob {
     }
 
     /// This attempt's part of a timeline.
-    pub fn stretch(&self, now: Timestamp) -> Stretch<'_> {
+    pub fn stretch(&self, now: Timestamp) -> AttemptStretch<'_> {
         let traces = self.parts.iter().filter_map(|part| {
             let Progress { start, seconds, energy, curve, .. } = &*part.progress;
             let reached = Reached { seconds: *seconds, energy: energy.total() };
@@ -232,7 +232,7 @@ impl RunningJob {
             })
         });
         let joules = self.each().map(|progress| progress.energy.total().joules()).sum();
-        Stretch::new(self.start(), now.max(self.start()), joules, traces)
+        AttemptStretch::new(self.start(), now.max(self.start()), joules, traces)
     }
 
     fn each(&self) -> impl Iterator<Item = &Progress> {

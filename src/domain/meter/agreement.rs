@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::span::Span;
+use super::span::WattSpan;
 use crate::domain::energy::Microjoules;
 
 /// Enough to see that they agree.
@@ -34,8 +34,8 @@ struct Window {
     readings: u32,
     counted: f64,
     summed: f64,
-    watts: Span,
-    rates: Option<Span>,
+    watts: WattSpan,
+    rates: Option<WattSpan>,
 }
 
 impl Agreement {
@@ -47,13 +47,14 @@ impl Agreement {
     /// `rise` is the counter's, if it has moved by `at`, and `rate` its latest watts. When the two are first found to
     /// disagree, it gives what the counter fell short of.
     pub fn note(&mut self, watts: f64, seconds: f64, rise: Option<f64>, rate: Option<f64>, at: f64) -> Microjoules {
-        let fresh = Window { since: at, readings: 0, counted: 0.0, summed: 0.0, watts: Span::at(watts), rates: None };
+        let fresh =
+            Window { since: at, readings: 0, counted: 0.0, summed: 0.0, watts: WattSpan::at(watts), rates: None };
         let Some(window) = &mut self.window else {
             self.window = rise.map(|_| fresh);
             return Microjoules::ZERO;
         };
-        window.watts = window.watts.with(Span::at(watts));
-        window.rates = window.rates.into_iter().chain(rate.map(Span::at)).reduce(Span::with);
+        window.watts = window.watts.with(WattSpan::at(watts));
+        window.rates = window.rates.into_iter().chain(rate.map(WattSpan::at)).reduce(WattSpan::with);
         window.readings = window.readings.saturating_add(1);
         window.summed += watts * seconds;
         window.counted += rise.unwrap_or(0.0);

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::sensor::Zone;
-use super::span::Span;
+use super::span::WattSpan;
 
 /// A level that has held for this long is one that the node really draws.
 pub(super) const LASTING_SECONDS: f64 = 20.0;
@@ -49,7 +49,7 @@ pub(super) struct Parts {
     /// Since the previous sample.
     pub change: f64,
     /// A meter that lags may still show any of this.
-    pub lately: Span,
+    pub lately: WattSpan,
     /// They hold processors and GPUs. Otherwise cards that nobody can read may draw any amount.
     pub are_complete: bool,
 }

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 const LATELY_SECONDS: f64 = 30.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Span {
+pub(super) struct WattSpan {
     pub low: f64,
     pub high: f64,
 }
 
-impl Span {
+impl WattSpan {
     pub fn at(watts: f64) -> Self {
         Self { low: watts, high: watts }
     }
@@ -28,21 +28,21 @@ impl Span {
 /// The span of the last 30 to 60 s.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Lately {
-    earlier: Span,
-    latest: Span,
+    earlier: WattSpan,
+    latest: WattSpan,
     /// When `latest` began.
     since: f64,
 }
 
 impl Lately {
-    pub fn after(before: Option<Self>, span: Span, now: f64) -> Self {
+    pub fn after(before: Option<Self>, span: WattSpan, now: f64) -> Self {
         match before {
             Some(it) if now - it.since < LATELY_SECONDS => Self { latest: it.latest.with(span), ..it },
             _ => Self { earlier: before.map_or(span, |it| it.latest), latest: span, since: now },
         }
     }
 
-    pub fn span(self) -> Span {
+    pub fn span(self) -> WattSpan {
         self.earlier.with(self.latest)
     }
 }

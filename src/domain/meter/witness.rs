@@ -3,7 +3,7 @@
 use super::history::{Context, Parts};
 use super::outcome::{Outcome, Tick};
 use super::sensor::{Observation, Zone};
-use super::span::{Lately, Span};
+use super::span::{Lately, WattSpan};
 use super::track::Track;
 use super::tree::{Role, Tree, sum_watts, witnesses};
 use super::trouble::Trouble;
@@ -55,7 +55,7 @@ impl MeterState {
         let has = |wanted: fn(Zone) -> bool| chosen().any(|track| wanted(track.sensor.zone));
         let are_complete =
             has(|zone| zone == Zone::Cpu) && has(|zone| matches!(zone, Zone::Gpu(_))) && all().all(Track::is_healthy);
-        let now = Span { low: watts, high: chosen().map(Track::highest_watts).sum() };
+        let now = WattSpan { low: watts, high: chosen().map(Track::highest_watts).sum() };
         let lately = self.recent_parts.insert(Lately::after(self.recent_parts, now, interval.end)).span();
         Some(Parts { watts, change: self.change(&indices, before), lately, are_complete })
     }

@@ -35,7 +35,7 @@ impl Census {
     pub fn add(&mut self, node_list: &str, partition: &str, factors: &Factors) {
         let own = if factors.embodied.has_own(partition) { partition } else { "" };
         let index = self.partitions.get_index_of(own).unwrap_or_else(|| self.partitions.insert_full(own.into()).0);
-        for hostlist::Run { family, numbers } in hostlist::runs(node_list).unwrap_or_default() {
+        for hostlist::HostRun { family, numbers } in hostlist::runs(node_list).unwrap_or_default() {
             let known = self.nodes.entry(family).or_default();
             let new: Vec<_> = if own.is_empty() { known.gaps(&numbers).collect() } else { vec![numbers] };
             new.into_iter().for_each(|numbers| known.insert(numbers, index));

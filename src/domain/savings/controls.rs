@@ -3,7 +3,7 @@
 //! This works in plain amounts, not in the logarithms that advice uses. Ratios that are only noise average above 1,
 //! so a sum of them over many apps would be a saving.
 
-use super::sample::{CONTROL, Sample};
+use super::sample::{CONTROL, RunSample};
 use super::scatter::{Line, Scatter};
 use crate::domain::advice::ENOUGH;
 
@@ -14,7 +14,7 @@ pub const REACH_SECONDS: f64 = 90.0 * 86_400.0;
 /// Controls that lie on one side only are taken from at least this many runs.
 const ONE_SIDED_REACH: usize = 12;
 
-impl Sample {
+impl RunSample {
     fn is_near(&self, other: &Self) -> bool {
         self.end.zip(other.end).is_none_or(|(one, other)| one.seconds_since(other).abs() <= REACH_SECONDS)
     }
@@ -22,13 +22,13 @@ impl Sample {
 
 /// Runs that follow each other, and the controls for them, as places in the series.
 #[derive(Debug)]
-pub struct Stretch {
+pub struct ControlledStretch {
     pub runs: Vec<usize>,
     pub controls: Vec<usize>,
 }
 
 /// Runs with no control near them are in no stretch.
-pub fn stretches(series: &[Sample]) -> Vec<Stretch> {
+pub fn stretches(series: &[RunSample]) -> Vec<ControlledStretch> {
     let (controls, others): (Vec<usize>, Vec<usize>) = (0..series.len()).partition(|&at| series[at].arm == CONTROL);
     let mut found = Vec::new();
     for unbroken in others.chunk_by(|one, next| one + 1 == *next).filter(|_| controls.len() >= ENOUGH as usize) {
@@ -48,7 +48,7 @@ pub fn stretches(series: &[Sample]) -> Vec<Stretch> {
             let later = after.iter().enumerate().take_while(|&it| is_close(runs[runs.len() - 1], it));
             let controls: Vec<_> = earlier.chain(later).map(|(_, &at)| at).collect();
             if !controls.is_empty() && runs.iter().any(|&at| series[at].weight > 0.0) {
-                found.push(Stretch { runs: runs.into(), controls });
+                found.push(ControlledStretch { runs: runs.into(), controls });
             }
         }
     }
@@ -91,13 +91,13 @@ pub struct Fit {
 impl Fit {
     /// `rates` are the costs of a unit of work. Drift is the trend within each arm, so it is never a difference
     /// between them.
-    pub fn of(series: &[Sample], stretches: &[Stretch], rates: &[f64]) -> Self {
+    pub fn of(series: &[RunSample], stretches: &[ControlledStretch], rates: &[f64]) -> Self {
         let longest = stretches.iter().map(|stretch| stretch.runs.len()).max().unwrap_or(1);
         let scatter = Scatter::of(series, rates, longest);
         // The saving is a weighted sum of the rates, so its variance follows from these weights.
         let (mut untouched, mut weights) = (vec![0.0; series.len()], vec![0.0; series.len()]);
         let mut unsettled = 0.0;
-        for Stretch { runs, controls } in stretches {
+        for ControlledStretch { runs, controls } in stretches {
             let mut by_arm = [controls.as_slice(), runs].concat();
             by_arm.sort_by_key(|&at| series[at].arm);
             let arms = || by_arm.chunk_by(|&one, &other| series[one].arm == series[other].arm);

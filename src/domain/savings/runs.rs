@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::controls::{Fit, stretches};
-use super::sample::{CONTROL, Sample};
+use super::sample::{CONTROL, RunSample};
 use super::{Case, Comparison, Lever};
 use crate::domain::advice::ENOUGH;
 use crate::domain::factors::{Factors, Footprint, Rates};
@@ -194,7 +194,7 @@ impl Judge<'_> {
                 arms.push((run.partition, run.setting));
                 arms.len() - 1
             });
-            Sample { end: run.end, arm, work: run.work, weight: if arm == CONTROL { 0.0 } else { run.share } }
+            RunSample { end: run.end, arm, work: run.work, weight: if arm == CONTROL { 0.0 } else { run.share } }
         };
         let series: Vec<_> = runs.iter().map(&mut sample).collect();
         let stretches = stretches(&series);

@@ -7,7 +7,7 @@ pub const CONTROL: usize = 0;
 
 /// One run of a series that is alike in all but its arm: its setting and its partition.
 #[derive(Clone, Copy, Debug)]
-pub struct Sample {
+pub struct RunSample {
     pub end: Option<Timestamp>,
     pub arm: usize,
     pub work: f64,

@@ -1,6 +1,6 @@
 //! How much the runs of a series differ by chance.
 
-use super::sample::{CONTROL, Sample};
+use super::sample::{CONTROL, RunSample};
 use crate::domain::advice::LEAST_NOISE;
 
 /// Scatter is measured within so many runs or more, so that slow drift is not taken for it.
@@ -53,7 +53,7 @@ pub struct Scatter {
 
 impl Scatter {
     /// `longest` is the most runs in a row without a control.
-    pub fn of(series: &[Sample], rates: &[f64], longest: usize) -> Self {
+    pub fn of(series: &[RunSample], rates: &[f64], longest: usize) -> Self {
         let mut arms = vec![Vec::new(); series.iter().map(|sample| sample.arm + 1).max().unwrap_or(0)];
         series.iter().enumerate().for_each(|(at, sample)| arms[sample.arm].push(at));
         let (mut own, mut by_work) = (Vec::new(), Vec::new());

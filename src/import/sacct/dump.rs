@@ -12,7 +12,7 @@ use super::sharing::Nodes;
 use super::{Entry, Recorded};
 use crate::config::Models;
 use crate::domain::accounting::Attempt;
-use crate::domain::calibration::{Sample, rank};
+use crate::domain::calibration::{JobSample, rank};
 use crate::domain::hostlist;
 use crate::domain::job::Job;
 use crate::domain::model::Alone;
@@ -91,7 +91,7 @@ impl Dump {
         let Some(mut row) = self.open.take() else { return Ok(()) };
         if row.attempt.nodes == 0 {
             let runs = hostlist::runs(&row.attempt.node_list).unwrap_or_default();
-            row.attempt.nodes = runs.iter().map(hostlist::Run::len).sum::<usize>() as u32;
+            row.attempt.nodes = runs.iter().map(hostlist::HostRun::len).sum::<usize>() as u32;
         }
         let Attempt { id, start, end, ref label, .. } = row.attempt;
         let task =
@@ -171,7 +171,9 @@ impl Dump {
                     break;
                 }
                 let jobs = self.jobs(places, shared, models)?;
-                jobs.iter().filter_map(|it| Sample::of(&it.job)).for_each(|it| calibration.add(places[0].rank(), it));
+                jobs.iter()
+                    .filter_map(|it| JobSample::of(&it.job))
+                    .for_each(|it| calibration.add(places[0].rank(), it));
             }
         }
         Ok(calibrations)

@@ -81,11 +81,11 @@ impl Nodes {
     /// Its nodes, and its CPUs on each. None where they are not known.
     fn held_by(&mut self, attempt: &Attempt) -> Option<(Vec<Range<Node>>, u32)> {
         let runs = hostlist::runs(&attempt.node_list).ok()?;
-        let cpus = attempt.cores.checked_div(runs.iter().map(hostlist::Run::len).sum::<usize>() as u32)?;
+        let cpus = attempt.cores.checked_div(runs.iter().map(hostlist::HostRun::len).sum::<usize>() as u32)?;
         if self.families.len().max(self.most_cpus.len()) >= hostlist::MAX_HOSTS {
             return None;
         }
-        let nodes = |hostlist::Run { family, numbers }| {
+        let nodes = |hostlist::HostRun { family, numbers }| {
             let next = self.families.len() as u32;
             let family = *self.families.entry(family).or_insert(next);
             (family, numbers.start)..(family, numbers.end)

@@ -1,12 +1,12 @@
 //! A job's watts and its curve, as the ledger's events shape them.
 
 use super::*;
-use crate::domain::curve::{Stretch, Timeline};
+use crate::domain::curve::{AttemptStretch, Timeline};
 use crate::domain::energy::Source;
 use crate::domain::live::Gauge;
 
 fn watts(share: &Share) -> Vec<f64> {
-    let stretch = Stretch::new(share.start.at, share.end.at, joules(share), share.trace().into_iter());
+    let stretch = AttemptStretch::new(share.start.at, share.end.at, joules(share), share.trace().into_iter());
     Timeline::of(&[stretch], 0.0, joules(share)).points.iter().map(|point| point.watts.round()).collect()
 }
 
