@@ -1,16 +1,12 @@
 //! The rule and the run of a workflow, from the marks that its engine leaves on a job.
 
 use super::job::Job;
+use super::tags::without_sample;
 
 /// Snakemake writes `rule_NAME[_wildcards_VALUES]` as the comment; Nextflow names a job `nf-PROCESS[_(TAG)]`.
 pub fn rule(job: &Job) -> Option<&str> {
     let nextflow = || without_sample(&job.name).strip_prefix("nf-");
     snakemake_rule(job).or_else(nextflow).filter(|rule| !rule.is_empty())
-}
-
-/// The name that all jobs of a Nextflow process share. Any other job's name stays whole.
-pub(crate) fn without_sample(name: &str) -> &str {
-    name.strip_prefix("nf-").and_then(|_| name.split_once("_(")).map_or(name, |(process, _)| process)
 }
 
 /// Snakemake gives all jobs of a run the same name.

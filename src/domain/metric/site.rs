@@ -6,8 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{Reference, Weights};
 use crate::domain::job::Job;
-use crate::domain::tags::{Channel, Key, Tags, Work, app_name};
-use crate::domain::workflow;
+use crate::domain::tags::{Channel, Key, Tags, Work, app_name, without_sample};
 
 /// In `generic-names`, stands for every UUID.
 const ANY_UUID: &str = "<uuid>";
@@ -116,7 +115,7 @@ impl MetricSettings {
             let matches = |generic: &String| generic.eq_ignore_ascii_case(name) || generic == ANY_UUID && is_uuid(name);
             name.is_empty() || self.generic_names.iter().any(matches)
         };
-        tags.app.clone().or_else(|| Some(app_name(workflow::without_sample(job_name))).filter(|name| !is_generic(name)))
+        tags.app.clone().or_else(|| Some(app_name(without_sample(job_name))).filter(|name| !is_generic(name)))
     }
 
     pub fn history(&self, job: &Job) -> Option<History> {

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::key::Key;
 pub(crate) use self::near_miss::did_you_mean;
 pub use self::rules::{JobNames, SiteRule, SiteTags, site_tags};
+pub(crate) use self::value::without_sample;
 pub use self::value::{Work, app_name};
 use super::text::{decimal, printable};
 use super::tuning::{BadSetting, Wish};

@@ -77,6 +77,11 @@ pub fn app_name(name: &str) -> String {
     name.trim().to_lowercase()
 }
 
+/// The name that all jobs of a Nextflow process share. Any other job's name stays whole.
+pub(crate) fn without_sample(name: &str) -> &str {
+    name.strip_prefix("nf-").and_then(|_| name.split_once("_(")).map_or(name, |(process, _)| process)
+}
+
 pub(super) fn is_known_unit(key: Key, unit: &str) -> bool {
     match key {
         Key::Ra | Key::Acc | Key::QFidelity => unit == "%",
