@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use toml::{Table, Value};
 
+use super::sensors::within;
 use super::{Config, SensorSettings};
 use crate::domain::energy::Policy;
 use crate::domain::hostlist;
@@ -128,7 +129,5 @@ fn host_list<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
 
 /// Beyond 30 s a RAPL counter may wrap unseen.
 fn sample_seconds<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
-    Some(f64::deserialize(input)?)
-        .filter(|seconds| (0.1..=30.0).contains(seconds))
-        .ok_or_else(|| de::Error::custom("must be from 0.1 to 30 seconds"))
+    within(input, 0.1..=30.0, "seconds")
 }

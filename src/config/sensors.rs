@@ -197,7 +197,11 @@ fn one() -> f64 {
     1.0
 }
 
-fn within<'de, D: Deserializer<'de>>(input: D, range: RangeInclusive<f64>, unit: &str) -> Result<f64, D::Error> {
+pub(super) fn within<'de, D: Deserializer<'de>>(
+    input: D,
+    range: RangeInclusive<f64>,
+    unit: &str,
+) -> Result<f64, D::Error> {
     Some(f64::deserialize(input)?)
         .filter(|value| range.contains(value))
         .ok_or_else(|| de::Error::custom(format!("must be from {} to {} {unit}", range.start(), range.end())))

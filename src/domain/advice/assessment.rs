@@ -81,10 +81,13 @@ impl<'a> Question<'a> {
         declared.is_some_and(|(offered, required)| offered < required) || quantum::falls_short(tags, module)
     }
 
+    pub(super) fn has_whole_nodes_on(&self, partition: &str) -> bool {
+        self.request.exclusive || self.cluster.partition(partition).is_some_and(|live| live.exclusive)
+    }
+
     /// `goal` as Slurm would fill it on `partition`.
     pub(super) fn goal_on(&self, partition: &str, goal: Goal) -> Goal {
-        let whole_nodes =
-            self.request.exclusive || self.cluster.partition(partition).is_some_and(|live| live.exclusive);
+        let whole_nodes = self.has_whole_nodes_on(partition);
         Goal { demand: Demand { whole_nodes, ..goal.demand }, ..goal }
     }
 

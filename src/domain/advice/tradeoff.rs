@@ -29,7 +29,7 @@ pub struct Tradeoff {
     pub partitions: Vec<OperatingPoint>,
     /// None where no partition has enough runs and has reached `ra`.
     pub best: Option<OperatingPoint>,
-    /// A better one by the objective, which over the energy limit.
+    /// A better one by the objective, which is over the energy limit.
     #[serde(default)]
     pub beyond_bound: Option<OperatingPoint>,
     pub overkill: Option<Overkill>,

@@ -195,7 +195,6 @@ impl Assessment<'_> {
 
 /// The change in CR, energy and time, and the evidence for it.
 pub fn comparison(here: Option<&Forecast<'_>>, there: &Forecast<'_>) -> String {
-    let runs = |count: u32| format!("{count} run{}", if count == 1 { "" } else { "s" });
     let Some(here) = here else {
         let evidence = if there.runs > 0 { runs(there.runs) } else { format!("{} similar apps", there.similar_apps) };
         let energy = significant(there.joules());
@@ -208,6 +207,10 @@ pub fn comparison(here: Option<&Forecast<'_>>, there: &Forecast<'_>) -> String {
     };
     let (cr, energy) = (change(there.cr, here.cr), change(there.joules(), here.joules()));
     format!("CR {cr}, energy {energy}, time {}, from {evidence}", change(there.seconds(), here.seconds()))
+}
+
+pub(super) fn runs(count: u32) -> String {
+    format!("{count} run{}", if count == 1 { "" } else { "s" })
 }
 
 pub(crate) fn change(there: f64, here: f64) -> String {

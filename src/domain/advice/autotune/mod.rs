@@ -7,6 +7,7 @@ use std::cell::LazyCell;
 use self::turns::Turn;
 pub use self::turns::Turns;
 use super::study::{Needs, Plan, Study, Unready};
+use super::verdict::runs;
 use super::{Copies, ENOUGH, Entry, Question, Request, change};
 use crate::domain::tags::{Channel, Key};
 use crate::domain::text::printable;
@@ -92,8 +93,7 @@ impl Choice {
 
 impl Chooser<'_> {
     fn has_whole_nodes(&self) -> bool {
-        let Question { request, cluster, .. } = self.question;
-        request.exclusive || cluster.partition(self.partition).is_some_and(|live| live.exclusive)
+        self.question.has_whole_nodes_on(self.partition)
     }
 
     fn obstacle(&self, wish: Wish) -> Option<String> {
@@ -143,7 +143,7 @@ impl Chooser<'_> {
             Turn::Trial(setting) => Decision::Set(setting, format!("as a trial: {app} may take longer this time")),
             Turn::Learned(learned) => {
                 let [energy, time] = [learned.change.energy, learned.change.time].map(|by| change(by.exp(), 1.0));
-                let runs = format!("{} run{}", learned.runs, if learned.runs == 1 { "" } else { "s" });
+                let runs = runs(learned.runs);
                 Decision::Set(
                     learned.setting,
                     format!("the best so far for {app}: energy {energy}, time {time} in {runs}"),
