@@ -1,6 +1,6 @@
 //! What the database keeps as JSON, besides messages. Every version of it has these keys.
 
-use super::job::Outcome;
+use super::job_labels::Outcome;
 use super::{choice, record};
 use crate::domain::{factors, metric, settlement};
 

@@ -2,17 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize, Serializer};
-
 use super::estimate::{Alone, Estimated};
-use super::quantities::{Boundary, Joules, Rule};
+use super::job_labels::{Channel, Given, Key, Note, Origin, Outcome};
+use super::quantities::{Boundary, Joules, LiveWorkInput, Rule};
 use super::sparse::sparse_record;
 use super::tuning::{Tuned, Wish};
-use super::{Form, choice, job_v1};
+use super::{Form, job_v1};
 use crate::domain::{gpu_use, job, metric, tags, utilisation};
 
 type LiveGpuUse = gpu_use::GpuUse<f64>;
-pub(super) type LiveWorkInput = metric::Input<tags::Work>;
 
 pub fn pack(job: &job::Job) -> Result<Vec<u8>, rmp_serde::encode::Error> {
     let mut bytes = Vec::with_capacity(1024);
@@ -190,88 +188,6 @@ sparse_record! {
         "a" => owner: String,
         "b" => app: String,
         "c" => unit: String,
-    }
-}
-
-choice! {
-    Origin = job::Origin {
-        "service" => Service,
-        "sacct" => Sacct,
-        "runs-table" => RunsTable,
-    }
-
-    Outcome = job::Outcome {
-        "completed" => Completed,
-        "failed" => Failed,
-        "cancelled" => Cancelled,
-        "timed-out" => TimedOut,
-        "requeued" => Requeued,
-    }
-
-    Key = tags::Key {
-        "ra" => Ra,
-        "cf" => Cf,
-        "app" => App,
-        "work" => Work,
-        "acc" => Acc,
-        "latency" => Latency,
-        "part" => Part,
-        "advice" => Advice,
-        "edge-beta" => EdgeBeta,
-        "q-fidelity" => QFidelity,
-        "q-t1" => QT1,
-        "q-depth" => QDepth,
-        "q-qubits" => QQubits,
-        "project" => Project,
-        "tune" => Tune,
-    }
-
-    Channel = tags::Channel {
-        "reported" => Reported,
-        "option" => Option,
-        "comment" => Comment,
-        "variable" => Variable,
-        "site-rule" => SiteRule,
-        "imported" => Imported,
-    }
-
-    Note = metric::Note {
-        "bad-tag" => BadTag,
-        "below-ra" => BelowRa,
-        "failed" => Failed,
-        "no-energy" => NoEnergy,
-        "partial" => Partial,
-        "overkill" => Overkill,
-        "tags-unknown" => TagsUnknown,
-    }
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub enum Given {
-    #[default]
-    #[serde(rename = "default")]
-    Default,
-    #[serde(rename = "quantum")]
-    Quantum,
-    #[serde(rename = "tag")]
-    Tag(Channel),
-}
-
-impl Form<metric::Given> for Given {
-    fn write<S: Serializer>(live: &metric::Given, to: S) -> Result<S::Ok, S::Error> {
-        match live {
-            metric::Given::Default => Self::Default.serialize(to),
-            metric::Given::Quantum => Self::Quantum.serialize(to),
-            metric::Given::Tag(channel) => to.collect_map([("tag", Channel::of(channel))]),
-        }
-    }
-
-    fn live(self) -> metric::Given {
-        match self {
-            Self::Default => metric::Given::Default,
-            Self::Quantum => metric::Given::Quantum,
-            Self::Tag(channel) => metric::Given::Tag(channel.live()),
-        }
     }
 }
 

@@ -9,8 +9,8 @@ use serde::ser::SerializeTuple;
 use serde::{Deserialize, Serializer};
 
 use super::Form;
-use super::job::{Channel, Given, Key, LiveWorkInput, Note, Origin, Outcome};
-use super::quantities::{Boundary, LiveJoules, Rule};
+use super::job_labels::{Channel, Given, Key, Note, Origin, Outcome};
+use super::quantities::{Boundary, LiveJoules, LiveWorkInput, Rule};
 use crate::domain::{job, metric, tags};
 
 /// An array of twenty.

@@ -11,6 +11,7 @@ mod containers;
 pub mod database;
 mod estimate;
 pub mod job;
+mod job_labels;
 mod job_v1;
 pub mod ledger;
 pub mod ledger_v1;

@@ -6,6 +6,7 @@ use super::sparse::sparse_record;
 use super::{Form, choice, record};
 use crate::domain::energy::{self, Microjoules};
 use crate::domain::time::{HalfHour, Timestamp};
+use crate::domain::{metric, tags};
 
 macro_rules! as_integers {
     ($($live:ident),+) => {$(
@@ -25,6 +26,7 @@ macro_rules! as_integers {
 as_integers!(Microjoules, Timestamp, HalfHour);
 
 pub(super) type LiveJoules = energy::Sourced<f64>;
+pub(super) type LiveWorkInput = metric::Input<tags::Work>;
 
 sparse_record! {
     Joules = LiveJoules {
