@@ -2,6 +2,9 @@
 
 use super::energy::{Boundary, Microjoules, Sourced};
 
+/// One reading of watts, or of a GPU's load, speaks for an interval of at most this length.
+pub(super) const LONGEST_HOLD_SECONDS: f64 = 65.0;
+
 /// The node's energy since the previous measurement.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measurement {

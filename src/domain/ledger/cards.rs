@@ -9,14 +9,12 @@ use super::posting::{Posting, Sample};
 use crate::domain::attribution::{PARTS_OF_A_CARD, parts_held};
 use crate::domain::energy::{Boundary, Microjoules, Rule, Sourced};
 use crate::domain::gpu_use::CardLoad;
-use crate::domain::measurement::{GpuEnergy, Measurement};
+use crate::domain::measurement::{GpuEnergy, LONGEST_HOLD_SECONDS, Measurement};
 use crate::domain::model::{Model, Use};
 use crate::domain::receipt::{GpuClaim, Tally};
 
 /// Drivers are polled several times a second, so an older load was left by a process that has stopped.
 const FRESH: Duration = Duration::from_secs(3);
-/// One load speaks for an interval of at most this length, as one reading in watts does.
-const LONGEST_HOLD_SECONDS: f64 = 65.0;
 
 /// The metered GPUs, and then each APU that a job holds. The other APUs are only processors, and are split as such.
 pub(super) fn with_held_apus<'a, 'c>(
@@ -98,7 +96,7 @@ impl Loads {
     /// Before the sample's energy is charged.
     pub fn of(sample: &Sample, posting: &Posting<'_>) -> Self {
         let own = |&(at, load): &(Duration, CardLoad)| {
-            let holds = |entry: &&Entry| entry.share.held.gpus.iter().any(|claim| claim.card == load.card);
+            let holds = |entry: &&Entry| entry.holds_card(load.card);
             let mut holders = posting.jobs.iter().map(|(entry, _)| &**entry).filter(holds);
             let share = &holders.next().filter(|_| holders.next().is_none())?.share;
             let age = sample.now.uptime.abs_diff(at);

@@ -167,6 +167,10 @@ impl Entry {
         self.stage == Stage::Charged
     }
 
+    fn holds_card(&self, card: u32) -> bool {
+        self.share.held.gpus.iter().any(|claim| claim.card == card)
+    }
+
     /// Every slurmstepd of the job that may still be running.
     pub fn stepds(&self) -> impl Iterator<Item = u32> {
         self.steps.iter().map(|step| step.pid).chain(self.leaving.iter().copied())

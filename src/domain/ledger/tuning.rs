@@ -45,7 +45,7 @@ pub(crate) struct OwnHardware {
 impl Ledger {
     /// At each step's start. A step that sets a clock itself ends the job's setting.
     pub(crate) fn note_tuning(&mut self, job: u32, cpus: Option<String>, sets_own_clock: bool) {
-        let Some(tuning) = self.jobs.get_mut(&job).map(|entry| &mut entry.tuning) else { return };
+        let Some(tuning) = self.tuning_of(job) else { return };
         tuning.cpus = tuning.cpus.take().or(cpus);
         if sets_own_clock {
             tuning.lift();
@@ -90,7 +90,7 @@ impl Ledger {
     }
 
     pub(crate) fn lift_job(&mut self, job: u32) {
-        self.jobs.get_mut(&job).into_iter().for_each(|entry| entry.tuning.lift());
+        self.tuning_of(job).into_iter().for_each(JobTuning::lift);
     }
 
     /// None where there is nothing to set. Until [`Self::tuning_ended`], the job counts as tuned in part.
@@ -101,7 +101,7 @@ impl Ledger {
     ) -> Option<Result<OwnHardware, &'static str>> {
         let entry = self.job(job).filter(|entry| entry.is_ready_for_tuning())?;
         let own = self.own_hardware(job, entry, entry.attempt.order.clone()?, site);
-        let tuning = &mut self.jobs.get_mut(&job)?.tuning;
+        let tuning = self.tuning_of(job)?;
         tuning.progress = if own.is_ok() { TuningStage::Turning } else { TuningStage::Done };
         tuning.tuned = own.as_ref().ok().map(|own| Tuned::in_part(own.order.setting()));
         Some(own)
@@ -109,7 +109,7 @@ impl Ledger {
 
     /// `in_force` is None where nothing was changed in the end.
     pub(crate) fn tuning_ended(&mut self, job: u32, in_force: Option<Setting>) {
-        let Some(tuning) = self.jobs.get_mut(&job).map(|entry| &mut entry.tuning) else { return };
+        let Some(tuning) = self.tuning_of(job) else { return };
         if tuning.progress == TuningStage::Turning {
             tuning.progress = TuningStage::Done;
             tuning.tuned = tuning.tuned.filter(|_| in_force.is_some()).map(|tuned| Tuned { in_force, ..tuned });
@@ -120,7 +120,7 @@ impl Ledger {
     pub(crate) fn give_up_tuning(&mut self, job: u32, changes: &[Change]) {
         let stuck = self.job(job).and_then(|entry| changes.iter().find(|change| self.touches(change, entry)));
         let tuned = stuck.map(|change| Tuned::in_part(change.order.setting()));
-        let Some(tuning) = self.jobs.get_mut(&job).map(|entry| &mut entry.tuning) else { return };
+        let Some(tuning) = self.tuning_of(job) else { return };
         tuning.lift();
         (tuning.progress, tuning.tuned) = (TuningStage::GivenUp, tuning.tuned.or(tuned));
     }
@@ -128,8 +128,12 @@ impl Ledger {
     /// Nobody can tell how the hardware is set, so the job must not pass for a run on untouched hardware.
     pub(crate) fn doubt_tuning(&mut self, job: u32) {
         self.give_up_tuning(job, &[]);
-        let Some(tuning) = self.jobs.get_mut(&job).map(|entry| &mut entry.tuning) else { return };
+        let Some(tuning) = self.tuning_of(job) else { return };
         tuning.tuned = tuning.tuned.or(Some(Tuned::SOMEHOW_MIXED));
+    }
+
+    fn tuning_of(&mut self, job: u32) -> Option<&mut JobTuning> {
+        self.jobs.get_mut(&job).map(|entry| &mut entry.tuning)
     }
 
     fn own_hardware(
@@ -194,10 +198,6 @@ impl Entry {
 
     fn is_whole_node(&self) -> bool {
         self.share.held.cores >= self.share.node_cores
-    }
-
-    fn holds_card(&self, card: u32) -> bool {
-        self.share.held.gpus.iter().any(|claim| claim.card == card)
     }
 
     /// None for a job that may run on any.

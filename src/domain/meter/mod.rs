@@ -25,10 +25,10 @@ pub use self::explain::{Explanation, Verdict};
 use self::outcome::{Outcome, Tick};
 pub use self::sensor::{Observation, Rank, Reading, Sensor, Zone};
 use self::span::Lately;
-use self::track::{LONGEST_HOLD_SECONDS, Track};
+use self::track::Track;
 use self::tree::{Role, Tree};
 use super::energy::{Boundary, Microjoules};
-use super::measurement::{GpuEnergy, Measurement};
+use super::measurement::{GpuEnergy, LONGEST_HOLD_SECONDS, Measurement};
 use super::time::Clock;
 
 /// Several times what the largest node has, and a bound on the ledger's size.
@@ -250,7 +250,7 @@ fn fit_parts(sum: &mut Measurement) {
     let together: Microjoules = parts.iter().map(|part| **part).sum();
     if together > whole {
         for part in parts {
-            *part = part.portion(whole.0.unsigned_abs(), together.0.unsigned_abs());
+            *part = part.scaled(whole, together);
         }
     }
 }

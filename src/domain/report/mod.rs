@@ -98,7 +98,7 @@ pub struct Totals<R = Vec<Row>> {
     pub total: Row,
     /// Only in a report on the whole cluster, once its nodes have sent their books.
     pub cluster: Option<Books>,
-    /// The same for each month or day.
+    /// The same for each period.
     pub cluster_periods: Vec<Books>,
     pub factors: Vec<Factor>,
     pub currency: Option<String>,
@@ -147,7 +147,7 @@ pub struct Row {
     /// The second key, in a report by two that are not times.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subkey: Option<String>,
-    /// The month or day, in a report that is by one.
+    /// The year, quarter, month or day, in a report that is by one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub period: Option<String>,
     pub jobs: u64,

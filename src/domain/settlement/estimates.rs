@@ -1,8 +1,8 @@
 //! What a settled job offers to calibration: a part that was modelled, or whole nodes that were metered.
 
+use super::Basis;
 use super::run::Run;
 use super::sum::{self, Part};
-use super::{Basis, Filed};
 use crate::domain::accounting::Attempt;
 use crate::domain::energy::Rule;
 use crate::domain::job::JobEnergy;
@@ -28,7 +28,7 @@ pub(super) fn note(energy: &mut JobEnergy, runs: &[&Run<'_>], parts: &[Part]) {
 
 /// The shares of the nodes that had no meter.
 fn of_nodes(run: &Run<'_>) -> Option<Estimated> {
-    let modelled: Vec<_> = shares(run).filter(|(_, share)| share.tally.rule() == Rule::Model).collect();
+    let modelled: Vec<_> = run.shares().filter(|(_, share)| share.tally.rule() == Rule::Model).collect();
     let each = || modelled.iter().map(|(_, share)| *share);
     let energy = sum::add(each().map(sum::from_share))?;
     let ranges = each().map(|share| share.tally.range.map(|(low, high)| (low.joules(), high.joules())));
@@ -48,17 +48,13 @@ fn of_nodes(run: &Run<'_>) -> Option<Estimated> {
 }
 
 fn alone(run: &Run<'_>) -> Option<Alone> {
-    if shares(run).next().is_none() {
+    if run.shares().next().is_none() {
         return run.attempt.exclusive.then(|| Alone::of(&run.attempt));
     }
     // Jobs that oversubscribe a node each hold all of its cores, and get a part of its energy.
     let is_whole = |share: &Share| {
         share.held.cores >= share.node_cores && share.tally.energy.total() >= share.tally.node.total().portion(99, 100)
     };
-    let cpu_seconds = shares(run).map(|(_, share)| share.tally.cpu_seconds).sum();
-    shares(run).all(|(_, share)| is_whole(share)).then(|| Alone::of(&Attempt { cpu_seconds, ..run.attempt.clone() }))
-}
-
-fn shares<'a>(run: &'a Run<'_>) -> impl Iterator<Item = (&'a str, &'a Share)> {
-    run.receipts.iter().filter_map(|Filed { receipt, .. }| Some((receipt.node.as_str(), receipt.share.as_ref()?)))
+    let cpu_seconds = run.shares().map(|(_, share)| share.tally.cpu_seconds).sum();
+    run.shares().all(|(_, share)| is_whole(share)).then(|| Alone::of(&Attempt { cpu_seconds, ..run.attempt.clone() }))
 }

@@ -183,6 +183,12 @@ pub struct Decision {
     pub horizon: Option<Timestamp>,
 }
 
+impl Decision {
+    fn wait_until(&mut self, deadline: Timestamp) {
+        self.deadline = Some(self.deadline.map_or(deadline, |other| other.min(deadline)));
+    }
+}
+
 /// `rows` are all that have this id, oldest first. They and the receipts may begin at an earlier decision's horizon.
 pub fn settle(rows: &[Row], receipts: &[Filed], terms: &Terms<'_>) -> Decision {
     let (runs, unmatched) = matching::runs(rows, receipts);
@@ -212,7 +218,7 @@ fn settle_job(runs: &[Run<'_>], is_latest: bool, terms: &Terms<'_>, decision: &m
         return;
     }
     if let Some(deadline) = last.may_be_requeued_until().filter(|&deadline| terms.now < deadline) {
-        decision.deadline = Some(decision.deadline.map_or(deadline, |other| other.min(deadline)));
+        decision.wait_until(deadline);
         return;
     }
     let parts: Vec<_> = ended.iter().map(|run| sum::part(run, terms, decision)).collect();
@@ -226,8 +232,8 @@ fn settle_job(runs: &[Run<'_>], is_latest: bool, terms: &Terms<'_>, decision: &m
     job.seconds = parts.iter().map(|part| part.seconds).sum();
     job.energy = sum::whole(&parts);
     job.energy.iter_mut().for_each(|energy| estimates::note(energy, &ended, &parts));
-    let receipts = ended.iter().flat_map(|run| &run.receipts);
-    job.utilisation = Utilisation::of_shares(receipts.filter_map(|it| it.receipt.share.as_ref())).or(job.utilisation);
+    let shares = ended.iter().flat_map(|run| run.shares()).map(|(_, share)| share);
+    job.utilisation = Utilisation::of_shares(shares).or(job.utilisation);
     job.node_seconds = ended.iter().map(|run| node_seconds(run)).sum();
     job.tuned = Tuned::of_parts(ended.iter().flat_map(|run| settings(run)));
     let mut placements = ended.iter().flat_map(|run| &run.receipts).map(|filed| &filed.receipt.placement);
@@ -247,8 +253,7 @@ fn settle_job(runs: &[Run<'_>], is_latest: bool, terms: &Terms<'_>, decision: &m
 
 /// Of each node that the job used. One that is silent may have had any.
 fn settings<'a>(run: &'a Run<'_>) -> impl Iterator<Item = Option<Tuned>> + Clone + 'a {
-    let heard: BTreeSet<_> = run.receipts.iter().map(|filed| &filed.receipt.node).collect();
-    let silent = run.nodes.iter().any(|node| !heard.contains(node)).then_some(None);
+    let silent = run.silent().next().map(|_| None);
     run.receipts.iter().map(|filed| filed.receipt.tuned).chain(silent)
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Filed, Row, Stage};
 use crate::domain::accounting::Attempt;
 use crate::domain::job::Outcome;
-use crate::domain::receipt::Receipt;
+use crate::domain::receipt::{Receipt, Share};
 use crate::domain::time::Timestamp;
 
 /// How far outside an attempt its receipt may have been opened: a slow epilog, or a clock that stepped.
@@ -50,9 +50,20 @@ impl<'a> Run<'a> {
             }
     }
 
+    /// Each with its node. A node that lost its ledger has several.
+    pub fn shares(&self) -> impl Iterator<Item = (&str, &Share)> + Clone {
+        self.receipts.iter().filter_map(|Filed { receipt, .. }| Some((receipt.node.as_str(), receipt.share.as_ref()?)))
+    }
+
+    /// The nodes that have sent no receipt.
+    pub fn silent(&self) -> impl Iterator<Item = &String> {
+        let heard: BTreeSet<_> = self.receipts.iter().map(|filed| &filed.receipt.node).collect();
+        self.nodes.iter().filter(move |node| !heard.contains(node))
+    }
+
     /// A job that preemption requeues leaves the same row as one that it cancels. Only its next row tells them apart.
     pub fn may_be_requeued_until(&self) -> Option<Timestamp> {
-        let share_ends = self.receipts.iter().filter_map(|filed| Some(filed.receipt.share.as_ref()?.end.at));
+        let share_ends = self.shares().map(|(_, share)| share.end.at);
         let left_its_nodes = share_ends.fold(self.attempt.end, Timestamp::max);
         (self.row.state == PREEMPTED).then(|| left_its_nodes.plus_seconds(NEXT_ROW_SECONDS))
     }

@@ -19,15 +19,13 @@ pub(super) struct Part {
 
 /// None while it is too early to say. What is awaited goes into `decision`.
 pub(super) fn part(run: &Run<'_>, terms: &Terms<'_>, decision: &mut Decision) -> Option<Part> {
-    let heard: BTreeSet<_> = run.receipts.iter().map(|filed| &filed.receipt.node).collect();
-    let silent: Vec<_> = run.nodes.iter().filter(|node| !heard.contains(node)).cloned().collect();
-    let shares: Vec<_> =
-        run.receipts.iter().filter_map(|filed| Some((&filed.receipt.node, filed.receipt.share.as_ref()?))).collect();
+    let silent: Vec<_> = run.silent().cloned().collect();
+    let shares: Vec<_> = run.shares().collect();
     let is_history = run.is_history(terms.began);
     let has_waited = |seconds: f64, decision: &mut Decision| {
         let deadline = terms.deadline(&run.attempt, seconds);
         if !is_history && terms.now < deadline {
-            decision.deadline = Some(decision.deadline.map_or(deadline, |other| other.min(deadline)));
+            decision.wait_until(deadline);
         }
         is_history || terms.now >= deadline
     };

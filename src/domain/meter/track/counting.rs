@@ -1,7 +1,8 @@
 //! Turns a sensor's counter into energy, as far as it is believed. Where it is not, the sensor's own watts serve.
 
-use super::{LONGEST_HOLD_SECONDS, Track};
+use super::Track;
 use crate::domain::energy::Microjoules;
+use crate::domain::measurement::LONGEST_HOLD_SECONDS;
 use crate::domain::meter::counter::{Counter, RATE_SECONDS, Rise, SLOW_SECONDS};
 use crate::domain::meter::doubt::Doubt;
 use crate::domain::meter::history::{Context, HEADROOM, LASTING_SECONDS, Standing};

@@ -1,7 +1,8 @@
 //! Turns a sensor's watts into energy, as far as they are believed and up to date.
 
-use super::{LONGEST_HOLD_SECONDS, Track};
+use super::Track;
 use crate::domain::energy::Microjoules;
+use crate::domain::measurement::LONGEST_HOLD_SECONDS;
 use crate::domain::meter::doubt::Doubt;
 use crate::domain::meter::history::{Context, LASTING_SECONDS, Standing, is_sentinel};
 use crate::domain::meter::outcome::{Outcome, Tick};

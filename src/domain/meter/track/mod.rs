@@ -15,11 +15,10 @@ use super::sensor::{Observation, Reading, Sensor};
 use super::tree::Role;
 use super::trouble::{Incident, Trouble};
 use crate::domain::energy::Microjoules;
+use crate::domain::measurement::LONGEST_HOLD_SECONDS;
 
 /// A sensor that fails is filled in for this long. After that the node does without it.
 const GRACE_SECONDS: f64 = 600.0;
-/// One reading in watts speaks for an interval of at most this length.
-pub(super) const LONGEST_HOLD_SECONDS: f64 = 65.0;
 
 /// The first release knows the fields up to `comparison`, and no other variant of any enum in them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
