@@ -259,9 +259,10 @@ fn settings<'a>(run: &'a Run<'_>) -> impl Iterator<Item = Option<Tuned>> + Clone
 
 /// By the nodes' own counts, where each has sent a share.
 fn node_seconds(run: &Run<'_>) -> Option<f64> {
-    let shares = run.receipts.iter().filter_map(|it| it.receipt.share.as_ref()).filter(|share| share.node_cores > 0);
-    let held = shares.clone().map(|it| it.seconds * (f64::from(it.held.cores) / f64::from(it.node_cores)).min(1.0));
-    let is_whole = shares.count() >= run.nodes.len().max(1);
+    let shares = run.shares().filter(|(_, share)| share.node_cores > 0);
+    let held =
+        shares.clone().map(|(_, it)| it.seconds * (f64::from(it.held.cores) / f64::from(it.node_cores)).min(1.0));
+    let is_whole = shares.map(|(node, _)| node).collect::<BTreeSet<_>>().len() >= run.nodes.len().max(1);
     is_whole.then(|| held.sum()).or_else(|| run.attempt.node_seconds())
 }
 

@@ -102,6 +102,20 @@ fn a_silent_node_is_awaited_then_left_out_then_estimated() {
 }
 
 #[test]
+fn two_shares_from_one_node_do_not_stand_for_a_silent_nodes_time() {
+    let piece = |opened, joules| {
+        let mut filed = receipt("n1", opened, None, joules);
+        let share = filed.receipt.share.as_mut().unwrap();
+        (share.seconds, share.partial, share.held.cores, share.node_cores) = (5.0, true, 4, 4);
+        filed
+    };
+    let mut row = done("n[1-2]", 0, 10);
+    (row.attempt.nodes, row.attempt.node_share) = (2, Some(1.0));
+    let decision = decide(&[row], &[piece(0, 400.0), piece(5, 500.0)], 70);
+    assert_eq!((energy(&decision).joules.total(), decision.jobs[0].0.node_seconds), (900.0, Some(20.0)));
+}
+
+#[test]
 fn gpu_use_is_summed_over_nodes_and_a_modelled_part_shows_in_the_box() {
     let with_card = |node, joules, seen_seconds, busy_seconds, peak_memory_bytes| {
         let mut filed = receipt(node, 0, None, joules);
