@@ -9,7 +9,7 @@ const RUNS_A_JOB: usize = 128;
 
 /// A reference as it stands before a job is scored.
 #[derive(Clone, Debug)]
-pub struct Standing {
+pub struct Incumbent {
     pub reference: Option<Reference>,
     /// It was taken from the very job that is being scored.
     pub is_own: bool,
@@ -22,7 +22,7 @@ pub struct Updated {
     pub has_changed: bool,
 }
 
-impl Standing {
+impl Incumbent {
     /// A reference stays fixed, except that it follows its own job when that is scored again with late news.
     fn with(self, job: &Job) -> Updated {
         if self.reference.is_some() && !self.is_own {
@@ -42,8 +42,8 @@ pub fn score_alone(job: &mut Job, site: &MetricSettings) -> Option<History> {
 }
 
 /// Scores the job against the references of its app and of its partition, which it may itself become.
-pub fn compare(job: &mut Job, history: &History, standing: [Standing; 2], site: &MetricSettings) -> [Updated; 2] {
-    let [app, partition] = standing.map(|standing| standing.with(job));
+pub fn compare(job: &mut Job, history: &History, incumbents: [Incumbent; 2], site: &MetricSettings) -> [Updated; 2] {
+    let [app, partition] = incumbents.map(|incumbent| incumbent.with(job));
     if let Some(app) = reference_in_force(history, app.reference.clone(), site) {
         let references = References { app, partition: partition.reference.clone() };
         job.score = job.score.take().map(|score| score.against(job, references, site));

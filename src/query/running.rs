@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Context;
 use crate::clock;
 use crate::domain::job::{Job, Outcome};
-use crate::domain::live::{Identity, Part, Progress, RunningJob};
+use crate::domain::live::{Identity, NodePart, Progress, RunningJob};
 use crate::domain::settlement::Filed;
 use crate::slurm::libslurm::user_name;
 use crate::store::Sighting;
@@ -89,7 +89,11 @@ impl Context<'_> {
         {
             let is_there = job.parts.binary_search_by(|part| (*part.node).cmp(&receipt.node)).is_ok();
             if let Some(share) = receipt.share.as_ref().filter(|_| !is_there && receipt.restart == restart) {
-                left.push(Part { node: receipt.node.into(), age: None, progress: Progress::of_share(share).into() });
+                left.push(NodePart {
+                    node: receipt.node.into(),
+                    age: None,
+                    progress: Progress::of_share(share).into(),
+                });
             }
         }
         job.parts.extend(left);

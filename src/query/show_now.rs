@@ -13,7 +13,7 @@ use super::{Context, Query};
 use crate::clock;
 use crate::domain::curve::Timeline;
 use crate::domain::hints::hints_so_far;
-use crate::domain::live::{Identity, Part, Progress, RunningJob};
+use crate::domain::live::{Identity, NodePart, Progress, RunningJob};
 use crate::domain::report::Citation;
 
 /// A query of its own, since the first release's `sratio` would print a running job as a finished one.
@@ -85,7 +85,7 @@ impl Inside {
             job.identity = own(&job.identity.user);
         }
         job.parts.retain(|part| *part.node != **node);
-        job.parts.push(Part {
+        job.parts.push(NodePart {
             node: node.as_str().into(),
             age: Some(Duration::ZERO),
             progress: progress.clone().into(),
@@ -106,7 +106,7 @@ fn running(job: &RunningJob, context: &Context<'_>) -> anyhow::Result<Shown> {
 }
 
 fn shown(job: &RunningJob, timeline: Timeline, citation: Citation) -> Shown {
-    let on_node = |part: &Part| OnNode {
+    let on_node = |part: &NodePart| OnNode {
         node: part.node.to_string(),
         watts: part.watts(),
         joules: part.progress.energy.total().joules(),
@@ -168,7 +168,7 @@ mod tests {
         let cpu_seconds = Some(seconds);
         let progress =
             Progress { seconds, cores: 32, cpu_seconds, gpus, boundary: Boundary::NODE, ..Progress::default() };
-        let parts = vec![Part { node: "n1".into(), age: Some(Duration::ZERO), progress: progress.into() }];
+        let parts = vec![NodePart { node: "n1".into(), age: Some(Duration::ZERO), progress: progress.into() }];
         RunningJob { id: 7, identity: Identity { nodes, ..Identity::default() }.into(), parts, earlier: None }
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use foldhash::{HashMap, HashMapExt};
 
 use super::Store;
-use crate::domain::live::{Draw, FRESH_SECONDS, Identity, PULSE_SECONDS, Part, Progress, Pulse};
+use crate::domain::live::{Draw, FRESH_SECONDS, Identity, NodePart, PULSE_SECONDS, Progress, Pulse};
 use crate::domain::receipt::Receipt;
 use crate::domain::time::Timestamp;
 
@@ -57,7 +57,7 @@ pub struct Sighting {
     pub restart: Option<u32>,
     pub identity: Option<Arc<Identity>>,
     /// Never empty.
-    pub parts: Vec<Part>,
+    pub parts: Vec<NodePart>,
 }
 
 pub struct Headcount {
@@ -150,7 +150,7 @@ impl Board {
         for (node, heard) in lock(&self.nodes).iter() {
             for (id, sampled, progress) in heard.jobs.iter().filter(|(id, ..)| is_wanted(*id)) {
                 let age = Some(now.saturating_sub(*sampled));
-                parts.push((*id, Part { node: node.clone(), age, progress: progress.clone() }));
+                parts.push((*id, NodePart { node: node.clone(), age, progress: progress.clone() }));
             }
         }
         parts.sort_unstable_by_key(|&(id, _)| id);

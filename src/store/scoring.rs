@@ -15,7 +15,7 @@ use crate::domain::job::{Job, JobEnergy};
 use crate::domain::metric::{History, MetricSettings, Reference};
 use crate::domain::model::Estimated;
 use crate::domain::record;
-use crate::domain::scoring::{self, Standing, Updated};
+use crate::domain::scoring::{self, Incumbent, Updated};
 use crate::stored::{self, database};
 
 /// Few enough that the service never waits long for the database.
@@ -150,8 +150,8 @@ impl Fixed {
         }
     }
 
-    fn for_job(&self, key: Option<JobKey>) -> Standing {
-        Standing { reference: self.0.clone(), is_own: key.is_some_and(|key| self.1 == Some(key.0)) }
+    fn for_job(&self, key: Option<JobKey>) -> Incumbent {
+        Incumbent { reference: self.0.clone(), is_own: key.is_some_and(|key| self.1 == Some(key.0)) }
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::gauge::Gauge;
 pub use self::running::Identity;
-pub(crate) use self::running::{Part, RunningJob};
+pub(crate) use self::running::{NodePart, RunningJob};
 use super::curve::{Curve, Reached};
 use super::energy::{Boundary, Microjoules, Rule, Source, Sourced};
 use super::gpu_use::{self, GpuUse};

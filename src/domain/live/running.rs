@@ -59,14 +59,14 @@ impl Identity {
 }
 
 #[derive(Clone, Debug)]
-pub struct Part {
+pub struct NodePart {
     pub node: Arc<str>,
     /// None for a node that the job has left, whose figures are final.
     pub age: Option<Duration>,
     pub progress: Arc<Progress>,
 }
 
-impl Part {
+impl NodePart {
     fn is_stale(&self) -> bool {
         self.age.is_some_and(|age| age.as_secs_f64() > FRESH_SECONDS)
     }
@@ -83,7 +83,7 @@ pub struct RunningJob {
     pub id: u32,
     pub identity: Arc<Identity>,
     /// Of this attempt. Never empty.
-    pub parts: Vec<Part>,
+    pub parts: Vec<NodePart>,
     /// The attempts before a requeue, as they are stored. Its joules and seconds include them.
     pub earlier: Option<Box<Job>>,
 }
@@ -91,7 +91,7 @@ pub struct RunningJob {
 impl RunningJob {
     /// The sum over the nodes whose figure is fresh. None if there is none.
     pub fn watts(&self) -> Option<f64> {
-        self.parts.iter().filter_map(Part::watts).reduce(|sum, watts| sum + watts)
+        self.parts.iter().filter_map(NodePart::watts).reduce(|sum, watts| sum + watts)
     }
 
     pub fn joules(&self) -> Sourced<f64> {
@@ -149,7 +149,7 @@ impl RunningJob {
     pub fn is_partial(&self) -> bool {
         let has_watts = self.watts().is_some();
         let is_lacking =
-            |part: &Part| part.progress.partial || (has_watts && part.age.is_some() && part.watts().is_none());
+            |part: &NodePart| part.progress.partial || (has_watts && part.age.is_some() && part.watts().is_none());
         self.lacks_nodes()
             || self.parts.iter().any(is_lacking)
             || (self.earlier.is_some() && self.earlier_energy().is_none_or(|energy| energy.partial))
