@@ -295,6 +295,13 @@ mod tests {
     }
 
     #[test]
+    fn a_busy_attempts_second_threads_do_not_cover_for_an_idle_attempt() {
+        let using = |start, used| Attempt { cores: 1, cpu_seconds: Some(used), ..attempt(start, start + 100, None) };
+        let job = fold(&[using(0, 200.0), using(200, 1.0)], |_| Model::default()).unwrap();
+        assert_eq!(job.utilisation.unwrap().cpu_use(), 0.505);
+    }
+
+    #[test]
     fn a_resized_job_is_one_attempt() {
         let before = Attempt { resized: true, cores: 8, ..attempt(0, 100, None) };
         let job = fold(&[before, attempt(100, 300, Some(900.0))], |_| Model::default()).unwrap();

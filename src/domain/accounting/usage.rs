@@ -48,8 +48,10 @@ impl Utilisation {
             let cpu_seconds = rows.iter().filter_map(Attempt::used_cpu_seconds).reduce(|sum, used| sum + used);
             let Some(cpu_seconds) = cpu_seconds.filter(|_| rows.iter().all(|row| row.cores > 0)) else { continue };
             let cores = |row: &Attempt| row.cores.div_ceil(row.hardware.threads_per_core.unwrap_or(1).max(1));
-            sum.core_seconds += rows.iter().map(|row| f64::from(cores(row)) * row.seconds()).sum::<f64>();
-            sum.busy_seconds += cpu_seconds;
+            let core_seconds: f64 = rows.iter().map(|row| f64::from(cores(row)) * row.seconds()).sum();
+            sum.core_seconds += core_seconds;
+            // One attempt's second threads must not cover for another that did nothing.
+            sum.busy_seconds += cpu_seconds.min(core_seconds);
         }
         let has_gpus = attempts.iter().any(|attempt| attempt.gpus > 0);
         (sum.core_seconds > 0.0).then(|| Self { idle_core_part: (!has_gpus).then(|| idle_part(sum.cpu_use())), ..sum })

@@ -278,7 +278,8 @@ impl Rates {
         let Some(first) = self.0.first() else { return };
         let mut per_joule = first.per_joule;
         for kind in 0..Kind::ALL.len() {
-            if self.0.iter().any(|stretch| stretch.per_joule.sums[kind] != per_joule.sums[kind]) {
+            let of_kind = |footprint: &Footprint| (footprint.sums[kind], footprint.uncovered[kind]);
+            if self.0.iter().any(|stretch| of_kind(&stretch.per_joule) != of_kind(&first.per_joule)) {
                 (per_joule.sums[kind], per_joule.uncovered[kind]) = (0.0, 1.0);
             }
         }

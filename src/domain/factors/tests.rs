@@ -41,6 +41,16 @@ fn time_without_a_factor_makes_the_sum_unknown() {
 }
 
 #[test]
+fn a_factor_of_zero_that_ends_does_not_cover_a_run_with_no_date() {
+    let price = |during| {
+        let mut sum = Footprint::default();
+        Factors::new(vec![factor(1, Kind::Price, None, during, 0.0)]).of("").charge_undated(1.0, &mut sum);
+        sum.get(Kind::Price)
+    };
+    assert_eq!([price(Interval::ALWAYS), price(Interval::between(None, Some(hours(0, 3).end)))], [Some(0.0), None]);
+}
+
+#[test]
 fn only_a_change_to_the_past_restates() {
     let now = hours(10, 10).start;
     let effect = |during, value| {
