@@ -7,28 +7,14 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
-use std::time::Duration;
 
-use super::feed_forms;
-use super::gpus::Device;
+use super::feed_forms::{self, Feed};
 use super::sysfs::Attribute;
-use crate::domain::gpu_use::CardLoad;
-use crate::domain::meter::Observation;
 
 /// The format's name and version; then come the body's length and checksum.
 const MAGIC: [u8; 4] = *b"SRF1";
 const HEADER_BYTES: usize = 12;
 const MAX_BYTES: usize = 1 << 16;
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Feed {
-    /// The uptime at which its process last showed life.
-    pub written: Duration,
-    pub observations: Vec<Observation>,
-    pub devices: Vec<Device>,
-    /// As of `written`.
-    pub loads: Vec<CardLoad>,
-}
 
 pub(super) struct FeedWriter(File);
 
@@ -83,9 +69,12 @@ fn decode(bytes: &[u8]) -> Option<Feed> {
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::time::Duration;
 
     use super::*;
-    use crate::domain::meter::{Rank, Zone};
+    use crate::domain::gpu_use::CardLoad;
+    use crate::domain::meter::{Observation, Rank, Zone};
+    use crate::sensor::device::Device;
 
     #[test]
     fn a_feed_may_grow_and_shrink_and_damage_is_no_reading() {

@@ -6,10 +6,20 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{feed, gpus};
+use super::device;
 use crate::domain::{gpu_use, meter};
 use crate::stored::packed::pack;
 use crate::stored::{Form, choice, record};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Feed {
+    /// The uptime at which its process last showed life.
+    pub written: Duration,
+    pub observations: Vec<meter::Observation>,
+    pub devices: Vec<device::Device>,
+    /// As of `written`.
+    pub loads: Vec<gpu_use::CardLoad>,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -17,8 +27,8 @@ struct Later<Loads> {
     loads: Loads,
 }
 
-pub fn write(feed: &feed::Feed) -> io::Result<Vec<u8>> {
-    let feed::Feed { written, observations, devices, loads } = feed;
+pub fn write(feed: &Feed) -> io::Result<Vec<u8>> {
+    let Feed { written, observations, devices, loads } = feed;
     let first = (written, Vec::<Observation>::of(observations), Vec::<Device>::of(devices));
     let mut body = postcard::to_stdvec(&first).map_err(io::Error::other)?;
     if !loads.is_empty() {
@@ -27,12 +37,12 @@ pub fn write(feed: &feed::Feed) -> io::Result<Vec<u8>> {
     Ok(body)
 }
 
-pub fn read(body: &[u8]) -> Option<feed::Feed> {
+pub fn read(body: &[u8]) -> Option<Feed> {
     let ((written, observations, devices), rest) =
         postcard::take_from_bytes::<(Duration, Vec<Observation>, Vec<Device>)>(body).ok()?;
     let later: Option<Later<Vec<CardLoad>>> = rest.first().and_then(|_| rmp_serde::from_slice(rest).ok());
     let loads = later.unwrap_or_default().loads.live();
-    Some(feed::Feed { written, observations: observations.live(), devices: devices.live(), loads })
+    Some(Feed { written, observations: observations.live(), devices: devices.live(), loads })
 }
 
 record! {
@@ -65,7 +75,7 @@ record! {
         "epoch" => epoch: u64,
     }
 
-    Device = gpus::Device {
+    Device = device::Device {
         "card" => card: u32,
         "parts" => parts: u32,
         "of" => of: u32,

@@ -5,6 +5,7 @@
 //! file through which its readings come.
 
 mod cray;
+mod device;
 pub(crate) mod dials;
 mod feed;
 mod feed_forms;

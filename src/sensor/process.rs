@@ -9,7 +9,8 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd;
 use serde::{Deserialize, Serialize};
 
-use super::feed::{Feed, FeedWriter};
+use super::feed::FeedWriter;
+use super::feed_forms::Feed;
 use super::source::{self, Failure, Host, Plan, Source};
 use super::{LONGEST_PAUSE, now};
 use crate::domain::meter::Observation;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::gpus::Device;
+use super::sysfs::FileSensor;
 use super::{hwmon, ipmi, nvml, redfish, site};
 use crate::config::SensorSettings;
 use crate::domain::gpu_use::CardLoad;
@@ -28,6 +29,12 @@ pub trait Source {
     /// Whether opening it anew may find other sensors. It is asked now and then.
     fn is_outdated(&self) -> bool {
         false
+    }
+}
+
+impl Source for Vec<FileSensor> {
+    fn read(&mut self) -> Result<Vec<Observation>, Failure> {
+        Ok(self.iter().map(FileSensor::observe).collect())
     }
 }
 

@@ -5,7 +5,6 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::source::{Failure, Source};
 use crate::domain::meter::{Observation, Reading, Sensor};
 use crate::domain::text::printable;
 use crate::files;
@@ -70,7 +69,7 @@ impl FileSensor {
         self.energy.iter().chain(&self.power).all(|file| !file.path.exists())
     }
 
-    fn observe(&self) -> Observation {
+    pub fn observe(&self) -> Observation {
         let read = |file: &Option<Attribute>| {
             file.as_ref().map(|file| file.number().map(|count| count.saturating_mul(self.scale))).transpose()
         };
@@ -80,12 +79,6 @@ impl FileSensor {
             Ok(Reading { microjoules, watts, epoch: 0 })
         });
         Observation::new(self.sensor.clone(), reading)
-    }
-}
-
-impl Source for Vec<FileSensor> {
-    fn read(&mut self) -> Result<Vec<Observation>, Failure> {
-        Ok(self.iter().map(FileSensor::observe).collect())
     }
 }
 

@@ -11,7 +11,7 @@ use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
 use super::LONGEST_PAUSE;
-use super::feed::{Feed, FeedReader, FeedWriter};
+use super::feed::{FeedReader, FeedWriter};
 use super::process::{COMMAND, TASK_VARIABLE, Task};
 use super::release::RELEASED;
 use super::source::Plan;
@@ -152,7 +152,7 @@ impl Worker {
     /// Puts the fault into the feed. The last readings stay, to grow stale in their own time.
     fn report(&mut self, feed_dir: &Path, fault: String, now: Duration) {
         log::warn!("sensor {}: {fault}", self.plan.name);
-        let mut feed: Feed = self.feed.latest().unwrap_or_default();
+        let mut feed = self.feed.latest().unwrap_or_default();
         feed.observations.retain(|seen| seen.sensor.id != self.plan.name);
         if self.released {
             feed.observations.iter_mut().for_each(|seen| (seen.at, seen.reading) = (now, Err(fault.clone())));

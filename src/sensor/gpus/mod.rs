@@ -11,10 +11,9 @@ mod tests;
 
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
 pub(super) use self::detection::FIRST_RENDER_NODE;
 use self::gres::Gres;
+pub use super::device::Device;
 use super::feed::FeedReader;
 use super::sysfs;
 use crate::config::slurm_conf::{self, SlurmConf};
@@ -22,30 +21,6 @@ use crate::domain::receipt::GpuClaim;
 
 /// More than any node has, MIG slices included.
 const MAX_DEVICES: usize = 1024;
-
-/// What Slurm hands out as one GPU: `parts` of the `of` parts of a card.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Device {
-    pub card: u32,
-    pub parts: u32,
-    pub of: u32,
-    pub uuid: Option<String>,
-    /// The names of its files under /dev/dri.
-    pub files: Vec<String>,
-}
-
-impl Device {
-    pub fn whole(card: u32) -> Self {
-        Self { card, parts: 1, of: 1, uuid: None, files: Vec::new() }
-    }
-
-    /// By a device's `drm` folder in sysfs. Its number is that of its render node.
-    pub(super) fn of_drm(folder: &Path) -> Option<Self> {
-        let files = sysfs::names(folder);
-        let render = files.iter().find_map(|file| file.strip_prefix("renderD")?.parse().ok())?;
-        Some(Self { files, ..Self::whole(render) })
-    }
-}
 
 /// A job's cards, by its prolog's environment. `feed_dir` is that of [`Sensors`](super::Sensors).
 pub fn claims(variable: impl Fn(&str) -> Option<String>, node: &str, feed_dir: &Path) -> Vec<GpuClaim> {
