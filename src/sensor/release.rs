@@ -25,9 +25,9 @@ pub enum ReleaseError {
     NoAnswer,
 }
 
-pub(super) struct Request(PathBuf);
+pub(super) struct ReleaseRequest(PathBuf);
 
-impl Request {
+impl ReleaseRequest {
     pub fn among(feed_dir: &Path) -> Self {
         Self(feed_dir.join("release"))
     }
@@ -45,7 +45,7 @@ impl Request {
 /// Waits until slurmd has let go. False where it never used the driver. A `time` of zero ends a release.
 pub fn release_gpus(feed_dir: &Path, time: Duration) -> Result<bool, ReleaseError> {
     let failed = |cause| ReleaseError::File { path: feed_dir.into(), cause };
-    let request = Request::among(feed_dir);
+    let request = ReleaseRequest::among(feed_dir);
     File::create(&request.0).and_then(|file| file.set_modified(SystemTime::now() + time)).map_err(failed)?;
     let mut feed = FeedReader::open(feed_dir, nvml::FAMILY);
     let is_used = feed_dir.join(nvml::FAMILY).exists();

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fs, process, thread};
 
 use super::process::Task;
-use super::release::Request;
+use super::release::ReleaseRequest;
 use super::source::{self, Host, Plan};
 use super::worker::{Demand, Worker};
 use super::{SEARCH_EVERY, now, nvml};
@@ -77,7 +77,7 @@ impl Drop for Supervisor {
 }
 
 fn gpu_demand(feed_dir: &Path, is_idle: bool) -> Demand {
-    let request = Request::among(feed_dir);
+    let request = ReleaseRequest::among(feed_dir);
     match (is_idle, request.stands()) {
         (true, Some(true)) => Demand::Unwanted,
         (true, None) => Demand::Dispensable,

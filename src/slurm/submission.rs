@@ -25,7 +25,7 @@ pub enum Variables {
 
 /// One of a job's strings.
 #[derive(Clone, Copy)]
-enum Field {
+enum JobString {
     Account,
     Array,
     Comment,
@@ -50,17 +50,18 @@ impl<'a> Submission<'a> {
     }
 
     pub fn comment(&self) -> Cow<'_, str> {
-        self.text(Field::Comment)
+        self.text(JobString::Comment)
+    }
+
+    /// Empty for a job that names none.
+    pub(crate) fn partition(&self) -> Cow<'_, str> {
+        self.text(JobString::Partition)
     }
 
     /// Defaults are not filled in yet, so the account and the partition may be empty.
-    pub(crate) fn partition(&self) -> Cow<'_, str> {
-        self.text(Field::Partition)
-    }
-
     pub fn with_names<T>(&self, read: impl FnOnce(JobNames<'_>) -> T) -> T {
         let [account, partition, job_name] =
-            [Field::Account, Field::Partition, Field::Name].map(|field| self.text(field));
+            [JobString::Account, JobString::Partition, JobString::Name].map(|field| self.text(field));
         read(JobNames { account: &account, partition: &partition, job_name: &job_name })
     }
 
@@ -68,7 +69,7 @@ impl<'a> Submission<'a> {
         let job = &*self.job;
         let given = |value: u32| (value < sys::NO_VAL).then_some(value);
         let given16 = |value: u16| (u32::from(value) < sys::NO_VAL16).then_some(u32::from(value));
-        let gres = |fields: [(Field, u32); 2]| {
+        let gres = |fields: [(JobString, u32); 2]| {
             let mut all = Vec::new();
             for (field, times) in fields {
                 let each = Gres::parse_list(&self.text(field)).into_iter();
@@ -80,25 +81,25 @@ impl<'a> Submission<'a> {
         let task_cpus = given16(job.cpus_per_task).unwrap_or(1);
         let node_tasks = given16(job.ntasks_per_node).unwrap_or(1).max(1).min(given(job.num_tasks).unwrap_or(u32::MAX));
         let tasks = given(job.num_tasks).unwrap_or(node_tasks.saturating_mul(nodes.max(1)));
-        let gres_per_node = gres([(Field::TresPerNode, 1), (Field::TresPerSocket, sockets)]);
+        let gres_per_node = gres([(JobString::TresPerNode, 1), (JobString::TresPerSocket, sockets)]);
         let node_gpus = gres_per_node.iter().find(|gres| gres.is_gpu()).map_or(1, |gpus| gpus.count);
         let for_node_gpus = |field| {
             Some(Gres::parse_list(&self.text(field)).iter().find(|gres| gres.is_gpu())?.count.saturating_mul(node_gpus))
         };
-        let cpus_for_gpus = for_node_gpus(Field::CpusPerTres).map(|cpus| u32::try_from(cpus).unwrap_or(u32::MAX));
+        let cpus_for_gpus = for_node_gpus(JobString::CpusPerTres).map(|cpus| u32::try_from(cpus).unwrap_or(u32::MAX));
         Request {
             uid: self.uid(submit_uid),
             gid: job.group_id,
-            account: self.text(Field::Account).into(),
-            qos: self.text(Field::Qos).into(),
-            partition: self.text(Field::Partition).into(),
-            job_name: self.text(Field::Name).into(),
+            account: self.text(JobString::Account).into(),
+            qos: self.text(JobString::Qos).into(),
+            partition: self.text(JobString::Partition).into(),
+            job_name: self.text(JobString::Name).into(),
             tags,
             gres_per_node,
-            gres_per_job: gres([(Field::TresPerJob, 1), (Field::TresPerTask, tasks)]),
-            features: self.text(Field::Features).into(),
+            gres_per_job: gres([(JobString::TresPerJob, 1), (JobString::TresPerTask, tasks)]),
+            features: self.text(JobString::Features).into(),
             memory: match job.pn_min_memory {
-                sys::RATIO_NO_VAL64 => for_node_gpus(Field::MemoryPerTres).map(Memory::PerNode),
+                sys::RATIO_NO_VAL64 => for_node_gpus(JobString::MemoryPerTres).map(Memory::PerNode),
                 per_cpu if per_cpu & sys::RATIO_MEM_PER_CPU != 0 => {
                     Some(Memory::PerCpu(per_cpu & !sys::RATIO_MEM_PER_CPU))
                 }
@@ -123,7 +124,9 @@ impl<'a> Submission<'a> {
             copies: match (job.array_inx.is_null(), job.crontab_entry.is_null()) {
                 (true, true) => Copies::One,
                 // The wait for a trial would overwrite the array's own.
-                (false, true) if job.begin_time == 0 && job.deadline == 0 => Copies::of_array(&self.text(Field::Array)),
+                (false, true) if job.begin_time == 0 && job.deadline == 0 => {
+                    Copies::of_array(&self.text(JobString::Array))
+                }
                 _ => Copies::Inseparable,
             },
             sets_own_clock: [job.cpu_freq_min, job.cpu_freq_max, job.cpu_freq_gov]
@@ -159,8 +162,9 @@ impl<'a> Submission<'a> {
             return None;
         }
         let read = |field| Gres::parse_list(&self.text(field));
-        let others = [Field::TresPerJob, Field::TresPerSocket, Field::TresPerTask].into_iter().flat_map(read);
-        Some((read(Field::TresPerNode), others.collect()))
+        let others =
+            [JobString::TresPerJob, JobString::TresPerSocket, JobString::TresPerTask].into_iter().flat_map(read);
+        Some((read(JobString::TresPerNode), others.collect()))
     }
 
     pub fn variable(&self, list: Variables, name: &str) -> Option<String> {
@@ -246,21 +250,21 @@ impl<'a> Submission<'a> {
     }
 
     /// Empty where the job has none.
-    fn text(&self, field: Field) -> Cow<'_, str> {
+    fn text(&self, field: JobString) -> Cow<'_, str> {
         let string = match field {
-            Field::Account => self.job.account,
-            Field::Array => self.job.array_inx,
-            Field::Comment => self.job.comment,
-            Field::CpusPerTres => self.job.cpus_per_tres,
-            Field::Features => self.job.features,
-            Field::MemoryPerTres => self.job.mem_per_tres,
-            Field::Name => self.job.name,
-            Field::Partition => self.job.partition,
-            Field::Qos => self.job.qos,
-            Field::TresPerJob => self.job.tres_per_job,
-            Field::TresPerNode => self.job.tres_per_node,
-            Field::TresPerSocket => self.job.tres_per_socket,
-            Field::TresPerTask => self.job.tres_per_task,
+            JobString::Account => self.job.account,
+            JobString::Array => self.job.array_inx,
+            JobString::Comment => self.job.comment,
+            JobString::CpusPerTres => self.job.cpus_per_tres,
+            JobString::Features => self.job.features,
+            JobString::MemoryPerTres => self.job.mem_per_tres,
+            JobString::Name => self.job.name,
+            JobString::Partition => self.job.partition,
+            JobString::Qos => self.job.qos,
+            JobString::TresPerJob => self.job.tres_per_job,
+            JobString::TresPerNode => self.job.tres_per_node,
+            JobString::TresPerSocket => self.job.tres_per_socket,
+            JobString::TresPerTask => self.job.tres_per_task,
         };
         // SAFETY: the descriptor's strings are null or NUL-terminated, and change only through `&mut self`.
         unsafe { host::text(string) }.unwrap_or_default()

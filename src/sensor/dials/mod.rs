@@ -32,7 +32,7 @@ pub(crate) struct Hardware {
     nvidia: Option<Result<Nvidia, String>>,
 }
 
-enum Driver<'a> {
+enum Control<'a> {
     Nvidia(&'a Nvidia),
     /// With the file's counts to a level.
     File(PathBuf, u64),
@@ -43,14 +43,14 @@ impl Hardware {
         Self { host: Host::this_node(settings), nvidia: None }
     }
 
-    fn driver(&mut self, Dial { knob, device }: Dial) -> Result<Driver<'_>, String> {
+    fn control(&mut self, Dial { knob, device }: Dial) -> Result<Control<'_>, String> {
         match knob {
-            Knob::CpuMhz => Ok(Driver::File(cpufreq::limit(&self.host.root, device), 1)),
+            Knob::CpuMhz => Ok(Control::File(cpufreq::limit(&self.host.root, device), 1)),
             _ if device < FIRST_RENDER_NODE => {
                 let opened = self.nvidia.get_or_insert_with(|| Nvidia::open(&self.host));
-                opened.as_ref().map(Driver::Nvidia).map_err(Clone::clone)
+                opened.as_ref().map(Control::Nvidia).map_err(Clone::clone)
             }
-            Knob::GpuWatts => Ok(Driver::File(hwmon::amd_power_cap(&self.host.root, device)?.file, 1000)),
+            Knob::GpuWatts => Ok(Control::File(hwmon::amd_power_cap(&self.host.root, device)?.file, 1000)),
             Knob::GpuMhz => Err("only the clock of an NVIDIA card can be set".into()),
         }
     }
@@ -64,7 +64,7 @@ impl Dials for Hardware {
         }
         let checked = |&device: &u32| {
             let dial = Dial { knob, device };
-            if let Driver::Nvidia(cards) = self.driver(dial)? {
+            if let Control::Nvidia(cards) = self.control(dial)? {
                 cards.check_is_whole(device)?;
             } else if !is_whole_node && hwmon::amd_power_cap(&self.host.root, device)?.covers_the_processor {
                 return Err(format!("{dial} also covers CPUs that other jobs may use"));
@@ -75,16 +75,16 @@ impl Dials for Hardware {
     }
 
     fn read(&mut self, dial: Dial) -> Result<u64, String> {
-        match self.driver(dial)? {
-            Driver::Nvidia(cards) => cards.read(dial),
-            Driver::File(path, counts) => Ok(Attribute::open(path).number()? / counts),
+        match self.control(dial)? {
+            Control::Nvidia(cards) => cards.read(dial),
+            Control::File(path, counts) => Ok(Attribute::open(path).number()? / counts),
         }
     }
 
     fn write(&mut self, dial: Dial, level: u64) -> Result<(), String> {
-        match self.driver(dial)? {
-            Driver::Nvidia(cards) => cards.write(dial, level),
-            Driver::File(path, counts) => write_number(&path, level.saturating_mul(counts)),
+        match self.control(dial)? {
+            Control::Nvidia(cards) => cards.write(dial, level),
+            Control::File(path, counts) => write_number(&path, level.saturating_mul(counts)),
         }
     }
 }

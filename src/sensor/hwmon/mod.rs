@@ -12,7 +12,7 @@ mod unknown;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::gpus::Device;
+use super::gpus::{Device, FIRST_RENDER_NODE};
 use super::source::{Failure, Host, Plan, Source};
 use super::sysfs::{self, FileSensor};
 use crate::domain::gpu_use::CardLoad;
@@ -106,9 +106,10 @@ impl Chip {
         stems.into_iter().filter_map(with_file).collect()
     }
 
-    /// A GPU as Slurm knows it. Its number is that of its render node, which start at 128.
+    /// A GPU as Slurm knows it. Its number is that of its render node.
     fn card(&self, ordinal: usize) -> Device {
-        Device::of_drm(&self.folder.join("device/drm")).unwrap_or_else(|| Device::whole(128 + ordinal as u32))
+        Device::of_drm(&self.folder.join("device/drm"))
+            .unwrap_or_else(|| Device::whole(FIRST_RENDER_NODE + ordinal as u32))
     }
 
     /// The `sys` of its `sys/class/hwmon/hwmonN`.
