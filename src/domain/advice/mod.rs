@@ -48,7 +48,7 @@ pub(crate) use self::offers::Offers;
 pub use self::oversize::Oversize;
 pub use self::partition::{Cluster, Defaults, Gres, Group, NodeShape, Partition};
 pub use self::place::Overkill;
-pub(crate) use self::placement::Placement;
+pub use self::placement::Placement;
 pub(crate) use self::request::ArrayTrial;
 pub use self::request::{Copies, Memory, Request, Verdict};
 pub use self::run::{MAX_ARRAY_TASKS, Run};

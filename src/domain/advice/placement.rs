@@ -4,7 +4,7 @@ use super::Verdict;
 
 /// A job counts as moved only if it then ran on one of the targets: its owner may have moved it again.
 #[derive(Debug)]
-pub(crate) struct Placement<'a> {
+pub struct Placement<'a> {
     home: &'a str,
     targets: Vec<&'a str>,
 }

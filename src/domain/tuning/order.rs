@@ -22,7 +22,7 @@ impl Order {
     }
 
     /// A user can forge `text`, so only what the site lists for the partition that the job runs on is taken.
-    pub(crate) fn checked(text: &str, partition: &str, site: &TuningSettings) -> Result<Option<Self>, String> {
+    pub fn checked(text: &str, partition: &str, site: &TuningSettings) -> Result<Option<Self>, String> {
         let Some(asked) = text.split(',').find_map(|item| item.strip_prefix(partition)?.strip_prefix('=')) else {
             return Ok(None);
         };
