@@ -11,8 +11,10 @@ pub fn send(job: &mut Submission<'_>) {
     if job.has_core_spec() {
         job.set_variable(Variables::Spank, CORE_SPEC, Some("1"));
     }
-    if let Some(count) = job.gres().and_then(|(per_node, others)| shards_asked(&per_node, &others)) {
-        job.set_variable(Variables::Spank, SHARDS, Some(&count.to_string()));
+    if let Some((per_node, others)) = job.gres() {
+        // Sent even where it is unknown, or the client's own word would stand.
+        let count = shards_asked(&per_node, &others).map(|count| count.to_string());
+        job.set_variable(Variables::Spank, SHARDS, Some(&count.unwrap_or_default()));
     }
 }
 

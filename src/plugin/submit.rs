@@ -9,6 +9,7 @@ use crate::config::Enforcement;
 use crate::domain::advice::autotune::Choice;
 use crate::domain::advice::{ArrayTrial, Placement, Verdict};
 use crate::domain::tags::{self, Channels, MAX_TAG_BYTES, Tags};
+use crate::domain::tuning::Wish;
 use crate::slurm::spank::option_variable;
 use crate::slurm::submission::{Submission, Variables};
 
@@ -51,8 +52,11 @@ pub fn review(job: &mut Submission<'_>, submit_uid: u32) -> bool {
     lines.extend(notice.map(|notice| notice.text.clone()));
     lines.extend(tags::did_you_mean(&channels, &tags));
     let environment = tags.environment();
-    let (is_advised, has_wish) = (config.advice.speaks_to(&tags), tags.tune.is_some());
-    let is_tuned_on = |partitions: &str| has_wish || tuning::has_default(partitions, controller, &config.tuning);
+    let (is_advised, wish) = (config.advice.speaks_to(&tags), tags.tune);
+    let is_tuned_on = |partitions: &str| match wish {
+        Some(wish) => wish != Wish::Off,
+        None => tuning::has_default(partitions, controller, &config.tuning),
+    };
     let is_tuned = is_tuned_on(&job.partition());
     let (mut verdict, mut choice) = (Verdict::default(), Choice::default());
     if !refused && (is_advised || is_tuned) {

@@ -231,16 +231,15 @@ fn assert_right(cluster: &Cluster, job: &Job<'_>, truth: &Truth, reference: &Tru
 }
 
 fn each_life_is_billed_rightly(builder: fn() -> Builder) {
-    let cluster = start(builder());
+    let cluster = start(builder().with_brief_hangs());
     if let Err(panic) = catch_unwind(AssertUnwindSafe(|| draw_lives(&cluster))) {
-        // Two of slurmstepd's threads can race to watch a step's end. It then hangs for a minute and drains its node,
-        // which no job's clock can know.
+        // No job's clock can know that slurmstepd hung.
         let has_hung = |node| cluster.log(node).contains("NOT ENDING WITH SIGNALS");
         if !["n1", "n2"].into_iter().chain(CONTESTED.map(|(node, _)| node)).any(has_hung) {
             resume_unwind(panic);
         }
         drop(cluster);
-        draw_lives(&start(builder()));
+        draw_lives(&start(builder().with_brief_hangs()));
     }
 }
 

@@ -136,6 +136,10 @@ fn a_job_pays_for_all_that_it_holds_though_its_steps_are_told_of_less() {
     assert_eq!(forged["gpus"], json!([{"card": 0, "parts": 1, "of": 1}]));
     let small_step = held("salloc --gres=shard:3 srun --gres=shard:1 true");
     assert_eq!(small_step["gpus"], json!([{"card": 0, "parts": 3, "of": 4}]));
+    if cluster.slurm_release() >= (24, 11) {
+        let untold = held("SLURM_SPANK_SRATIO_SHARDS=1 salloc -n1 --tres-per-task=gres/shard:3 true");
+        assert_eq!(untold["gpus"], json!([{"card": 0, "parts": 1, "of": 1}]));
+    }
     assert_eq!([&forged["cores"], &held("srun --core-spec=3 true")["cores"]], [1, 4]);
 }
 

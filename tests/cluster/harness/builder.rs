@@ -105,6 +105,12 @@ impl Builder {
         self
     }
 
+    /// Before 25.05's later releases, two of slurmstepd's threads can race to watch the end of a step on a node that
+    /// its job gives up. The step then hangs for this long, where 24.11 would take longer than a test waits.
+    pub fn with_brief_hangs(self) -> Self {
+        self.set("UnkillableStepTimeout", "60")
+    }
+
     /// Adds or replaces a line of slurm.conf; an empty value removes it.
     pub fn set(self, key: &str, value: &str) -> Self {
         self.option("--set").option(&format!("{key}={value}"))

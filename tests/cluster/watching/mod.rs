@@ -49,7 +49,7 @@ fn curve(shown: &Value, joules: f64) -> Vec<Value> {
 
 #[test]
 fn a_job_is_followed_over_its_nodes_while_it_runs_and_keeps_its_curve() {
-    let cluster = Cluster::builder().file("ratio.toml", RESERVED).start();
+    let cluster = Cluster::builder().with_brief_hangs().file("ratio.toml", RESERVED).start();
     let job = cluster.sbatch(
         "-N2 --exclusive --job-name='<b>&'",
         "hold; scontrol update job=$SLURM_JOB_ID NodeList=n1; hold shrunk",
