@@ -133,6 +133,21 @@ fn each_bill_covers_its_own_days() {
 }
 
 #[test]
+fn months_are_those_of_the_zone_in_the_heading() {
+    // 1 kW, and March is an hour short.
+    let file = "Month (CET),kWh in period\nJan 2025,744\nFeb 2025,672\nMar 2025,743\n";
+    let stored = add(&Sandbox::new(), "facility", file, &[])["series"].take();
+    assert_near(&stored["mean"], 1000.0);
+    assert_eq!(stored["until"], "2025-03-31T22:00:00Z");
+}
+
+#[test]
+fn an_offset_in_the_heading_is_named_as_the_zone() {
+    let added = add(&Sandbox::new(), "carbon", "time (UTC+9),g/kWh\n@ 19:00,100\n@ 20:00,300\n", &[]);
+    assert_eq!(added["notes"][1], "Times with no offset were read as UTC+09.");
+}
+
+#[test]
 fn the_days_on_which_clocks_change_lose_and_double_nothing() {
     let spring = "30.03.2025 01:00 - 30.03.2025 02:00,10\n30.03.2025 02:00 - 30.03.2025 03:00,\n30.03.2025 03:00 - 30.03.2025 04:00,30\n";
     let autumn = "26.10.2025 02:00 - 26.10.2025 03:00,10\n26.10.2025 02:00 - 26.10.2025 03:00,30\n";

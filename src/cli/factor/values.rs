@@ -116,7 +116,7 @@ impl Values {
             None if add.kind == Kind::Pue => format!("Read the column {column:?}."),
             None => format!("Read the column {column:?}, which names no unit: --unit gives one."),
         });
-        let zone_note = reading.zone.map(|zone| format!("Times with no offset were read as {zone}."));
+        let zone_note = reading.zone.map(|zone| format!("Times with no offset were read as {}.", zone_name(&zone)));
         let mut factor = Factor::new(add.kind, source, &spans);
         factor.value = factor.value.filter(|_| add.kind != Kind::Facility);
         Ok((
@@ -142,6 +142,12 @@ fn given_unit(add: &Add) -> anyhow::Result<Option<Unit>> {
     };
     let unit = Unit::find(text).filter(|unit| unit.kind == add.kind);
     unit.map(Some).with_context(|| format!("{text:?} is not a unit of {}, such as {example}", add.kind))
+}
+
+/// Only the offset that a heading gives has no name of its own.
+fn zone_name(zone: &TimeZone) -> String {
+    let offset = || format!("UTC{}", zone.to_offset(jiff::Timestamp::UNIX_EPOCH));
+    zone.iana_name().map_or_else(offset, String::from)
 }
 
 fn in_watts(reading: Span) -> Span {

@@ -52,8 +52,8 @@ pub(crate) struct Reading {
     pub column: Option<String>,
     /// None where nothing states one.
     pub unit: Option<Unit>,
-    /// Its name, if any time was read in it.
-    pub zone: Option<String>,
+    /// None where every time has its own offset.
+    pub zone: Option<TimeZone>,
     nature: Option<String>,
 }
 
@@ -83,7 +83,8 @@ pub(crate) fn read_with(input: Input, hints: &Hints<'_>) -> Result<(Series, Read
         true => Reading { nature: json::read(input, hints.kind, &mut samples)?, ..Reading::default() },
         false => rows::read(input, hints, &mut samples)?,
     };
-    let (mut samples, zone) = (Vec::from_iter(samples.0.into_values()), hints.zone.cloned().unwrap_or(TimeZone::UTC));
+    let mut samples = Vec::from_iter(samples.0.into_values());
+    let zone = reading.zone.as_ref().or(hints.zone).cloned().unwrap_or(TimeZone::UTC);
     habits::drop_every_second_row(&mut samples);
     if hints.kind == Kind::Facility {
         if hints.unit.is_none() && habits::is_running_total(&samples, reading.column.as_deref().unwrap_or_default()) {

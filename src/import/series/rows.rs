@@ -54,7 +54,7 @@ pub fn read(input: Input, hints: &Hints<'_>, samples: &mut Samples) -> Result<Re
             if times.needs_zone {
                 return Err(row.error("its times are not in UTC: give --time-zone, such as America/New_York"));
             }
-            reading.zone.get_or_insert_with(|| times.zone.iana_name().unwrap_or("this machine's zone").into());
+            reading.zone.get_or_insert_with(|| times.zone.clone());
         }
         // Publishers keep an empty row for the hour that clocks skip in spring.
         if value.is_some() || start.exists_in(&times.zone) {
