@@ -7,10 +7,9 @@ use nix::unistd::{User, getgid, getuid};
 
 use super::Global;
 use super::options::PreferenceOptions;
-use super::output::table;
+use super::output::{at_ra, table};
 use crate::domain::advice::{Basis, change};
 use crate::domain::metric::{Measure, Size};
-use crate::domain::record::accuracy;
 use crate::domain::tags::{Channel, Tags};
 use crate::domain::text::{printable, significant};
 use crate::query::advice::{Advice, Advise, PartitionAdvice};
@@ -82,7 +81,7 @@ fn readable(advice: &Advice) -> String {
     let (Some(app), Some(work), Some(unit)) = (&advice.app, advice.work, &advice.unit) else {
         return printable(&format!("No advice: {}.", advice.reason)) + &tuning(advice);
     };
-    let ra = advice.ra.map(|ra| format!(" at ra {}", accuracy(ra))).unwrap_or_default();
+    let ra = at_ra(advice.ra);
     let mut text = printable(&format!("{app}: {} {unit}{ra}, objective {}", significant(work), advice.objective));
     let headings = [
         "PARTITION",

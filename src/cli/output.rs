@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish};
 use serde::Serialize;
 
 use super::Global;
+use crate::domain::record::accuracy;
 use crate::domain::text::printable;
 use crate::domain::time::Timestamp;
 
@@ -27,6 +28,10 @@ pub fn print(text: &str) -> anyhow::Result<()> {
 /// On standard error. There is nowhere to report a failure of that.
 pub(super) fn remark(text: &str) {
     let _ = writeln!(io::stderr(), "sratio: {text}");
+}
+
+pub(super) fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| remark(&format!("warning: {}", printable(warning))));
 }
 
 impl Global {
@@ -61,6 +66,11 @@ pub fn table<R: IntoIterator<Item = String>>(headings: &[&str], rows: impl IntoI
 pub fn local_time(at: Timestamp, decimals: usize) -> String {
     let Ok(instant) = jiff::Timestamp::from_microsecond(at.0) else { return "unknown".into() };
     format!("{:.decimals$}", jiff::tz::TimeZone::system().to_datetime(instant))
+}
+
+/// Follows the name of what is predicted. Empty where no accuracy is required.
+pub(super) fn at_ra(ra: Option<f64>) -> String {
+    ra.map(|ra| format!(" at ra {}", accuracy(ra))).unwrap_or_default()
 }
 
 /// Text that a spreadsheet will not run as a formula, even one that cuts rows at semicolons.

@@ -76,7 +76,7 @@ impl Args {
             trace.add(&row)?;
         }
         ensure!(rows > 0, "{} has no rows", self.file.display());
-        table.input().warning().inspect(|warning| eprintln!("sratio: {warning}"));
+        table.input().warning().inspect(|warning| output::remark(warning));
 
         let total = replay(trace.intervals.into_values(), self.rule, self.cpus, self.idle_watts);
         let answer = Answer {

@@ -5,7 +5,6 @@ use clap::Args;
 use super::options::{FilterOptions, PeriodOptions};
 use super::report::savings;
 use super::{Global, output};
-use crate::domain::text::printable;
 use crate::query::report::Report;
 use crate::query::savings::Levers;
 
@@ -22,7 +21,7 @@ impl Savings {
         let ([since, until], time_zone) = (self.period.bounds(), self.period.zone().iana_name().map(String::from));
         let scope = Report { since, until, time_zone, filter: self.filter.into(), ..Report::default() };
         let answer = output::spinner("Comparing", || global.ask(&Levers { scope, with_estimates: false }))?;
-        answer.warnings.iter().for_each(|warning| output::remark(&format!("warning: {}", printable(warning))));
+        output::warn(&answer.warnings);
         global.report(&answer, savings::text)
     }
 }

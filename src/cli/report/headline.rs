@@ -2,7 +2,8 @@
 
 use jiff::tz::TimeZone;
 
-use super::scale::Scale;
+use super::notes::has_factor;
+use super::scale;
 use crate::domain::factors::{JOULES_PER_KWH, Kind};
 use crate::domain::report::{Amount, units};
 use crate::domain::text::{figure, markup};
@@ -29,7 +30,7 @@ pub fn period_before(query: &Report) -> Option<Report> {
 
 pub fn figures(answer: &Answer, before: Option<&Answer>) -> String {
     let currency = answer.totals.currency.as_deref().unwrap_or_default();
-    let money = |cost: f64| format!("{} {currency}", Scale::for_money(Some(cost)).of(Some(cost)));
+    let money = |cost| scale::money(cost, currency);
     let all = |answer: &Answer| {
         let (whole, total) = (whole(answer), &answer.totals.total);
         let embodied = answer.setting.embodied.map(|embodied| embodied.total_g).or(total.embodied_g);
@@ -100,10 +101,6 @@ fn caption(answer: &Answer, before: Option<&Answer>, is_alike: bool) -> String {
         text += &format!(" \"Before\" is from {} until {}{unlike}.", &since[..10], &until[..10]);
     }
     text
-}
-
-fn has_factor(answer: &Answer, kind: Kind) -> bool {
-    answer.totals.factors.iter().any(|factor| factor.kind == kind)
 }
 
 pub fn methods(answer: &Answer) -> String {

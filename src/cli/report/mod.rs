@@ -19,7 +19,6 @@ use super::options::{FilterOptions, PeriodOptions};
 use super::{Global, output};
 use crate::domain::factors::Kind;
 use crate::domain::report::{By, Spread};
-use crate::domain::text::printable;
 use crate::query::report;
 
 #[derive(Debug, Args)]
@@ -88,7 +87,7 @@ impl Report {
             "the service is older than this sratio, and knows no lists, --project, --under or --depth"
         );
         answer.setting.cluster_name = self.cluster_name.or(answer.setting.cluster_name);
-        answer.setting.warnings.iter().for_each(|warning| output::remark(&format!("warning: {}", printable(warning))));
+        output::warn(&answer.setting.warnings);
         if let Some(path) = &self.html {
             let page = output::spinner("Drawing", || html::page(&answer, &query, global))?;
             std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;

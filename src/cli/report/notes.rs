@@ -107,9 +107,13 @@ fn gaps(answer: &Answer) -> Vec<String> {
     notes
 }
 
+pub fn has_factor(answer: &Answer, kind: Kind) -> bool {
+    answer.totals.factors.iter().any(|factor| factor.kind == kind)
+}
+
 fn of_the_site(answer: &Answer) -> Vec<String> {
     let (setting, total) = (&answer.setting, &answer.totals.total);
-    let has_embodied = answer.totals.factors.iter().any(|factor| factor.kind == Kind::Embodied);
+    let has_embodied = has_factor(answer, Kind::Embodied);
     let uncounted = setting.embodied.map_or(0, |embodied| embodied.nodes_without_factor);
     let notes = [
         (has_embodied && total.no_embodied > 0).then(|| {

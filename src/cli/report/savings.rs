@@ -1,7 +1,7 @@
 //! The tables and sentences on savings, which the terminal and the page both show.
 
 use super::grids::Grid;
-use super::scale::Scale;
+use super::scale::{self, Scale};
 use super::text::{plain, scope};
 use crate::domain::report::{Amount, units};
 use crate::domain::savings::{Achievement, Conclusion, Lever, Offer, OnOffer};
@@ -58,7 +58,7 @@ pub fn achieved_in_words(answer: &Answer) -> String {
 }
 
 fn in_words(amount: &Amount, answer: &Answer) -> String {
-    let money = |cost: f64| format!("{} {}", Scale::for_money(Some(cost)).of(Some(cost)), currency(answer));
+    let money = |cost| scale::money(cost, currency(answer));
     let also = [amount.co2e_g.map(units::carbon), amount.cost.map(money)].into_iter().flatten();
     let also = also.reduce(|all, next| format!("{all}, {next}")).filter(|_| amount.joules != Some(0.0));
     amount.joules.map_or("unknown".into(), units::energy)

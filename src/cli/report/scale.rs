@@ -5,6 +5,11 @@ use crate::domain::factors::JOULES_PER_KWH;
 /// A larger unit is taken once the total is this many of it.
 const NEXT_UNIT: f64 = 10.0;
 
+/// A sum that stands alone, in no column.
+pub fn money(cost: f64, currency: &str) -> String {
+    format!("{} {currency}", Scale::for_money(Some(cost)).of(Some(cost)))
+}
+
 #[derive(Clone, Copy)]
 pub struct Scale {
     pub unit: &'static str,

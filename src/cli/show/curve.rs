@@ -4,7 +4,7 @@ use std::env;
 use std::fmt::Write;
 
 use crate::cli::output::local_time;
-use crate::cli::plot::{document, round_step};
+use crate::cli::plot::{INK, document, round_step};
 use crate::domain::curve::{Point, Timeline};
 use crate::domain::report::units;
 use crate::domain::text::{figure, markup};
@@ -79,7 +79,7 @@ pub fn svg(timeline: &Timeline, title: &str) -> Option<String> {
         labels.push((LEFT - 8.0, y(watts) + 4.0, "end", figure(watts)));
     }
     for at in ticks(round_step(seconds / unit / MOST_TICKS), seconds / unit) {
-        let _ = writeln!(shapes, "<path d=\"M{:.1} {BOTTOM}v5\" stroke=\"#222\"/>", x(at * unit));
+        let _ = writeln!(shapes, "<path d=\"M{:.1} {BOTTOM}v5\" stroke=\"{INK}\"/>", x(at * unit));
         labels.push((x(at * unit), BOTTOM + 20.0, "middle", figure(at)));
     }
     let step = |point: &Point| format!("V{:.1}H{:.1}", y(point.watts), x(point.start_s + point.seconds));
@@ -100,7 +100,7 @@ pub fn svg(timeline: &Timeline, title: &str) -> Option<String> {
 <text x="{middle}" y="20" text-anchor="middle" transform="rotate(-90)">power (W)</text>
 {shapes}<path d="{steps}V{BOTTOM}H{LEFT}z" fill="#0072b2" fill-opacity="0.15"/>
 <path d="{steps}" fill="none" stroke="#0072b2" stroke-width="2"/>
-<path d="M{LEFT} {TOP}V{BOTTOM}H{RIGHT}" fill="none" stroke="#222"/>
+<path d="M{LEFT} {TOP}V{BOTTOM}H{RIGHT}" fill="none" stroke="{INK}"/>
 {labels}"##
     );
     Some(document(&title, SIZE, &body))

@@ -13,10 +13,10 @@ use anyhow::Context;
 
 use super::Global;
 use super::options::PreferenceOptions;
-use super::output::table;
+use super::output::{at_ra, table};
 use crate::domain::advice::change;
 use crate::domain::advice::tradeoff::{AccuracyPoint, OperatingPoint, ScalingPoint, Tradeoff};
-use crate::domain::metric::Measure;
+use crate::domain::metric::{Measure, Size};
 use crate::domain::record::accuracy;
 use crate::domain::text::{printable, significant};
 use crate::query::advice;
@@ -67,7 +67,7 @@ impl Args {
 
 fn readable(tradeoff: &Tradeoff) -> String {
     let Tradeoff { unit, objective, .. } = tradeoff;
-    let ra = tradeoff.ra.map(|ra| format!(" at ra {}", accuracy(ra))).unwrap_or_default();
+    let ra = at_ra(tradeoff.ra);
     let mut text = format!("Accuracy against energy for {}\n", printable(&tradeoff.app));
     text +=
         &if tradeoff.accuracy.is_empty() { "No run reported acc.".into() } else { accuracy_table(&tradeoff.accuracy) };
@@ -105,9 +105,13 @@ fn readable(tradeoff: &Tradeoff) -> String {
 }
 
 fn operating_point(point: &OperatingPoint) -> String {
-    match Measure::common([point.size].into_iter()) {
-        Some(measure) => format!("{} with {}", point.partition, measure.count(point.size.get(measure))),
-        None => point.partition.clone(),
+    with_size(&point.partition, point.size)
+}
+
+fn with_size(partition: &str, size: Size) -> String {
+    match Measure::common([size].into_iter()) {
+        Some(measure) => format!("{partition} with {}", measure.count(size.get(measure))),
+        None => partition.into(),
     }
 }
 

@@ -3,6 +3,7 @@
 use super::axis::Axis;
 use super::svg::{self, Bar, Lines, Series};
 use super::{operating_point, settings};
+use crate::cli::output::at_ra;
 use crate::domain::advice::tradeoff::{AccuracyPoint, OperatingPoint, ScalingPoint, Tradeoff};
 use crate::domain::energy::Boundary;
 use crate::domain::metric::Measure;
@@ -87,7 +88,7 @@ fn partition_plot(tradeoff: &Tradeoff) -> String {
         highlighted: tradeoff.best.as_ref().is_some_and(|best| best.is_at(point)),
         faded: point.out.is_some(),
     };
-    let ra = tradeoff.ra.map(|ra| format!(" at ra {}", accuracy(ra))).unwrap_or_default();
+    let ra = at_ra(tradeoff.ra);
     let best = tradeoff.best.as_ref().map(|_| format!("Green: the best, by the objective {}. ", tradeoff.objective));
     let faded = tradeoff.operating_points().any(|point| point.out.is_some()).then(|| "Grey: not advised. ".to_owned());
     let footnote: String =

@@ -2,19 +2,15 @@
 
 use super::axis::Axis;
 use super::svg::{self, Lines, Series};
-use crate::cli::output::table;
+use super::with_size;
+use crate::cli::output::{at_ra, table};
 use crate::domain::advice::change;
 use crate::domain::advice::study::{Fault, SettingCurve, SettingPoint};
-use crate::domain::metric::Measure;
-use crate::domain::record::accuracy;
 use crate::domain::text::significant;
 use crate::domain::tuning::Setting;
 
 fn name(curve: &SettingCurve) -> String {
-    let size = Measure::common([curve.size].into_iter()).map(|measure| measure.count(curve.size.get(measure)));
-    let size = size.map(|size| format!(" with {size}")).unwrap_or_default();
-    let ra = curve.ra.map(|ra| format!(" at ra {}", accuracy(ra))).unwrap_or_default();
-    format!("{}{size}{ra}", curve.partition)
+    with_size(&curve.partition, curve.size) + &at_ra(curve.ra)
 }
 
 pub fn grid(curves: &[SettingCurve]) -> String {

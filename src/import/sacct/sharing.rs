@@ -38,13 +38,17 @@ impl Nodes {
     /// The most CPUs that any job held on the smallest of the attempt's nodes. None where those are not known.
     pub fn size(&mut self, attempt: &Attempt) -> Option<u32> {
         let (ranges, _) = self.held_by(attempt)?;
+        self.smallest(&ranges)
+    }
+
+    fn smallest(&self, ranges: &[Range<Node>]) -> Option<u32> {
         ranges.iter().flat_map(|nodes| self.most_cpus.overlapping(nodes)).map(|(_, &most)| most).min()
     }
 
     /// The attempt's part of its nodes, by the most CPUs that the dump shows in use on them at once.
     pub fn share(&mut self, attempt: &Attempt) -> Option<f64> {
         let (ranges, cpus) = self.held_by(attempt).filter(|&(_, cpus)| cpus > 0)?;
-        let by_one = ranges.iter().flat_map(|nodes| self.most_cpus.overlapping(nodes)).map(|(_, &most)| most).min()?;
+        let by_one = self.smallest(&ranges)?;
         let together = self.tenants.get(&ranges.first()?.start).map_or(0, |&(_, most)| most);
         Some(f64::from(cpus) / f64::from(by_one.max(together)))
     }
