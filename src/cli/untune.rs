@@ -10,6 +10,8 @@ use super::sensors::folder_of_node;
 use crate::node::Folder;
 use crate::node::tuning::{Occasion, process};
 
+const LINES_TOLD: usize = 32;
+
 #[derive(Debug, Args)]
 pub struct Untune {
     /// This node's name, if slurmd runs with -N [default: $SLURMD_NODENAME, else the host's name]
@@ -53,5 +55,3 @@ impl TuningProcess {
         Ok(())
     }
 }
-
-const LINES_TOLD: usize = 32;

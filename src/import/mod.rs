@@ -1,4 +1,4 @@
-//! Brings past runs into the database: sacct dumps and runs tables. Also reads carbon, price and PUE series.
+//! Brings past runs into the database: sacct dumps and runs tables. Also reads account trees and series of factors.
 //!
 //! An import reads and checks the whole input into a temporary file, and only then writes, in one
 //! transaction and in the order in which the jobs ended. So memory stays small, and a bad file changes nothing.

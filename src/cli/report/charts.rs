@@ -12,34 +12,34 @@ pub type Series = (&'static str, &'static str);
 
 /// What a chart's amounts are of.
 #[derive(Clone, Copy)]
-pub struct Measure {
+pub struct Quantity {
     text: fn(f64) -> String,
     unit: f64,
 }
 
-pub const ENERGY: Measure = Measure { text: energy, unit: JOULES_PER_KWH };
-pub const CARBON: Measure = Measure { text: carbon, unit: 1.0 };
+pub const ENERGY: Quantity = Quantity { text: energy, unit: JOULES_PER_KWH };
+pub const CARBON: Quantity = Quantity { text: carbon, unit: 1.0 };
 
 pub struct Stack {
     pub name: String,
     /// One for each series, in joules; or in grams, for a chart of [`CARBON`].
-    pub joules: Vec<f64>,
+    pub amounts: Vec<f64>,
 }
 
 impl Stack {
     pub fn total(&self) -> f64 {
-        self.joules.iter().sum()
+        self.amounts.iter().sum()
     }
 
     /// Only the system account can go below zero, and that has no length to draw.
     fn length(&self) -> f64 {
-        self.joules.iter().map(|joules| joules.max(0.0)).sum()
+        self.amounts.iter().map(|amount| amount.max(0.0)).sum()
     }
 
     fn segments(&self, series: &[Series], side: &str, most: f64, text: fn(f64) -> String) -> String {
-        let drawn = series.iter().zip(&self.joules).filter(|(_, joules)| **joules > 0.0);
-        let segment = |((name, class), joules): (&Series, &f64)| {
-            let (size, tip) = (100.0 * joules / most, format!("{}, {name}: {}", markup(&self.name), text(*joules)));
+        let drawn = series.iter().zip(&self.amounts).filter(|(_, amount)| **amount > 0.0);
+        let segment = |((name, class), amount): (&Series, &f64)| {
+            let (size, tip) = (100.0 * amount / most, format!("{}, {name}: {}", markup(&self.name), text(*amount)));
             format!("<i class=\"{class}\" style=\"{side}:{size:.2}%\" title=\"{tip}\"></i>")
         };
         drawn.map(segment).collect()
@@ -58,16 +58,16 @@ pub fn bars(series: &[Series], stacks: &[Stack], empty: &str) -> String {
 }
 
 /// Standing bars, from left to right.
-pub fn columns(series: &[Series], stacks: &[Stack], measure: Measure, empty: &str) -> String {
-    let Some(most) = longest(stacks).map(|most| round_up(most, measure.unit)) else {
+pub fn columns(series: &[Series], stacks: &[Stack], quantity: Quantity, empty: &str) -> String {
+    let Some(most) = longest(stacks).map(|most| round_up(most, quantity.unit)) else {
         return format!("<p class=\"empty\">{empty}</p>");
     };
     let every = stacks.len().div_ceil(LABELS);
     let column = |(index, stack): (usize, &Stack)| {
         let label = if index % every == 0 { format!("<span>{}</span>", markup(&stack.name)) } else { String::new() };
-        format!("<div>{}{label}</div>\n", stack.segments(series, "height", most, measure.text))
+        format!("<div>{}{label}</div>\n", stack.segments(series, "height", most, quantity.text))
     };
-    let scale: String = [most, most / 2.0].map(|joules| format!("<span>{}</span>", (measure.text)(joules))).concat();
+    let scale: String = [most, most / 2.0].map(|amount| format!("<span>{}</span>", (quantity.text)(amount))).concat();
     let columns: String = stacks.iter().enumerate().map(column).collect();
     format!(
         "<div class=\"plot\"><div class=\"scale\">{scale}<span>0</span></div><div class=\"columns\">\n{columns}</div></div>\n{}",
@@ -87,7 +87,7 @@ fn round_up(amount: f64, unit: f64) -> f64 {
 }
 
 fn legend(series: &[Series], stacks: &[Stack]) -> String {
-    let drawn = series.iter().enumerate().filter(|(index, _)| stacks.iter().any(|stack| stack.joules[*index] > 0.0));
+    let drawn = series.iter().enumerate().filter(|(index, _)| stacks.iter().any(|stack| stack.amounts[*index] > 0.0));
     let keys = drawn.map(|(_, (name, class))| format!("<span><i class=\"{class}\"></i>{name}</span>"));
     format!("<p class=\"legend\">{}</p>", keys.collect::<String>())
 }

@@ -108,7 +108,7 @@ pub fn page(answer: &Answer, query: &Report, global: &Global) -> anyhow::Result<
 }
 
 fn by_source(name: String, sources: Sources) -> Stack {
-    Stack { name, joules: vec![sources.metered_j, sources.inferred_j, sources.assigned_j] }
+    Stack { name, amounts: vec![sources.metered_j, sources.inferred_j, sources.assigned_j] }
 }
 
 fn time_chart(answer: &Answer) -> String {
@@ -119,7 +119,8 @@ fn time_chart(answer: &Answer) -> String {
 fn energy_by_period(answer: &Answer) -> BTreeMap<String, [f64; 6]> {
     let mut periods = BTreeMap::<String, [f64; 6]>::new();
     for row in &answer.totals.rows {
-        periods.entry(row.key.clone()).or_default()[..3].copy_from_slice(&by_source(String::new(), row.sources).joules);
+        periods.entry(row.key.clone()).or_default()[..3]
+            .copy_from_slice(&by_source(String::new(), row.sources).amounts);
     }
     for books in &answer.totals.cluster_periods {
         let rest = [books.unsettled_j, books.idle_j, books.system_j];
@@ -155,13 +156,13 @@ fn stacks_over_time<const SERIES: usize>(mut periods: BTreeMap<String, [f64; SER
     {
         periods.entry(date.strftime(format).to_string()).or_insert([0.0; SERIES]);
     }
-    periods.into_iter().map(|(name, joules)| Stack { name, joules: joules.into() }).collect()
+    periods.into_iter().map(|(name, amounts)| Stack { name, amounts: amounts.into() }).collect()
 }
 
 fn balance(answer: &Answer) -> Option<String> {
     let (books, grid) = answer.totals.cluster.as_ref().zip(grids::books(answer))?;
     let stack =
-        Stack { name: "meters".into(), joules: vec![books.jobs_j, books.unsettled_j, books.idle_j, books.system_j] };
+        Stack { name: "meters".into(), amounts: vec![books.jobs_j, books.unsettled_j, books.idle_j, books.system_j] };
     Some(charts::bars(&ACCOUNTS, &[stack], NO_ENERGY) + &table(&grid, "summed"))
 }
 
@@ -181,7 +182,7 @@ fn wasteful_jobs(Report { since, until, filter, .. }: &Report, global: &Global) 
 fn waste_bars(wasters: impl Iterator<Item = (String, Waste)>) -> String {
     let series: Vec<Series> = Waste::NAMES.iter().map(|(_, words)| *words).zip(WASTE_COLOURS).collect();
     let wasters = wasters.filter(|(_, waste)| waste.total() > 0.0).take(BARS);
-    let stacks: Vec<_> = wasters.map(|(name, waste)| Stack { name, joules: waste.kinds().into() }).collect();
+    let stacks: Vec<_> = wasters.map(|(name, waste)| Stack { name, amounts: waste.kinds().into() }).collect();
     charts::bars(&series, &stacks, NO_WASTE)
 }
 
@@ -219,7 +220,7 @@ fn savings_chart(largest: &[Saving]) -> String {
         let better: String = saving.better.iter().chain(&saving.setting).map(|better| format!(" → {better}")).collect();
         Stack {
             name: savings::app_name(&saving.app, &saving.owner, &saving.partition) + &better,
-            joules: vec![saving.moving_j, saving.tuning_j, saving.overkill_j, saving.unused_j, saving.failed_j],
+            amounts: vec![saving.moving_j, saving.tuning_j, saving.overkill_j, saving.unused_j, saving.failed_j],
         }
     });
     let chart = charts::bars(

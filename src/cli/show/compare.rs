@@ -17,7 +17,7 @@ pub struct Comparison {
     cautions: Vec<&'static str>,
 }
 
-type Figure = (&'static str, fn(&Shown) -> Option<f64>, fn(f64, &Shown) -> String);
+type Compared = (&'static str, fn(&Shown) -> Option<f64>, fn(f64, &Shown) -> String);
 type Label = (&'static str, fn(&Job) -> Option<String>);
 
 const LABELS: [Label; 8] = [
@@ -34,7 +34,7 @@ const LABELS: [Label; 8] = [
     ("Work", |job| job.tags.work.as_ref().map(|work| format!("{} {}", significant(work.amount), work.unit))),
     ("Measured", |job| job.energy.as_ref().map(|energy| format!("{}, {}", energy.boundary, energy.joules.source()))),
 ];
-const FIGURES: [Figure; 12] = [
+const FIGURES: [Compared; 12] = [
     ("Time", seconds, |seconds, _| units::duration(seconds)),
     ("Energy", |shown| shown.summary.joules, |joules, _| units::energy(joules)),
     ("Carbon", |shown| shown.citation.co2e_g, |grams, _| units::carbon(grams)),

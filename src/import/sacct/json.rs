@@ -18,7 +18,7 @@ use crate::table::{self, Input, InputError};
 
 /// A job with all the 40,000 steps that Slurm allows by default.
 const MAX_JOB_BYTES: usize = 512 << 20;
-/// The year 2200, which also shuts out Slurm's markers for no value.
+/// In the year 2106, just below Slurm's markers for no value.
 const LAST_SECOND: f64 = 4_294_967_293.0;
 
 #[derive(Deserialize)]
