@@ -34,6 +34,7 @@ use std::{fs, io};
 
 pub use self::folder::Folder;
 use self::ledger_file::LedgerFile;
+pub(crate) use self::name::after_flag;
 pub use self::name::own_node_name;
 pub use self::site::Site;
 use self::state::{Sampling, State};

@@ -23,13 +23,14 @@ pub(super) fn deduced(slurm: &SlurmConf) -> Option<String> {
     deduce(&arguments, &host_name(), slurm)
 }
 
+/// The rest of one of slurmd's arguments, if that has the short flag `wanted`.
+pub(crate) fn after_flag(word: &str, wanted: char) -> Option<&str> {
+    let (before, rest) = word.strip_prefix('-')?.split_once(wanted)?;
+    before.chars().all(|flag| PLAIN_FLAGS.contains(flag)).then_some(rest)
+}
+
 fn deduce(arguments: &[String], host: &str, slurm: &SlurmConf) -> Option<String> {
-    let flag = |wanted: char| {
-        arguments.iter().enumerate().find_map(|(index, word)| {
-            let (before, rest) = word.strip_prefix('-')?.split_once(wanted)?;
-            before.chars().all(|flag| PLAIN_FLAGS.contains(flag)).then_some((index, rest))
-        })
-    };
+    let flag = |wanted| arguments.iter().enumerate().find_map(|(index, word)| Some((index, after_flag(word, wanted)?)));
     if flag('F').is_some() {
         return None;
     }

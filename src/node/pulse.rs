@@ -3,13 +3,11 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use serde::Serialize;
-
 use crate::clock;
 use crate::domain::ledger::Ledger;
 use crate::domain::live::{Gauge, PULSE_SECONDS, Progress, Pulse};
 use crate::domain::time::Timestamp;
-use crate::wire::{Client, WireError};
+use crate::wire::{Client, Named, WireError};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 /// A job that has run for this long is told of at once. Shorter ones need not be seen running.
@@ -74,14 +72,9 @@ impl Pacer {
 
 impl Tray {
     pub fn send(&self, client: &Client) {
-        #[derive(Serialize)]
-        struct Request<'a> {
-            name: &'static str,
-            body: &'a Pulse,
-        }
         let Some((sampled, mut pulse)) = self.lock().waiting.take() else { return };
         let (jobs, client) = (std::mem::take(&mut pulse.jobs), client.clone().with_patience(PATIENCE));
-        let tell = |body: &Pulse| client.tell::<f64>(&Request { name: Pulse::NAME, body });
+        let tell = |body: &Pulse| client.tell::<f64>(&Named { name: Pulse::NAME, body });
         let outcome = Sending { tell, sampled, pulse }.send(jobs, 0, u32::MAX);
         let mut contents = self.lock();
         contents.is_refused = outcome.as_ref().is_err_and(WireError::is_unknown_request);

@@ -3,12 +3,10 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
-
 use super::lock;
 use crate::domain::budget::Notices;
 use crate::query::budgets::NOTICES;
-use crate::wire::Client;
+use crate::wire::{Client, Named};
 
 /// Longer than the time between two fetches, and shorter than one that hangs.
 const LIFE: Duration = Duration::from_secs(3);
@@ -21,12 +19,6 @@ pub struct Budgets {
     latest: Mutex<Option<(Instant, Arc<Notices>)>>,
 }
 
-#[derive(Serialize)]
-struct Ask {
-    name: &'static str,
-    body: (),
-}
-
 impl Budgets {
     /// For a thread of its own. A service that is down, or of an earlier release, has no notices.
     pub fn fetch(&self, client: &Client) {
@@ -37,7 +29,7 @@ impl Budgets {
         {
             return;
         }
-        let notices = client.ask(&Ask { name: NOTICES, body: () }).unwrap_or_default();
+        let notices = client.ask(&Named { name: NOTICES, body: () }).unwrap_or_default();
         let old = lock(&self.latest).replace((asked, Arc::new(notices)));
         drop(old);
     }

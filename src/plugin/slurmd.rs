@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::{guard, lock};
 use crate::config::slurm_conf::{self, SlurmConf};
+use crate::node::after_flag;
 use crate::node::agent::{Agent, NodeEnergy};
 
 pub const PLUGSTACK_FIX: &str = "jobs' shares are unknown, because SPANK has not loaded this library: \
@@ -24,13 +25,7 @@ pub fn spank_loaded() {
     if SlurmConf::load(&slurm_conf::path()).is_ok_and(|slurm| slurm.has("AcctGatherEnergyType", "ratio")) {
         return;
     }
-    let is_foreground_flag = |flag: &str| {
-        flag == "--systemd"
-            || flag
-                .strip_prefix('-')
-                .is_some_and(|flags| flags.trim_start_matches(['b', 'c', 'M', 's', 'v', 'Z']).starts_with('D'))
-    };
-    if env::args_os().any(|flag| is_foreground_flag(&flag.to_string_lossy())) {
+    if env::args_os().any(|word| word == "--systemd" || after_flag(&word.to_string_lossy(), 'D').is_some()) {
         start();
     } else if let Err(error) = Agent::prepare() {
         log::error!("{error}");

@@ -21,6 +21,13 @@ const QUERY_PATIENCE: Duration = Duration::from_secs(120);
 /// A long spool goes in pieces of about this size.
 const BATCH_BYTES: usize = 128 << 10;
 
+/// A query from one of Slurm's processes, which build no JSON tree of its body first.
+#[derive(Serialize)]
+pub(crate) struct Named<B> {
+    pub name: &'static str,
+    pub body: B,
+}
+
 #[derive(Clone, Debug)]
 pub struct Client {
     address: String,

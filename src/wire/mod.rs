@@ -9,6 +9,7 @@ mod seal;
 use std::io;
 
 pub use self::client::Client;
+pub(crate) use self::client::Named;
 pub use self::delivery::Ack;
 pub(crate) use self::delivery::Delivery;
 pub use self::frame::{Frame, Header, Kind};
