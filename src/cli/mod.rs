@@ -9,6 +9,7 @@ mod doctor;
 mod factor;
 mod generate;
 mod import;
+mod job_hook;
 mod jobs;
 mod ledger;
 mod options;
@@ -113,6 +114,8 @@ enum Command {
     Sensors(sensors::Sensors),
     #[command(name = crate::sensor::process::COMMAND, hide = true)]
     SensorProcess(sensors::SensorProcess),
+    /// Tell this node that a job starts or ends; for the Prolog and Epilog, under PrologFlags=RunInJob
+    JobHook,
     /// Put back every power cap and clock that was changed on this node, also under running jobs
     Untune(untune::Untune),
     #[command(name = crate::node::tuning::COMMAND, hide = true)]
@@ -151,6 +154,7 @@ impl Command {
             Self::Rescore(command) => command.run(global),
             Self::Sensors(command) => command.run(global),
             Self::SensorProcess(command) => command.run(),
+            Self::JobHook => job_hook::run(),
             Self::Untune(command) => command.run(global),
             Self::TuningProcess(command) => command.run(),
             Self::ScanProcess => crate::service::scan_process(),

@@ -1,6 +1,6 @@
 //! Checks an installation, and says for each fault the line to change and why.
 
-mod commands;
+pub(crate) mod commands;
 mod controllers;
 mod daemons;
 mod finding;

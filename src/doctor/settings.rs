@@ -2,15 +2,17 @@
 
 use super::Site;
 use super::finding::{Check, Finding};
-use crate::config::slurm_conf::SlurmConf;
+use crate::config::slurm_conf::{SlurmConf, matching_files};
+use crate::files;
 
 pub const SUBMIT: &str = "JobSubmitPlugins";
 pub const ENERGY: &str = "AcctGatherEnergyType";
 const OUR_ENERGY_PLUGIN: &str = "acct_gather_energy/ratio";
+const MAX_SCRIPT_BYTES: u64 = 1 << 20;
 
 pub fn check(site: &Site) -> Vec<Finding> {
     let checks = [submit_plugin, energy_plugin, job_accounting, contain, job_comment, storage, node_watts];
-    checks.into_iter().map(|check| check(site)).chain(orphaned_key(site)).collect()
+    checks.into_iter().map(|check| check(site)).chain(job_hook(site)).chain(orphaned_key(site)).collect()
 }
 
 /// The plugins that a key lists besides ours.
@@ -90,6 +92,29 @@ fn contain(site: &Site) -> Finding {
     // Slurm refuses NoHold beside Contain.
     let flags = site.slurm.list(key).filter(|flag| !flag.eq_ignore_ascii_case("NoHold"));
     site.set(finding, key, &appended(flags.collect(), "Contain"))
+}
+
+fn job_hook(site: &Site) -> Option<Finding> {
+    if !site.slurm.has("PrologFlags", "RunInJob") {
+        return None;
+    }
+    // None where the scripts are only on the nodes.
+    let calls_it = |key: &str| {
+        let patterns: Vec<&str> = site.slurm.lines.iter().filter_map(|line| line.get(key)).collect();
+        let scripts = patterns.iter().flat_map(|pattern| matching_files(pattern.as_ref()));
+        let texts: Vec<String> = scripts.filter_map(|path| files::read_text(&path, MAX_SCRIPT_BYTES).ok()).collect();
+        let is_call = |line: &str| line.split('#').next().is_some_and(|code| code.contains("sratio job-hook"));
+        (patterns.is_empty() || !texts.is_empty()).then(|| texts.iter().any(|text| text.lines().any(is_call)))
+    };
+    let (check, need) =
+        (Check("job-hook"), "under RunInJob, both the Prolog and the Epilog must run `sratio job-hook`");
+    Some(match ["Prolog", "Epilog"].map(calls_it) {
+        [Some(true), Some(true)] => check.ok("the Prolog and the Epilog tell each node of its jobs"),
+        found if found.contains(&Some(false)) => {
+            check.problem(format!("{need}, or jobs get late and wrong shares, and lose their GPUs and tags"))
+        }
+        _ => check.warning(format!("{need}; this host cannot read them, so run doctor on a node")),
+    })
 }
 
 fn job_comment(site: &Site) -> Finding {

@@ -71,6 +71,11 @@ impl Node {
         self.deliver(1)
     }
 
+    /// In place of an epilog that has come too early. No other will come, so the service has to end the share.
+    pub(crate) fn job_goes_on(&mut self, job: u32) -> Result<(), NodeError> {
+        self.settle(None, |ledger| ledger.goes_on(job))
+    }
+
     /// One try with up to `files` of the outbox, for a process that cannot leave that to slurmd's courier.
     pub(super) fn deliver(&mut self, files: usize) -> Result<(), NodeError> {
         let mut news = News::default();

@@ -7,6 +7,7 @@ mod energy;
 mod exports;
 mod guard;
 mod holding;
+pub(crate) mod script;
 mod slurmctld;
 mod slurmd;
 mod spank;

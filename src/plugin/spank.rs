@@ -1,9 +1,6 @@
 //! The SPANK role: `--ra`, `--cf` and `SRATIO_TAGS` in the clients, and a job's edges on its nodes.
 
-use std::env;
-
-use super::{guard, holding, slurmd, stepd, tuning};
-use crate::domain::ledger::Attempt;
+use super::{guard, script, slurmd, stepd};
 use crate::domain::tags::{self, Channels, Key};
 use crate::node::NodeError;
 use crate::slurm::client;
@@ -33,7 +30,7 @@ pub fn accepts(key: Key, value: &str) -> bool {
 pub fn options_read(spank: &Spank) {
     if spank.context() == Context::Client
         && client::has_variable(Channels::VARIABLE)
-        && let Some(tags) = variable(Channels::VARIABLE)
+        && let Some(tags) = script::variable(Channels::VARIABLE)
     {
         spank.send_with_job(Channels::VARIABLE, tags::for_prolog(&tags));
     }
@@ -41,19 +38,12 @@ pub fn options_read(spank: &Spank) {
 
 pub fn prolog(spank: &Spank) {
     let Some((job, uid)) = spank.job() else { return };
-    report(stepd::open_node().and_then(|mut node| {
-        let mut attempt = attempt(uid);
-        attempt.order = tuning::order(job, variable, &attempt.tags, &node.site().tuning);
-        node.prolog(job, attempt, variable)
-    }));
+    report(stepd::open_node().and_then(|node| script::prolog(node, job, uid)));
 }
 
 pub fn epilog(spank: &Spank) {
     let Some((job, uid)) = spank.job() else { return };
-    // The comment may have been changed since the start, and a requeued job has its next attempt's count.
-    let mut attempt = attempt(uid);
-    (attempt.tags.comment, attempt.restart) = (None, None);
-    report(stepd::open_node().and_then(|mut node| node.epilog(job, attempt)));
+    report(stepd::open_node().and_then(|node| script::epilog(node, job, uid)));
 }
 
 #[inline(always)]
@@ -61,24 +51,6 @@ pub fn exit(spank: &Spank) {
     if spank.context() == Context::Step {
         report(stepd::end());
     }
-}
-
-fn attempt(uid: u32) -> Attempt {
-    let sent_with_job = |name: &str| variable(&format!("SPANK_{name}"));
-    // Slurm sets the count and the comment from the same credential, the latter only if there is one.
-    let restart = variable("SLURM_JOB_RESTART_COUNT").and_then(|count| count.parse().ok());
-    let tags = Channels {
-        options: Channels::options(|key| sent_with_job(option_variable(key))).unwrap_or_default(),
-        comment: variable("SLURM_JOB_COMMENT").or(restart.map(|_| String::new())),
-        variable: tags::latest(&sent_with_job(Channels::VARIABLE).unwrap_or_default()),
-        ..Channels::default()
-    };
-    let (is_whole_node, shards) = (holding::is_whole_node(variable), holding::shards(variable));
-    Attempt { uid, restart, tags, is_whole_node, shards, placement: tuning::placement(variable), ..Attempt::default() }
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var_os(name).map(|value| value.to_string_lossy().into_owned())
 }
 
 fn report(outcome: Result<(), NodeError>) {

@@ -119,6 +119,35 @@ fn only_partitions_that_the_job_can_use_are_suggested() {
 }
 
 #[test]
+fn a_partition_that_names_a_parent_account_is_suggested_only_where_slurm_admits_its_child() {
+    let cluster = Cluster::builder()
+        .node(Node::new("n1"))
+        .partition("home", "Nodes=n1 Default=YES")
+        .partition("denies", "Nodes=n1")
+        .partition("allows", "Nodes=n1")
+        .set("AccountingStorageEnforce", "associations")
+        .set("EnforcePartLimits", "ALL")
+        .start();
+    cluster
+        .run("root", "sacctmgr -i add account science && sacctmgr -i modify account physics set parent=science")
+        .ok();
+    for change in ["denies DenyAccounts=science", "allows AllowAccounts=science"] {
+        wait_until(change, || cluster.run("root", &format!("scontrol update PartitionName={change}")).succeeded());
+    }
+    import(&cluster, &["x,home,100,900,", "x,denies,100,100,", "x,allows,100,100,"]);
+    let (open, closed) = if cluster.slurm_release() >= (23, 2) { ("allows", "denies") } else { ("denies", "allows") };
+    let admits =
+        |partition| cluster.run("alice", &format!("sbatch --test-only -p {partition} --wrap true")).succeeded();
+    wait_until("Slurm to know the tree", || admits(open) && !admits(closed));
+    wait_until("the same from advise", || {
+        let advice = cluster.run("alice", "sratio advise --json app:x").json();
+        let barred = advice["partitions"].as_array().unwrap().iter().filter(|row| row["out"] == "access");
+        barred.map(|row| &row["name"]).eq([closed])
+    });
+    wait_told(&cluster, "alice", "--comment=app:x", &format!("-p {open}"));
+}
+
+#[test]
 fn auto_places_a_job_and_a_site_rule_gives_way_to_its_partition() {
     let settings = "advice.interchangeable = [['fast', 'lean']]\n[[tags.rule]]\njob-name = 'ruled'\ntags = 'part:auto'";
     let cluster = Cluster::builder()

@@ -157,6 +157,28 @@ fn each_fault_in_a_file_is_found_and_its_fix_cures_it() {
     // Only sinfo's answer is made up here; tests/packages meets a real newer Slurm.
     cluster.run("root", "printf '#!/bin/sh\\necho slurm 99.05.1\\n' | install /dev/stdin newer/sinfo -D").ok();
     only_fault(&cluster, &format!("PATH=$PWD/newer:$PATH {offline}"), "release", "problem", "99.05.1 is installed");
+    if cluster.slurm_release() == (24, 11) {
+        cluster.run("root", "sed -i s/99.05.1/24.11.3/ newer/sinfo").ok();
+        only_fault(&cluster, &format!("PATH=$PWD/newer:$PATH {offline}"), "release", "problem", "structures differ");
+    }
+    if cluster.slurm_release() >= (24, 5) {
+        let with = |lines: &str| {
+            cluster
+                .run("root", &format!("cp ../etc/slurm.conf ../etc/other.conf; printf '{lines}' >>../etc/other.conf"))
+                .ok();
+            format!("SLURM_CONF=$PWD/../etc/other.conf {offline}")
+        };
+        cluster.write("etc/calls.sh", "/usr/bin/sratio job-hook || true\n");
+        cluster.write("etc/plain.sh", "# sratio job-hook\n");
+        let scripts = |epilog| {
+            format!("PrologFlags=RunInJob\nProlog={0}/call*\nEpilog={0}/{epilog}\n", cluster.path("etc").display())
+        };
+        only_fault(&cluster, &with("PrologFlags=RunInJob\n"), "job-hook", "problem", "must run");
+        only_fault(&cluster, &with(&scripts("plain.sh")), "job-hook", "problem", "must run");
+        only_fault(&cluster, &with(&scripts("elsewhere.sh")), "job-hook", "warning", "on a node");
+        assert_eq!(checks(&faults(&cluster, &with(&scripts("calls.sh")))), [""; 0]);
+    }
+    assert!(cluster.run("root", &format!("{offline} --json")).ok().contains("sreport can count a job's energy"));
     only_fault(&cluster, &format!("SLURM_CONF=/gone {offline}"), "slurm.conf", "problem", "/gone");
     cluster.write("etc/ratio.toml", "[attribution]\nrulle = \"time\"\n");
     only_fault(&cluster, offline, "ratio.toml", "problem", "line 2, at `rulle`");

@@ -2,12 +2,12 @@
 
 use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::{env, thread};
+use std::thread;
 
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use crate::harness::{Builder, Cluster, Job, Node, RESERVED, wait_until};
+use crate::harness::{Builder, Cluster, Job, Node, RESERVED, setting, wait_until};
 
 /// Of each core, on every node.
 const WATTS: f64 = 100.0;
@@ -213,7 +213,7 @@ fn live(cluster: &Cluster, life: Life, at: usize, ticks: usize) -> Vec<(Truth, J
 fn assert_right(cluster: &Cluster, job: &Job<'_>, truth: &Truth, reference: &Truth, life: Life) {
     let record = job.record();
     let shown = cluster.run("root", &format!("sratio show --json {}", job.id)).json();
-    let seconds = shown["job"]["seconds"].as_f64().expect("the run time");
+    let seconds = shown["job"]["seconds"].as_f64().unwrap_or_else(|| panic!("{life:?} has no run time: {shown:#}"));
     let context = format!("{life:?}, job {}: {seconds} s and {record:?} for {truth:?}", job.id);
     assert!(truth.joules.contains(&record.number("j")) && truth.seconds.contains(&seconds), "{context}");
     assert_eq!(record.text("src"), "metered", "{context}");
@@ -230,16 +230,16 @@ fn assert_right(cluster: &Cluster, job: &Job<'_>, truth: &Truth, reference: &Tru
     assert!(right.contains(&record.number("cr")) && record.get("note").is_none(), "{context}: CR in {right:?}");
 }
 
-fn each_life_is_billed_rightly(builder: fn() -> Builder) {
+fn each_life_is_billed_rightly(builder: fn() -> Builder, lives: &[Life]) {
     let cluster = start(builder().with_brief_hangs());
-    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| draw_lives(&cluster))) {
+    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| draw_lives(&cluster, lives))) {
         // No job's clock can know that slurmstepd hung.
         let has_hung = |node| cluster.log(node).contains("NOT ENDING WITH SIGNALS");
         if !["n1", "n2"].into_iter().chain(CONTESTED.map(|(node, _)| node)).any(has_hung) {
             resume_unwind(panic);
         }
         drop(cluster);
-        draw_lives(&start(builder().with_brief_hangs()));
+        draw_lives(&start(builder().with_brief_hangs()), lives);
     }
 }
 
@@ -263,14 +263,13 @@ fn start(builder: Builder) -> Cluster {
     builder.program("live", include_str!("fixtures/live")).file("ratio.toml", RESERVED).start()
 }
 
-fn draw_lives(cluster: &Cluster) {
-    let setting = |name, default: u64| env::var(name).map_or(default, |value| value.parse().expect("a number"));
+fn draw_lives(cluster: &Cluster, lives: &[Life]) {
     let (rounds, seed) = (setting("RATIO_LIFE_ROUNDS", 1), setting("RATIO_SOAK_SEED", 1));
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
     let reference = Living::submit(cluster, "-w n1", 60, "exec live TICKS").truth(1.0, false);
     for _ in 0..rounds {
         thread::scope(|scope| {
-            for life in LIVES {
+            for &life in lives {
                 let at = 5 + random.next_u32() as usize % 30;
                 let ticks = at + (STRETCH_SECONDS * 10.0) as usize + random.next_u32() as usize % 30;
                 let reference = &reference;
@@ -286,10 +285,18 @@ fn draw_lives(cluster: &Cluster) {
 
 #[test]
 fn a_job_pays_for_as_long_as_it_holds_the_node_in_cgroups() {
-    each_life_is_billed_rightly(|| Cluster::builder().cgroups());
+    each_life_is_billed_rightly(|| Cluster::builder().cgroups(), &LIVES);
 }
 
 #[test]
 fn a_job_pays_for_as_long_as_it_holds_the_node_without_cgroups() {
-    each_life_is_billed_rightly(Cluster::builder);
+    each_life_is_billed_rightly(Cluster::builder, &LIVES);
+}
+
+#[test]
+#[cfg_attr(not(slurm_24_11), ignore = "needs the RunInJob flag of a newer Slurm")]
+fn a_job_pays_for_as_long_as_it_holds_the_node_where_the_prolog_runs_in_the_job() {
+    // A node whose extern step a signal has ended learns of the job's end only after minutes; releases:: has that case.
+    let lives: Vec<_> = LIVES.into_iter().filter(|life| !matches!(life, Life::SignalledOnTwoNodes)).collect();
+    each_life_is_billed_rightly(|| Cluster::builder().set("PrologFlags", "Contain,RunInJob").with_job_hook(), &lives);
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{Builder, Cluster, Node, Record, assert_near};
+use crate::harness::{Builder, Cluster, Node, RESERVED, Record, assert_near, wait_until};
 
 /// Runs a job on two whole nodes that draw power only while it runs, and checks it against their meters.
 fn two_node_job(builder: Builder) -> Record {
@@ -41,6 +41,37 @@ fn configless_nodes_measure_and_find_their_settings_in_etc_or_through_the_variab
 #[cfg_attr(not(slurm_24_11), ignore = "needs the step manager of a newer Slurm")]
 fn a_step_manager_on_the_node_changes_nothing() {
     two_node_job(Cluster::builder().set("SlurmctldParameters", "enable_stepmgr"));
+}
+
+#[test]
+#[cfg_attr(not(slurm_24_11), ignore = "needs the RunInJob flag of a newer Slurm")]
+fn a_prolog_that_runs_in_the_job_reaches_us_through_the_job_hook() {
+    two_node_job(Cluster::builder().set("PrologFlags", "Contain,RunInJob").with_job_hook());
+}
+
+#[test]
+#[cfg_attr(not(slurm_24_11), ignore = "needs the RunInJob flag of a newer Slurm")]
+fn an_epilog_that_a_signal_sets_off_in_the_job_does_not_end_its_share() {
+    let builder = Cluster::builder().set("PrologFlags", "Contain,RunInJob").with_job_hook();
+    let cluster = builder.file("ratio.toml", RESERVED).start();
+    let job = cluster.sbatch("--nodes=2 --exclusive", "hold");
+    job.wait_held();
+    cluster.run("alice", &format!("scancel --signal=USR1 {}", job.id)).ok();
+    wait_until("the second node to go on charging", || {
+        let shown = cluster.run("alice", &format!("sratio show --json {} || echo null", job.id)).json();
+        let second = &shown["running"]["by_node"][1];
+        second["age_s"].is_number() && second["joules"].as_f64() > Some(1500.0)
+    });
+}
+
+#[test]
+fn the_job_hook_does_no_harm_where_it_is_not_needed() {
+    let cluster = Cluster::builder().node(Node::new("n1").cray(400)).with_job_hook().start();
+    let job = cluster.sbatch("--exclusive --ra=0.9", "sleep 1");
+    assert_near(job.record().number("j"), 400.0 * job.node_seconds(), 0.1);
+    let shown = cluster.run("alice", &format!("sratio show --json {}", job.id)).json();
+    assert_eq!(shown["attempts"][0]["nodes"].as_array().unwrap().len(), 1, "{shown:#}");
+    assert!(cluster.run("alice", "sratio job-hook").err().contains("only a node's Prolog and Epilog"));
 }
 
 /// A stand-in under the name of a plugin of Slurm's gives the release; Slurm itself goes on with the real one.

@@ -12,6 +12,7 @@ mod limits;
 mod manual;
 mod metric;
 mod model;
+mod packaging;
 mod read_only;
 mod replay;
 mod report;

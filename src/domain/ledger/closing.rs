@@ -68,6 +68,11 @@ impl Entry {
 }
 
 impl Ledger {
+    /// For a job that is known to hold the node beyond the end of its steps.
+    pub(crate) fn goes_on(&mut self, job: u32) {
+        self.jobs.get_mut(&job).into_iter().for_each(|entry| entry.likely_end = None);
+    }
+
     pub(super) fn close(&mut self, job: u32) {
         let Some(Entry { opened, attempt, stage, mut share, likely_end, tuning, .. }) = self.jobs.remove(&job) else {
             return;

@@ -159,6 +159,22 @@ fn a_limit_is_never_raised_and_one_refusal_leaves_all_of_a_jobs_cards_alone() {
 }
 
 #[test]
+fn a_job_with_a_slice_or_with_shards_of_a_card_gets_no_setting() {
+    for (parts, of, shards) in [(3, 7, None), (4, 4, Some(4))] {
+        let mut node = Machine::new();
+        let order = Order::checked("gpu=250W", "gpu", &node.site).unwrap();
+        let gpus = vec![GpuClaim { card: 0, parts: 1, of: 1 }, GpuClaim { card: 1, parts, of }];
+        node.ledger.prolog(1, Attempt { restart: Some(0), gpus, shards, order, ..Attempt::default() });
+        let start = StepStart { job: 1, uid: 1, pid: 1, kind: StepKind::Extern, cores: 1, memory_mb: 1, node_cores: 8 };
+        node.ledger.step_started(&start, false);
+        let done = node.run(Occasion::Start(1), IMMORTAL).unwrap();
+        assert_eq!(done.changed, ["job 1 gets no setting: it has only part of a card"]);
+        assert!(node.devices.are_as_they_began());
+        assert_eq!(node.end(1, IMMORTAL), None);
+    }
+}
+
+#[test]
 fn a_value_that_someone_else_changed_makes_the_record_mixed() {
     let mut node = Machine::new();
     node.start(1, &[0], "gpu=250W", IMMORTAL);

@@ -111,6 +111,14 @@ impl Builder {
         self.set("UnkillableStepTimeout", "60")
     }
 
+    /// A Prolog and an Epilog with the line that the manual gives for `PrologFlags=RunInJob`.
+    pub fn with_job_hook(self) -> Self {
+        let script = format!("{}/bin/site-script", self.dir().display());
+        self.program("site-script", "#!/bin/sh\n{dir}/bin/sratio job-hook || true\n")
+            .set("Prolog", &script)
+            .set("Epilog", &script)
+    }
+
     /// Adds or replaces a line of slurm.conf; an empty value removes it.
     pub fn set(self, key: &str, value: &str) -> Self {
         self.option("--set").option(&format!("{key}={value}"))

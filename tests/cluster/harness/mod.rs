@@ -32,6 +32,11 @@ pub use load::quantile;
 pub use peer::{SERVICE_ADDRESS, receipt};
 pub use wait::{wait_for, wait_until};
 
+/// From the environment, by which `make test-soak` draws more.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
+}
+
 /// Asserts that `actual` is within `fraction` of `expected`.
 #[track_caller]
 pub fn assert_near(actual: f64, expected: f64, fraction: f64) {

@@ -1,8 +1,8 @@
 //! Mixed jobs while daemons are killed at random. `make test-soak` runs it with 5,000 jobs.
 
 use std::collections::BTreeMap;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use anyhow::{bail, ensure};
 use proptest::prelude::Rng;
@@ -11,7 +11,7 @@ use slurm_ratio::domain::record;
 use slurm_ratio::store::Store;
 
 use super::{kill, status};
-use crate::harness::{Cluster, Node, Record, assert_near, wait_until};
+use crate::harness::{Cluster, Node, Record, assert_near, setting, wait_until};
 
 const JOBS_IN_A_WAVE: usize = 12;
 const DAEMONS: [&str; 3] = ["service", "slurmdbd", "service"];
@@ -32,10 +32,6 @@ const KINDS: [(&str, usize); 8] = [
     ("--wrap 'scancel $SLURM_JOB_ID; sleep 60'", 1),
     ("--hold --job-name=marker --wrap true", 0),
 ];
-
-fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |value| value.parse().expect("a number"))
-}
 
 #[test]
 fn every_job_that_ran_has_one_right_record_and_every_ledger_balances() {

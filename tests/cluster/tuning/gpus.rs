@@ -2,6 +2,7 @@ use std::fs;
 
 use super::*;
 use crate::harness::wait_for;
+use crate::shares::wait_for_sensor;
 
 #[test]
 fn a_cap_is_on_the_jobs_own_cards_only_and_comes_off_however_the_job_ends() {
@@ -107,4 +108,27 @@ fn an_nvidia_clock_and_an_amd_cap_are_set_by_a_partitions_default() {
     assert_eq!([&nvidia, &amd, &off].map(word), [Some("990MHz".into()), Some("400W".into()), None]);
     assert_eq!([&nvidia, &amd, &off].map(Job::output), ["990\n0\n", "400000000\n", "560000000\n"]);
     assert_eq!(["clock0", "boost0"].map(|dial| cluster.read(&format!("etc/cards.{dial}"))), ["1410\n", "1\n"]);
+}
+
+#[test]
+#[cfg_attr(not(slurm_24_11), ignore = "needs the RunInJob flag of a newer Slurm")]
+fn where_the_prolog_runs_in_the_job_a_card_is_paid_for_and_capped_on_the_first_node_and_on_a_later_one() {
+    let cluster = with_two_cards(Node::new("n1"), "tuning.partition.both.gpu-watts = [250]")
+        .node(Node::new("n0").gpus(1).cray(100))
+        .partition("both", "Nodes=n[0-1]")
+        .set("PrologFlags", "Contain,RunInJob")
+        .with_job_hook()
+        .start();
+    wait_for_sensor(&cluster, "nvml:0");
+    // Before that, Slurm's own extern step crashes on a later node that has GRES.
+    let wide = (cluster.slurm_release() >= (25, 11)).then_some("-N2");
+    for nodes in ["-w n1"].into_iter().chain(wide) {
+        let script = "srun -N1 -n1 -w n1 bash -c 'echo $(<../etc/cards.limit0); sleep 3'";
+        let job = cluster.sbatch(&format!("-p both {nodes} --gres=gpu:1 --comment=tune:250W"), script);
+        let share = job.shares().into_iter().find(|share| share["meter"].to_string().contains("nvml")).unwrap();
+        let (joules, seconds) = (share["tally"]["pools"]["gpu"].as_f64().unwrap() / 1e6, share["seconds"].as_f64());
+        assert!((250.0..=105.0 * seconds.unwrap() + 30.0).contains(&joules), "{nodes}: {share:#}");
+        assert_eq!(job.output(), "250000\n", "{nodes}");
+        wait_put_back(&cluster);
+    }
 }

@@ -1,9 +1,10 @@
-use std::{env, fs};
+use std::fs;
 
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::*;
+use crate::harness::setting;
 
 const HELPER: &str = "sratio tuning-proces[s]";
 const STEPS: &str = "^slurmstepd";
@@ -53,8 +54,8 @@ fn a_cap_comes_off_after_a_kill_of_each_process_and_after_a_reboot() {
 /// `make test-soak` draws more.
 #[test]
 fn under_random_kills_no_job_sees_anothers_cap_and_every_card_ends_as_it_began() {
-    let rounds: u32 = env::var("RATIO_LIFE_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
-    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[15; 32]);
+    let (rounds, seed) = (setting("RATIO_LIFE_ROUNDS", 1), setting("RATIO_SOAK_SEED", 1));
+    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
     let cluster = with_two_cards(Node::new("n1"), CAPS).start();
     let mut jobs = Vec::new();
     for _ in 0..12 * rounds {
