@@ -12,6 +12,8 @@ use crate::node::{Folder, Node, NodeError, Site};
 use crate::plugin::script;
 
 const ONLY_IN_SCRIPTS: &str = "only a node's Prolog and Epilog run this, under PrologFlags=RunInJob";
+/// Short enough that the wait still counts as Slurm's tidying, which no job pays for.
+const SQUEUE_SECONDS: &str = "3";
 
 type Edge = fn(Node, u32, u32) -> Result<(), NodeError>;
 
@@ -34,7 +36,9 @@ pub fn run() -> anyhow::Result<()> {
 /// The extern step runs the Epilog when it ends, and the job's owner can end it with a signal and keep the node.
 fn epilog(mut node: Node, job: u32, uid: u32) -> Result<(), NodeError> {
     let question = ["--noheader", "--states=RUNNING,SUSPENDED,STOPPED", "--format=%A %N", "--jobs", &job.to_string()];
-    let running = commands::output("squeue", &question).inspect_err(|error| log::error!("{error}")).unwrap_or_default();
+    let running = commands::output_within(SQUEUE_SECONDS, "squeue", &question)
+        .inspect_err(|error| log::error!("{error}"))
+        .unwrap_or_default();
     let mut nodes = running.lines().filter_map(|line| line.strip_prefix(&format!("{job} ")));
     if nodes.any(|nodes| hostlist::contains(nodes, &node.site().node)) {
         return node.job_goes_on(job);

@@ -9,21 +9,25 @@ const PATIENCE_SECONDS: &str = "20";
 const TIMED_OUT: i32 = 124;
 
 pub fn output(program: &str, arguments: &[&str]) -> anyhow::Result<String> {
-    run(program, arguments, false)
+    output_within(PATIENCE_SECONDS, program, arguments)
+}
+
+pub fn output_within(seconds: &str, program: &str, arguments: &[&str]) -> anyhow::Result<String> {
+    run(seconds, program, arguments, false)
 }
 
 /// For a command whose status is a part of its answer.
 pub fn output_of_any_status(program: &str, arguments: &[&str]) -> anyhow::Result<String> {
-    run(program, arguments, true)
+    run(PATIENCE_SECONDS, program, arguments, true)
 }
 
-fn run(program: &str, arguments: &[&str], may_fail: bool) -> anyhow::Result<String> {
+fn run(seconds: &str, program: &str, arguments: &[&str], may_fail: bool) -> anyhow::Result<String> {
     let line = format!("{program} {}", arguments.join(" "));
     let mut command = Command::new("timeout");
-    command.args([PATIENCE_SECONDS, program]).args(arguments).stdin(Stdio::null());
+    command.args([seconds, program]).args(arguments).stdin(Stdio::null());
     let output = command.output().with_context(|| format!("cannot run `{line}`"))?;
     match output.status.code() {
-        Some(TIMED_OUT) => bail!("`{line}` got no answer in {PATIENCE_SECONDS} s"),
+        Some(TIMED_OUT) => bail!("`{line}` got no answer in {seconds} s"),
         Some(code) if code == 0 || may_fail => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
         _ => bail!("`{line}` failed: {}", String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or_default()),
     }

@@ -2,7 +2,7 @@
 
 use super::Site;
 use super::finding::{Check, Finding};
-use crate::config::slurm_conf::{SlurmConf, matching_files};
+use crate::config::slurm_conf::{self, SlurmConf, matching_files};
 use crate::files;
 
 pub const SUBMIT: &str = "JobSubmitPlugins";
@@ -101,7 +101,7 @@ fn job_hook(site: &Site) -> Option<Finding> {
     // None where the scripts are only on the nodes.
     let calls_it = |key: &str| {
         let patterns: Vec<&str> = site.slurm.lines.iter().filter_map(|line| line.get(key)).collect();
-        let scripts = patterns.iter().flat_map(|pattern| matching_files(pattern.as_ref()));
+        let scripts = patterns.iter().flat_map(|pattern| matching_files(&slurm_conf::path().with_file_name(pattern)));
         let texts: Vec<String> = scripts.filter_map(|path| files::read_text(&path, MAX_SCRIPT_BYTES).ok()).collect();
         let is_call = |line: &str| line.split('#').next().is_some_and(|code| code.contains("sratio job-hook"));
         (patterns.is_empty() || !texts.is_empty()).then(|| texts.iter().any(|text| text.lines().any(is_call)))

@@ -8,16 +8,20 @@ use std::time::{Duration, Instant};
 use super::errands::Errands;
 use super::settings::Settings;
 use super::threads::{Threads, lock};
+use crate::clock;
 use crate::domain::hostlist;
 use crate::domain::job::Outcome;
 use crate::domain::receipt::Balance;
 use crate::domain::settlement::{Row, Stage};
+use crate::domain::time::Timestamp;
 use crate::query::Viewer;
 use crate::slurm::libslurm::{Dbd, Standing, rows_of, user_name};
 
 const STANDING_LIFE: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_STEPLESS: usize = 1000;
+/// Until then, a requeued job may be running again with its next row still on the way.
+const NEXT_ROW_SECONDS: f64 = 120.0;
 
 pub struct Directory {
     dbd: Errands<Dbd>,
@@ -62,15 +66,8 @@ impl Directory {
         }
         let wanted = ids.to_vec();
         let rows = self.dbd.run_if_free(move |dbd| dbd.rows(&wanted, false)).and_then(Result::ok).unwrap_or_default();
-        let is_over = |row: &Row| match row.stage {
-            Stage::Running => !hostlist::contains(&row.attempt.node_list, &balance.node),
-            // A row from before the ledger is an earlier job's, and the next attempt's row may be on its way.
-            Stage::Ended | Stage::NeverRan => {
-                row.attempt.end.seconds() >= balance.ledger.seconds() && row.attempt.outcome != Outcome::Requeued
-            }
-            Stage::Waiting => false,
-        };
-        ids.iter().copied().filter(|&id| rows_of(&rows, id).last().is_some_and(is_over)).collect()
+        let now = clock::now().wall;
+        ids.iter().copied().filter(|&id| is_over(rows_of(&rows, id), balance, now)).collect()
     }
 
     /// While slurmdbd does not say, the caller has none and sees only their own jobs.
@@ -86,5 +83,48 @@ impl Directory {
             Some(standing)
         };
         known.or_else(ask).unwrap_or_default()
+    }
+}
+
+/// `rows` are one id's, oldest first.
+fn is_over(rows: &[Row], balance: &Balance, now: Timestamp) -> bool {
+    // A row from before the ledger is an earlier job's.
+    let has_ended = |row: &Row| row.attempt.end.seconds() >= balance.ledger.seconds();
+    let is_requeued = |row: &Row| row.stage == Stage::Ended && row.attempt.outcome == Outcome::Requeued;
+    match rows {
+        [.., row] if row.stage == Stage::Running => !hostlist::contains(&row.attempt.node_list, &balance.node),
+        [.., row] | [.., row, Row { stage: Stage::Waiting, .. }] if is_requeued(row) => {
+            has_ended(row) && now.seconds_since(row.attempt.end) > NEXT_ROW_SECONDS
+        }
+        [.., row] => row.stage != Stage::Waiting && has_ended(row),
+        [] => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::accounting::Attempt;
+
+    #[test]
+    fn a_job_that_waits_after_a_requeue_has_left_its_node() {
+        let row = |stage, outcome| {
+            let attempt =
+                Attempt { outcome, end: Timestamp::from_seconds(500), node_list: "n1".into(), ..Attempt::default() };
+            Row { stage, attempt, ..Row::default() }
+        };
+        let balance = Balance { node: "n1".into(), ledger: Timestamp::from_seconds(100), ..Balance::default() };
+        let over = |rows: &[Row]| [510, 900].map(|now| is_over(rows, &balance, Timestamp::from_seconds(now)));
+        let [requeued, waiting, running, done] = [
+            row(Stage::Ended, Outcome::Requeued),
+            row(Stage::Waiting, Outcome::Completed),
+            row(Stage::Running, Outcome::Completed),
+            row(Stage::Ended, Outcome::Completed),
+        ];
+        assert_eq!(over(&[requeued.clone(), waiting.clone()]), [false, true]);
+        assert_eq!(over(std::slice::from_ref(&requeued)), [false, true]);
+        assert_eq!(over(&[requeued.clone(), running]), [false, false]);
+        assert_eq!(over(&[done.clone(), waiting]), [false, false]);
+        assert_eq!(over(&[requeued, done]), [true, true]);
     }
 }

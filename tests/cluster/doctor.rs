@@ -171,7 +171,7 @@ fn each_fault_in_a_file_is_found_and_its_fix_cures_it() {
         cluster.write("etc/calls.sh", "/usr/bin/sratio job-hook || true\n");
         cluster.write("etc/plain.sh", "# sratio job-hook\n");
         let scripts = |epilog| {
-            format!("PrologFlags=RunInJob\nProlog={0}/call*\nEpilog={0}/{epilog}\n", cluster.path("etc").display())
+            format!("PrologFlags=RunInJob\nProlog=call*\nEpilog={0}/{epilog}\n", cluster.path("etc").display())
         };
         only_fault(&cluster, &with("PrologFlags=RunInJob\n"), "job-hook", "problem", "must run");
         only_fault(&cluster, &with(&scripts("plain.sh")), "job-hook", "problem", "must run");

@@ -202,7 +202,9 @@ fn live(cluster: &Cluster, life: Life, at: usize, ticks: usize) -> Vec<(Truth, J
         }
     };
     let mut truth = living.truth(nodes, false);
-    if matches!(life, Life::CancelledWithSlowHandler | Life::TimedOut) && cluster.slurm_release() >= (24, 5) {
+    let outlives_extern =
+        matches!(life, Life::CancelledWithSlowHandler | Life::TimedOut | Life::Signalled | Life::SignalledOnTwoNodes);
+    if outlives_extern && cluster.slurm_release() >= (24, 5) {
         truth.seconds = *truth.seconds.start()..=truth.seconds.end() + EXTERN_PAUSE_SECONDS;
         truth.joules = *truth.joules.start()..=truth.joules.end() + EXTERN_PAUSE_SECONDS * WATTS;
     }
