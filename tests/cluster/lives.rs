@@ -295,10 +295,10 @@ fn a_job_pays_for_as_long_as_it_holds_the_node_without_cgroups() {
     each_life_is_billed_rightly(Cluster::builder, &LIVES);
 }
 
-#[test]
-#[cfg_attr(not(slurm_24_11), ignore = "needs the RunInJob flag of a newer Slurm")]
-fn a_job_pays_for_as_long_as_it_holds_the_node_where_the_prolog_runs_in_the_job() {
-    // A node whose extern step a signal has ended learns of the job's end only after minutes; releases:: has that case.
-    let lives: Vec<_> = LIVES.into_iter().filter(|life| !matches!(life, Life::SignalledOnTwoNodes)).collect();
+/// Two lives are left out. A node whose extern step a signal has ended learns of the job's end only after minutes. And
+/// under this flag, Slurm never ends the extern step of a job that completes just as its time slice does.
+pub fn each_is_billed_rightly_through_the_job_hook() {
+    let lives: Vec<_> =
+        LIVES.into_iter().filter(|life| !matches!(life, Life::SignalledOnTwoNodes | Life::GangScheduled)).collect();
     each_life_is_billed_rightly(|| Cluster::builder().set("PrologFlags", "Contain,RunInJob").with_job_hook(), &lives);
 }

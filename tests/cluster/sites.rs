@@ -133,3 +133,10 @@ fn a_node_that_slurm_has_powered_down_is_not_silent() {
     let silent: Vec<_> = metrics.lines().filter(|line| line.starts_with("sratio_node_silent_seconds")).collect();
     assert!(matches!(silent[..], [only] if only.contains("n2")), "{metrics}");
 }
+
+/// Not in `lives`, whose tests start together: a third cluster of that size delays each job's start by seconds.
+#[test]
+#[cfg_attr(not(slurm_24_11), ignore = "needs the RunInJob flag of a newer Slurm")]
+fn where_the_prolog_runs_in_the_job_each_life_is_billed_rightly() {
+    crate::lives::each_is_billed_rightly_through_the_job_hook();
+}
