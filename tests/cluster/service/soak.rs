@@ -61,6 +61,10 @@ fn every_job_that_ran_has_one_right_record_and_every_ledger_balances() {
         cluster.start_daemon(victim);
         kills += 1;
         drain(&cluster, JOBS_IN_A_WAVE);
+        // It ends itself if MariaDB goes away while it stores a job's start.
+        if victim == "mariadb" && !cluster.is_running("slurmdbd") {
+            cluster.start_daemon("slurmdbd");
+        }
         println!("{jobs} jobs; killed {victim}");
     }
     drain(&cluster, 0);
