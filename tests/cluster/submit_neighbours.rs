@@ -66,7 +66,9 @@ fn snakemake_and_submitit_run_unchanged_and_are_tagged_through_the_variable() {
 #[test]
 #[ignore = "takes minutes: make test-valgrind"]
 fn the_hooks_are_clean_under_valgrind() {
-    let valgrind = "valgrind --quiet --leak-check=full --show-leak-kinds=definite --num-callers=50 --log-file={dir}/log/valgrind.%p";
+    // The C library's clean-up at exit loses the resolver's settings if a thread that has used them is still alive.
+    let valgrind = "valgrind --quiet --leak-check=full --show-leak-kinds=definite --run-libc-freeres=no \
+                    --num-callers=50 --log-file={dir}/log/valgrind.%p";
     let cluster = Cluster::builder()
         .before_daemon("slurmctld", &format!("wrapper=({valgrind})"))
         .program("stepd", &format!("#!/bin/sh\nexec {valgrind} {} \"$@\"", stepd_path()))
