@@ -153,11 +153,13 @@ fn check(cluster: &Cluster, jobs: usize) {
     assert_near(received, booked, 1e-9);
     assert!(rows.len() == 2 && rows.iter().all(|row| row["balanced"] == true), "{books}");
     assert!(sums.joules <= booked * (1.0 + 1e-9));
-    if sums.records == jobs {
+    // In a long run, a killed slurmctld forgets a start and runs the job again elsewhere. The first run has no row.
+    if jobs < LONG_RUN {
         assert_near(sums.joules, booked, 1e-9);
     }
     assert!(sums.agree_with_slurm * 2 > jobs);
     let rowless = check_report(cluster, &store, jobs, booked);
+    println!("{rowless} J are under jobs not yet scored");
     assert!(rowless == 0.0 || jobs >= LONG_RUN, "{rowless} J are in no job");
 }
 
