@@ -16,7 +16,7 @@ use crate::domain::text::markup;
 use crate::domain::waste::Waste;
 use crate::query::jobs::{JobRow, Jobs};
 use crate::query::report::{Answer, Report};
-use crate::query::savings::{Answer as Levered, Levers, Saving, Savings};
+use crate::query::savings::{LeverTotals, Levers, Saving, Savings};
 use crate::store::Order;
 use crate::wire::WireError;
 
@@ -187,7 +187,7 @@ fn waste_bars(wasters: impl Iterator<Item = (String, Waste)>) -> String {
 }
 
 /// A service of the first release knows only the largest savings on offer.
-fn levers(scope: &Report, global: &Global) -> anyhow::Result<(Option<Levered>, Vec<Saving>)> {
+fn levers(scope: &Report, global: &Global) -> anyhow::Result<(Option<LeverTotals>, Vec<Saving>)> {
     match global.ask(&Levers { scope: scope.clone(), with_estimates: true }) {
         Err(error) if error.downcast_ref().is_some_and(WireError::is_unknown_request) => {
             Ok((None, global.ask(&Savings { since: scope.since, until: scope.until, filter: scope.filter.clone() })?))
@@ -204,12 +204,12 @@ fn explained(lead: &str, tables: &str, notes: &[String]) -> String {
     format!("<p class=\"lead\">{}</p>\n{tables}<ul class=\"terms\">\n{}</ul>", markup(lead), items(notes))
 }
 
-fn on_offer(answer: &Levered) -> String {
+fn on_offer(answer: &LeverTotals) -> String {
     let levers = table(&savings::offers(answer), "summed");
     explained(&savings::offer_in_words(answer), &levers, &savings::offer_notes(answer))
 }
 
-fn achieved(answer: &Levered) -> String {
+fn achieved(answer: &LeverTotals) -> String {
     let grids = [(savings::achieved(answer), "summed"), (savings::apps(answer), "")];
     let tables: String = grids.iter().filter_map(|(grid, class)| Some(table(grid.as_ref()?, class))).collect();
     explained(&savings::achieved_in_words(answer), &tables, &savings::achieved_notes(answer))

@@ -7,11 +7,11 @@ use crate::domain::report::{Amount, units};
 use crate::domain::savings::{Achievement, Conclusion, Lever, Offer, OnOffer};
 use crate::domain::text::{figure, printable};
 use crate::domain::waste::Waste;
-use crate::query::savings::{Answer, Saving};
+use crate::query::savings::{LeverTotals, Saving};
 
 const APPS: usize = 5;
 
-pub fn text(answer: &Answer) -> String {
+pub fn text(answer: &LeverTotals) -> String {
     let title = format!("Energy savings{}", scope(&answer.filter, [&answer.since, &answer.until], &answer.time_zone));
     let lines = |lines: Vec<String>| lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n");
     let parts = [
@@ -27,7 +27,7 @@ pub fn text(answer: &Answer) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
 
-fn headline(answer: &Answer) -> Vec<String> {
+fn headline(answer: &LeverTotals) -> Vec<String> {
     let beside = if answer.has_books { ", with the nodes' idle time and system" } else { "" };
     vec![
         format!("Used:     {}, by {} job(s){beside}", in_words(&answer.used, answer), answer.jobs),
@@ -36,14 +36,14 @@ fn headline(answer: &Answer) -> Vec<String> {
     ]
 }
 
-pub fn offer_in_words(answer: &Answer) -> String {
+pub fn offer_in_words(answer: &LeverTotals) -> String {
     let total = &answer.on_offer.total;
     let part = part_of_use(total, answer).map(|part| format!(", or {part} of the energy used"));
     let bound = if total.joules > Some(0.0) { "up to " } else { "" };
     format!("{bound}{}{}", in_words(total, answer), part.unwrap_or_default())
 }
 
-pub fn achieved_in_words(answer: &Answer) -> String {
+pub fn achieved_in_words(answer: &LeverTotals) -> String {
     let total = &answer.achieved.total;
     let (amount, runs) = (in_words(&total.claimed, answer), total.runs);
     let time = more_time(total).map(|change| format!(", which took {change} run time")).unwrap_or_default();
@@ -57,7 +57,7 @@ pub fn achieved_in_words(answer: &Answer) -> String {
     }
 }
 
-fn in_words(amount: &Amount, answer: &Answer) -> String {
+fn in_words(amount: &Amount, answer: &LeverTotals) -> String {
     let money = |cost| scale::money(cost, currency(answer));
     let also = [amount.co2e_g.map(units::carbon), amount.cost.map(money)].into_iter().flatten();
     let also = also.reduce(|all, next| format!("{all}, {next}")).filter(|_| amount.joules != Some(0.0));
@@ -65,11 +65,11 @@ fn in_words(amount: &Amount, answer: &Answer) -> String {
         + &also.map(|also| format!(" ({})", also.trim_end())).unwrap_or_default()
 }
 
-fn currency(answer: &Answer) -> &str {
+fn currency(answer: &LeverTotals) -> &str {
     answer.currency.as_deref().unwrap_or_default()
 }
 
-fn part_of_use(amount: &Amount, answer: &Answer) -> Option<String> {
+fn part_of_use(amount: &Amount, answer: &LeverTotals) -> Option<String> {
     Some(units::percent(amount.joules? / answer.used.joules.filter(|&used| used > 0.0)?))
 }
 
@@ -80,7 +80,7 @@ fn more_time(achievement: &Achievement) -> Option<String> {
 
 /// The columns of an amount. Carbon and cost are there only where the period has such factors.
 struct Columns<'a> {
-    answer: &'a Answer,
+    answer: &'a LeverTotals,
     energy: Scale,
     grams: Option<Scale>,
     money: Option<Scale>,
@@ -88,7 +88,7 @@ struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     /// In units that suit so many `joules`.
-    fn new(joules: Option<f64>, answer: &'a Answer) -> Self {
+    fn new(joules: Option<f64>, answer: &'a LeverTotals) -> Self {
         let (used, joules) = (&answer.used, joules.filter(|&joules| joules > 0.0).or(answer.used.joules));
         let part = joules.zip(used.joules).map_or(1.0, |(joules, used)| joules / used);
         let some = |all: Option<f64>| all.filter(|_| used.joules > Some(0.0)).map(|all| Some(all * part));
@@ -128,7 +128,7 @@ fn lever_in_words(offer: &Offer) -> String {
     }
 }
 
-pub fn offers(answer: &Answer) -> Grid {
+pub fn offers(answer: &LeverTotals) -> Grid {
     let OnOffer { levers, total } = &answer.on_offer;
     let columns = Columns::new(total.joules, answer);
     let row = |name: String, amount: &Amount, range: Option<[f64; 2]>| {
@@ -149,7 +149,7 @@ pub fn app_name(app: &str, owner: &str, partition: &str) -> String {
     format!("{}{owner}, {partition}", if app.is_empty() { "no app" } else { app })
 }
 
-fn largest(answer: &Answer) -> Option<Grid> {
+fn largest(answer: &LeverTotals) -> Option<Grid> {
     let energy = Columns::new(answer.on_offer.total.joules, answer).energy;
     let row = |saving: &Saving| {
         let ways = [
@@ -165,7 +165,7 @@ fn largest(answer: &Answer) -> Option<Grid> {
     (!rows.is_empty()).then_some(Grid { headings, rows })
 }
 
-pub fn offer_notes(answer: &Answer) -> Vec<String> {
+pub fn offer_notes(answer: &LeverTotals) -> Vec<String> {
     let lever = |name: &str| answer.on_offer.levers.iter().find(|offer| offer.lever == name);
     let compared = |name, what: &str, none: &str| match lever(name).and_then(|offer| offer.compared_j) {
         Some(joules) => {
@@ -220,7 +220,7 @@ fn how(achievement: &Achievement) -> &'static str {
     }
 }
 
-fn achievements<'a>(title: &str, rows: impl Iterator<Item = (String, &'a Achievement)>, answer: &Answer) -> Grid {
+fn achievements<'a>(title: &str, rows: impl Iterator<Item = (String, &'a Achievement)>, answer: &LeverTotals) -> Grid {
     let ends = answer.achieved.levers.iter().filter_map(|lever| lever.range_j).flatten();
     let columns = Columns::new(ends.map(f64::abs).reduce(f64::max), answer);
     let row = |(name, it): (String, &Achievement)| {
@@ -245,20 +245,20 @@ fn achievements<'a>(title: &str, rows: impl Iterator<Item = (String, &'a Achieve
     Grid { headings: headings.into_iter().chain(columns.headings()).collect(), rows: rows.map(row).collect() }
 }
 
-pub fn achieved(answer: &Answer) -> Option<Grid> {
+pub fn achieved(answer: &LeverTotals) -> Option<Grid> {
     let (levers, total) = (&answer.achieved.levers, &answer.achieved.total);
     let rows = levers.iter().chain([total]).map(|lever| (how(lever).into(), lever));
     (total.runs > 0).then(|| achievements("Achieved", rows, answer))
 }
 
-pub fn apps(answer: &Answer) -> Option<Grid> {
+pub fn apps(answer: &LeverTotals) -> Option<Grid> {
     let rows = answer.achieved.apps.iter().take(APPS).map(|app| {
         (format!("{}: {}", app_name(&app.app, &app.owner, &app.partition), how(&app.achievement)), &app.achievement)
     });
     (rows.len() > 0).then(|| achievements("Largest, by app and home", rows, answer))
 }
 
-pub fn achieved_notes(answer: &Answer) -> Vec<String> {
+pub fn achieved_notes(answer: &LeverTotals) -> Vec<String> {
     let (levers, total) = (&answer.achieved.levers, &answer.achieved.total);
     let hours = |seconds: f64| figure((seconds / 36.0).round() / 100.0);
     let time = total.extra_seconds.zip(total.extra_seconds_range).map(|(extra, [low, high])| {

@@ -28,7 +28,7 @@ pub struct Levers {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Answer {
+pub struct LeverTotals {
     pub since: Option<String>,
     pub until: Option<String>,
     pub time_zone: String,
@@ -97,9 +97,9 @@ impl Levers {
 
 impl Query for Levers {
     const NAME: &'static str = "levers";
-    type Answer = Answer;
+    type Answer = LeverTotals;
 
-    fn run(&self, context: &Context<'_>) -> anyhow::Result<Answer> {
+    fn run(&self, context: &Context<'_>) -> anyhow::Result<LeverTotals> {
         let (scope, viewer, window, zone) = (&self.scope, context.viewer, self.scope.window()?, self.scope.zone()?);
         let Survey { factors, spending, comparable, choices, boundaries, warnings } = self.survey(context)?;
         let has_all_jobs = !viewer.jobs_hidden && !viewer.nodes_hidden && scope.filter == Filter::default();
@@ -112,7 +112,7 @@ impl Query for Levers {
         let cases = comparable.histories.iter().flat_map(|(stored, runs)| judge.cases(&stored.history, runs));
         let achieved = Achieved::of(cases.chain(spending.forfeits()).collect(), spending.tuned, spending.placed);
         let is_known = spending.jobs == 0 || spending.unknown < spending.jobs || nodes.beside_jobs.is_some();
-        Ok(Answer {
+        Ok(LeverTotals {
             since: scope.since.map(|at| at.local(&zone)),
             until: scope.until.map(|at| at.local(&zone)),
             time_zone: scope.zone_name().into(),
